@@ -1,0 +1,32 @@
+# The library: every source under the `src/` of each layer.
+
+find_package(Threads REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+
+set(REELGRAD_LAYERS core autograd ops optim io nn)
+
+add_library(reelgrad)
+add_library(reelgrad::reelgrad ALIAS reelgrad)
+target_compile_features(reelgrad PUBLIC cxx_std_20)
+target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}"
+                           $<$<BOOL:${REELGRAD_TARGETS}>:REELGRAD_TARGETS=${REELGRAD_TARGETS}>)
+target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
+                      nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::OpenBLAS)
+
+foreach(layer IN LISTS REELGRAD_LAYERS)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/src/*.cpp)
+  file(GLOB kernels CONFIGURE_DEPENDS ${layer}/src/kernels/*.cpp)
+  target_sources(reelgrad PRIVATE ${sources} ${kernels})
+  target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+  # A unity build compiles each layer as one file. Kernels stay apart: each includes itself once per target.
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
+endforeach()
+set_target_properties(reelgrad PROPERTIES UNITY_BUILD_MODE GROUP)

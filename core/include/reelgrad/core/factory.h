@@ -1,0 +1,53 @@
+#pragma once
+
+#include <reelgrad/core/tensor.h>
+
+#include <initializer_list>
+#include <optional>
+
+namespace reelgrad {
+
+struct TensorOptions {
+  /// float32 unless the function says otherwise.
+  std::optional<DType> dtype = {};
+  bool requires_grad = false;
+};
+
+/// Uninitialised.
+Tensor empty(const Shape& shape, const TensorOptions& options = {});
+Tensor full(const Shape& shape, double value, const TensorOptions& options = {});
+Tensor zeros(const Shape& shape, const TensorOptions& options = {});
+Tensor ones(const Shape& shape, const TensorOptions& options = {});
+
+// With the shape of `other`, and by default its dtype.
+Tensor empty_like(const Tensor& other, const TensorOptions& options = {});
+Tensor full_like(const Tensor& other, double value, const TensorOptions& options = {});
+Tensor zeros_like(const Tensor& other, const TensorOptions& options = {});
+Tensor ones_like(const Tensor& other, const TensorOptions& options = {});
+
+/// 0, 1, ..., end - 1; int64 by default.
+Tensor arange(std::int64_t end, const TensorOptions& options = {});
+
+/// A one-dimensional copy of `values`, by default with their dtype.
+template <Element T>
+Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {});
+/// `tensor({0.5, 2.0})` is float32 by default.
+Tensor tensor(std::initializer_list<double> values, const TensorOptions& options = {});
+/// `tensor({3, 1})` is int64 by default.
+Tensor tensor(std::initializer_list<int> values, const TensorOptions& options = {});
+
+struct BlobOptions {
+  /// In elements, none negative. Row-major if left out.
+  std::optional<Shape> strides = {};
+  /// Kept until the last tensor that uses the memory is gone. Without it, the memory must outlive them.
+  std::shared_ptr<void> owner = {};
+};
+
+/// Wraps the caller's memory, aligned to its element size, with no copy.
+Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions& options = {});
+template <Element T>
+Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
+  return from_blob(data, dtype_of<T>, shape, options);
+}
+
+}  // namespace reelgrad

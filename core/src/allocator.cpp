@@ -1,0 +1,239 @@
+#include "core/src/allocator.h"
+
+#include <pthread.h>
+#include <reelgrad/core/runtime.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "core/src/arithmetic.h"
+#include "core/src/check.h"
+
+namespace reelgrad {
+namespace detail {
+namespace {
+
+// Under a sanitizer every request is its own allocation of the exact size, so no overrun can hide.
+#ifdef REELGRAD_EXACT_ALLOCATIONS
+constexpr bool exact_allocations = true;
+#else
+constexpr bool exact_allocations = false;
+#endif
+
+constexpr int64_t cache_line = 64;
+constexpr int64_t mapped_from = 128 << 10;  // from this size on, freeing a block really returns it
+constexpr int64_t huge_page = 2 << 20;
+
+std::atomic<bool> poisoning = false;
+
+void* poisoned(void* data, int64_t bytes) {
+  return poisoning.load(std::memory_order_relaxed) ? std::memset(data, 0xff, bytes) : data;
+}
+
+bool is_mapped(int64_t capacity) { return !exact_allocations && capacity >= mapped_from; }
+
+void* system_allocate(int64_t capacity) {
+  if (!is_mapped(capacity)) {
+    void* data = nullptr;
+    return posix_memalign(&data, cache_line, capacity) == 0 ? data : nullptr;
+  }
+  // Large blocks start on a huge page: kernels stride over many planes, and would miss the TLB on each.
+  const int64_t slack = capacity >= huge_page ? huge_page : 0;
+  void* mapping = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  if (slack == 0) return mapping;
+  const auto skipped = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(mapping) % huge_page);
+  char* data = static_cast<char*>(mapping) + skipped;
+  if (skipped > 0) munmap(mapping, skipped);
+  munmap(data + capacity, slack - skipped);
+#ifdef MADV_HUGEPAGE
+  madvise(data, capacity, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+void system_free(void* data, int64_t capacity) {
+  if (is_mapped(capacity)) {
+    munmap(data, capacity);
+  } else {
+    std::free(data);
+  }
+}
+
+/// Free blocks by size class. A step that repeats finds every block it needs here. When shapes keep
+/// changing, the blocks unused for longest go, so that the total stays within twice the peak in use.
+class BlockCache {
+ public:
+  static BlockCache& instance() {
+    // Never destroyed: tensors in static variables may be freed after it would be.
+    static BlockCache* const cache = [] {
+      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] { instance().mutex_.unlock(); });
+      return new BlockCache;
+    }();
+    return *cache;
+  }
+
+  std::pair<void*, int64_t> take(int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    const int wanted = size_class(bytes);
+    for (int size = wanted; size <= wanted + borrowed_classes; ++size) {
+      if (FreeBlock* block = lists_[size].newest) {
+        unlink(block, size);
+        return hand_out(block, capacity_of(size));
+      }
+    }
+    const int64_t capacity = exact_allocations ? bytes : capacity_of(wanted);
+    const int64_t allocated = stats_.allocated_bytes + capacity;
+    shrink_to(2 * std::max({stats_.peak_allocated_bytes, allocated, small_total}) - allocated);
+    void* data = system_allocate(capacity);
+    if (data == nullptr) {
+      shrink_to(0);
+      data = system_allocate(capacity);
+    }
+    check<OutOfMemoryError>(data != nullptr, "out of memory: cannot allocate {} bytes, with {} bytes in use",
+                            bytes, stats_.allocated_bytes);
+    ++stats_.system_allocations;
+    return hand_out(data, capacity);
+  }
+
+  void give_back(void* data, int64_t capacity) noexcept {
+    const std::scoped_lock lock(mutex_);
+    stats_.allocated_bytes -= capacity;
+    if (exact_allocations) return system_free(data, capacity);
+    FreeList& list = lists_[size_class(capacity)];
+    auto* block = new (data) FreeBlock{.older = list.newest, .newer = nullptr, .freed_at = ++clock_};
+    (list.newest != nullptr ? list.newest->newer : list.oldest) = block;
+    list.newest = block;
+    stats_.cached_bytes += capacity;
+    shrink_to(limit_);
+  }
+
+  MemoryStats stats() {
+    const std::scoped_lock lock(mutex_);
+    return stats_;
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(0);
+    stats_.peak_allocated_bytes = stats_.allocated_bytes;
+  }
+
+  void set_limit(int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(limit_ = bytes);
+  }
+
+ private:
+  /// Lives in the free memory itself, so that freeing never allocates.
+  struct FreeBlock {
+    FreeBlock* older;
+    FreeBlock* newer;
+    int64_t freed_at;
+  };
+  struct FreeList {
+    FreeBlock* oldest = nullptr;
+    FreeBlock* newest = nullptr;
+  };
+
+  // Eight classes per doubling waste at most an eighth. Class 0 is 8 cache lines.
+  static constexpr int class_count = 8 * 54;
+  static constexpr int borrowed_classes = 3;
+  static constexpr int64_t small_total = 8 << 20;
+
+  static int size_class(int64_t bytes) {
+    const auto lines = static_cast<std::uint64_t>(std::max<int64_t>(ceil_div(bytes, cache_line), 8));
+    const int shift = static_cast<int>(std::bit_width(lines)) - 4;
+    return 8 * shift + static_cast<int>(ceil_div(static_cast<int64_t>(lines), int64_t{1} << shift)) - 8;
+  }
+  static int64_t capacity_of(int size) { return ((8 + size % 8) * cache_line) << (size / 8); }
+
+  std::pair<void*, int64_t> hand_out(void* data, int64_t capacity) {
+    stats_.allocated_bytes += capacity;
+    stats_.peak_allocated_bytes = std::max(stats_.peak_allocated_bytes, stats_.allocated_bytes);
+    return {data, capacity};
+  }
+
+  void unlink(FreeBlock* block, int size) {
+    (block->older != nullptr ? block->older->newer : lists_[size].oldest) = block->newer;
+    (block->newer != nullptr ? block->newer->older : lists_[size].newest) = block->older;
+    stats_.cached_bytes -= capacity_of(size);
+  }
+
+  void shrink_to(int64_t bytes) {
+    while (stats_.cached_bytes > bytes) {
+      auto* stalest =
+          std::min_element(lists_.begin(), lists_.end(), [](const FreeList& a, const FreeList& b) {
+            return a.oldest != nullptr && (b.oldest == nullptr || a.oldest->freed_at < b.oldest->freed_at);
+          });
+      FreeBlock* block = stalest->oldest;
+      const auto size = static_cast<int>(stalest - lists_.begin());
+      unlink(block, size);
+      system_free(block, capacity_of(size));
+    }
+  }
+
+  std::mutex mutex_;
+  std::array<FreeList, class_count> lists_{};
+  MemoryStats stats_;
+  int64_t limit_ = int64_t{4} << 30;
+  int64_t clock_ = 0;
+};
+
+struct ScratchStack {
+  std::vector<Buffer> buffers;
+  std::size_t lent = 0;
+};
+thread_local ScratchStack scratch_stack;
+
+// A larger loan goes back to the shared cache, where it can serve a tensor, rather than stay with a thread.
+constexpr int64_t largest_kept_scratch = 2 << 20;
+
+}  // namespace
+
+Buffer::Buffer(int64_t bytes) {
+  std::tie(data_, capacity_) = BlockCache::instance().take(std::max<int64_t>(bytes, 1));
+  poisoned(data_, bytes);
+}
+
+Buffer::~Buffer() {
+  if (data_ != nullptr) BlockCache::instance().give_back(data_, capacity_);
+}
+
+void* borrow_scratch(int64_t bytes) {
+  ScratchStack& stack = scratch_stack;
+  if (stack.lent == stack.buffers.size()) stack.buffers.emplace_back();
+  Buffer& buffer = stack.buffers[stack.lent];
+  if (buffer.data() == nullptr || buffer.capacity() < bytes) buffer = Buffer(bytes);
+  ++stack.lent;
+  return poisoned(buffer.data(), bytes);
+}
+
+void return_scratch() noexcept {
+  ScratchStack& stack = scratch_stack;
+  Buffer& buffer = stack.buffers[--stack.lent];
+  if (exact_allocations || buffer.capacity() > largest_kept_scratch) buffer = Buffer();
+}
+
+void poison_new_memory(bool poison) { poisoning = poison; }
+
+}  // namespace detail
+
+MemoryStats memory_stats() { return detail::BlockCache::instance().stats(); }
+
+void empty_cache() { detail::BlockCache::instance().clear(); }
+
+void set_cache_limit(std::int64_t bytes) {
+  detail::check(bytes >= 0, "set_cache_limit: {} bytes is negative", bytes);
+  detail::BlockCache::instance().set_limit(bytes);
+}
+
+}  // namespace reelgrad

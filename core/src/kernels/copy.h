@@ -1,0 +1,22 @@
+#pragma once
+
+#include <reelgrad/core/dtype.h>
+
+#include "core/src/strided_loop.h"
+
+namespace reelgrad::kernels {
+
+/// Operand 0 of the loop is the target and operand 1 the source. Floats convert to integers toward zero,
+/// saturating at the ends of int64, with NaN as 0; integers wrap into uint8.
+void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, const void* source,
+          DType source_dtype);
+
+/// target[i] += source[i].
+template <class T>
+void accumulate(T* target, const T* source, int64_t count);
+
+/// Whether no value is NaN or infinite.
+template <class T>
+bool all_finite(const T* values, int64_t count);
+
+}  // namespace reelgrad::kernels

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <reelgrad/core/profile.h>
+#include <reelgrad/core/tensor.h>
+
+#include <string_view>
+
+namespace reelgrad::detail {
+
+/// Adds the time of its scope to the thread's `Profiler`. With no profiler it costs a branch.
+class OpTimer {
+ public:
+  struct Work {
+    double flops = 0;
+    double bytes = 0;
+  };
+
+  /// The row is named by `op` and the shapes of those operands that are defined.
+  OpTimer(std::string_view op, const Tensor& first, const Tensor& second = {}, Work work = {0, 0});
+  ~OpTimer();
+  OpTimer(const OpTimer&) = delete;
+  OpTimer& operator=(const OpTimer&) = delete;
+
+  static bool profiling();
+
+ private:
+  Profiler* profiler_;
+  OpTimer* outer_ = nullptr;
+  Profiler::Row row_;
+  double start_ = 0;
+};
+
+}  // namespace reelgrad::detail

@@ -1,0 +1,220 @@
+// A training step is hundreds of loops that last from microseconds to milliseconds, and TBB lets a worker
+// fall asleep between two of them. So helpers are tasks in our own arena that linger: each serves every
+// loop that is posted until none has come for a while. The caller works too, and never waits for a helper
+// to arrive, so a loop also finishes when the host has limited TBB or keeps its workers busy.
+
+#include "core/src/parallel.h"
+
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/task_arena.h>
+#include <pthread.h>
+#include <reelgrad/core/runtime.h>
+
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <chrono>
+#include <cstdlib>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "core/src/check.h"
+#include "core/src/denormals.h"
+
+namespace reelgrad {
+namespace detail {
+namespace {
+
+constexpr int max_threads = 1024;
+constexpr auto linger_time = std::chrono::microseconds(1000);
+
+thread_local bool inside_task = false;
+// TBB does not survive a fork, so a child of a process that has used it computes on one thread.
+std::atomic<bool> forked = false;
+
+/// One round of a busy wait. Every so often it offers the core to others, and returns true.
+bool relax(unsigned& round) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+  if (++round % 128 != 0) return false;
+  std::this_thread::yield();
+  return true;
+}
+
+/// One parallel loop. Each thread starts on its own share, so it meets the data that it wrote in the
+/// loop before, and then takes what is left of the others.
+class Loop {
+ public:
+  Loop(int64_t count, int threads, const void* body, void (*call)(const void*, int64_t))
+      : share_count_(std::min<int64_t>({count, threads, max_shares})), body_(body), call_(call) {
+    for (int64_t i = 0; i < share_count_; ++i) {
+      const Range range = even_part(count, share_count_, i);
+      shares_[i] = {range.begin, range.end};
+    }
+  }
+
+  void work(int64_t seat) noexcept {
+    inside_task = true;
+    try {
+      for (int64_t i = 0; i < share_count_; ++i) {
+        Share& share = shares_[(seat + i) % share_count_];
+        for (int64_t task = share.claim(); task < share.end && !failed_; task = share.claim())
+          call_(body_, task);
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+    inside_task = false;
+  }
+
+  void rethrow_error() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  struct alignas(64) Share {
+    int64_t next;
+    int64_t end;
+    int64_t claim() { return __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); }
+  };
+  static constexpr int64_t max_shares = 64;
+
+  std::array<Share, max_shares> shares_;
+  int64_t share_count_;
+  const void* body_;
+  void (*call_)(const void*, int64_t);
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr error_;
+};
+
+/// Where a host thread posts its loop for the helpers.
+struct alignas(64) Post {
+  std::atomic<bool> taken = false;
+  std::atomic<Loop*> loop = nullptr;
+  std::atomic<std::uint64_t> serial = 0;
+  std::atomic<int> visitors = 0;
+};
+
+class Team {
+ public:
+  static Team& instance() {
+    static Team* const team = new Team;  // never destroyed: helpers may linger past the end of main
+    return *team;
+  }
+
+  int size() const { return size_; }
+
+  void resize(int threads) {
+    if (forked) return;
+    const std::scoped_lock lock(arena_mutex_);
+    if (size_.exchange(threads) != threads) arena_.reset();
+  }
+
+  void run(Loop& loop) {
+    auto* post = std::find_if(posts_.begin(), posts_.end(), [](Post& p) { return !p.taken.exchange(true); });
+    if (post == posts_.end()) return loop.work(0);
+    post->loop = &loop;
+    ++post->serial;
+    recruit();
+    loop.work(0);
+    post->loop = nullptr;
+    for (unsigned round = 0; post->visitors > 0;) relax(round);
+    post->taken = false;
+  }
+
+ private:
+  static constexpr std::size_t post_count = 8;  // further host threads compute alone
+
+  static int default_size() {
+    const char* setting = std::getenv("REELGRAD_NUM_THREADS");
+    const std::string_view text = setting != nullptr ? setting : "";
+    if (text.empty()) return std::min(tbb::info::default_concurrency(), max_threads);
+    int count = 0;
+    const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
+    check(whole && count >= 1 && count <= max_threads,
+          "REELGRAD_NUM_THREADS is \"{}\", but must be a number from 1 to {}", text, max_threads);
+    return count;
+  }
+
+  Team() : size_(default_size()) {
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  }
+
+  void recruit() noexcept {
+    if (helpers_ >= size_ - 1) return;
+    const std::scoped_lock lock(arena_mutex_);
+    for (int seat = 1; seat < size_; ++seat) {
+      if (seats_[seat].exchange(true)) continue;
+      ++helpers_;
+      try {
+        if (!arena_) arena_ = std::make_unique<tbb::task_arena>(size_.load(), 1);
+        arena_->enqueue([this, seat] { help(seat); });
+      } catch (const std::exception&) {
+        return leave(seat);  // the caller does the work itself
+      }
+    }
+  }
+
+  void help(int seat) {
+    const FlushDenormals flush;
+    std::array<std::uint64_t, post_count> served{};
+    auto idle_since = std::chrono::steady_clock::now();
+    for (unsigned round = 0; seat < size_;) {
+      for (std::size_t i = 0; i < post_count; ++i) {
+        Post& post = posts_[i];
+        const std::uint64_t serial = post.serial;
+        if (serial == served[i]) continue;
+        served[i] = serial;
+        ++post.visitors;  // from here on the owner waits before it destroys its loop
+        if (Loop* loop = post.loop) loop->work(seat);
+        --post.visitors;
+        idle_since = std::chrono::steady_clock::now();
+      }
+      if (relax(round) && std::chrono::steady_clock::now() - idle_since > linger_time) break;
+    }
+    leave(seat);
+  }
+
+  void leave(int seat) {
+    seats_[seat] = false;
+    --helpers_;
+  }
+
+  std::atomic<int> size_;
+  std::atomic<int> helpers_ = 0;
+  std::array<std::atomic<bool>, max_threads> seats_{};
+  std::array<Post, post_count> posts_;
+  std::mutex arena_mutex_;
+  std::unique_ptr<tbb::task_arena> arena_;
+};
+
+}  // namespace
+
+void run_tasks(int64_t count, const void* body, void (*call)(const void*, int64_t)) {
+  const FlushDenormals flush;
+  const int threads = count <= 1 || inside_task ? 1 : get_num_threads();
+  if (threads == 1) {
+    for (int64_t task = 0; task < count; ++task) call(body, task);
+    return;
+  }
+  Loop loop(count, threads, body, call);
+  Team::instance().run(loop);
+  loop.rethrow_error();
+}
+
+}  // namespace detail
+
+void set_num_threads(int count) {
+  detail::check(count >= 1 && count <= detail::max_threads, "set_num_threads: {} is not from 1 to {}", count,
+                detail::max_threads);
+  detail::Team::instance().resize(count);
+}
+
+int get_num_threads() { return detail::forked ? 1 : detail::Team::instance().size(); }
+
+}  // namespace reelgrad

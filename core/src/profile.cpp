@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <chrono>
+#include <ostream>
+#include <utility>
+
+#include "core/src/check.h"
+#include "core/src/op_timer.h"
+
+namespace reelgrad {
+namespace {
+
+thread_local Profiler* current_profiler = nullptr;
+thread_local detail::OpTimer* current_timer = nullptr;
+
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+Profiler::Profiler() : outer_(std::exchange(current_profiler, this)) {}
+Profiler::~Profiler() { current_profiler = outer_; }
+
+std::string to_string(const Profiler& profiler) {
+  std::vector<Profiler::Row> rows = profiler.rows();
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const auto& a, const auto& b) { return a.seconds > b.seconds; });
+  double total = 0;
+  for (const auto& row : rows) total += row.seconds;
+  constexpr const char* layout = "{:<28} {:<40} {:>7} {:>10} {:>6} {:>8} {:>6}\n";
+  std::string table = fmt::format(layout, "op", "shapes", "calls", "ms", "share", "GFLOP/s", "GB/s");
+  for (const auto& row : rows) {
+    const auto rate = [&](double work) {
+      return work > 0 ? fmt::format("{:.1f}", work / row.seconds / 1e9) : "";
+    };
+    table += fmt::format(layout, row.op, row.shapes, row.calls, fmt::format("{:.3f}", row.seconds * 1e3),
+                         fmt::format("{:.1f}%", 100 * row.seconds / total), rate(row.flops), rate(row.bytes));
+  }
+  return table + fmt::format("{:<77} {:>10.3f}\n", "total", total * 1e3);
+}
+
+std::ostream& operator<<(std::ostream& out, const Profiler& profiler) { return out << to_string(profiler); }
+
+namespace detail {
+
+bool OpTimer::profiling() { return current_profiler != nullptr; }
+
+OpTimer::OpTimer(std::string_view op, const Tensor& first, const Tensor& second, Work work)
+    : profiler_(current_profiler) {
+  if (profiler_ == nullptr) return;
+  row_ = {.op = std::string(op), .shapes = {}, .calls = 1, .flops = work.flops, .bytes = work.bytes};
+  if (first.defined()) row_.shapes = to_string(first.shape());
+  if (second.defined()) row_.shapes += fmt::format(" {}", second.shape());
+  outer_ = std::exchange(current_timer, this);
+  start_ = seconds_now();
+}
+
+OpTimer::~OpTimer() {
+  if (profiler_ == nullptr) return;
+  const double elapsed = seconds_now() - start_;
+  current_timer = outer_;
+  if (outer_ != nullptr) outer_->row_.seconds -= elapsed;
+  row_.seconds += elapsed;
+  auto& rows = profiler_->rows_;
+  const auto same = std::find_if(rows.begin(), rows.end(), [&](const auto& row) {
+    return row.op == row_.op && row.shapes == row_.shapes;
+  });
+  if (same == rows.end()) {
+    rows.push_back(std::move(row_));
+    return;
+  }
+  ++same->calls;
+  same->seconds += row_.seconds;
+  same->flops += row_.flops;
+  same->bytes += row_.bytes;
+}
+
+}  // namespace detail
+}  // namespace reelgrad

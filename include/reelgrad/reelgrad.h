@@ -1,0 +1,10 @@
+#pragma once
+
+// All of the core library. Optional components have headers of their own.
+
+#include <reelgrad/autograd.h>
+#include <reelgrad/core.h>
+#include <reelgrad/io.h>
+#include <reelgrad/nn.h>
+#include <reelgrad/ops.h>
+#include <reelgrad/optim.h>
