@@ -1,0 +1,5 @@
+#pragma once
+
+#include <reelgrad/autograd/function.h>
+#include <reelgrad/autograd/grad.h>
+#include <reelgrad/autograd/grad_mode.h>
