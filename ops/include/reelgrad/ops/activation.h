@@ -1,0 +1,26 @@
+#pragma once
+
+#include <reelgrad/core/tensor.h>
+
+#include <cstdint>
+
+namespace reelgrad {
+
+/// A temporary that nothing else can see, as in `relu(a + b)` or `relu(std::move(x))`, is overwritten.
+Tensor relu(Tensor input);
+/// Overwrites a temporary as `relu` does.
+Tensor leaky_relu(Tensor input, double negative_slope = 0.01);
+
+enum class GeluApproximation : std::uint8_t { none, tanh };
+
+struct GeluOptions {
+  GeluApproximation approximate = GeluApproximation::none;
+};
+
+Tensor gelu(const Tensor& input, const GeluOptions& options = {});
+/// input * sigmoid(input).
+Tensor silu(const Tensor& input);
+Tensor sigmoid(const Tensor& input);
+Tensor tanh(const Tensor& input);
+
+}  // namespace reelgrad

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <reelgrad/core/tensor.h>
+
+#include <concepts>
+#include <utility>
+#include <variant>
+
+// Operands broadcast, and their dtypes promote as in PyTorch: uint8, int64, float32, float64 in rising order,
+// where a number or a tensor with no dimensions can turn integers into floats but never widens a tensor.
+namespace reelgrad {
+
+/// A tensor or a number; either converts to it. An op may reuse the memory of a temporary tensor.
+class Operand {
+ public:
+  using Value = std::variant<Tensor, std::int64_t, double>;
+
+  Operand(Tensor tensor) : value_(std::move(tensor)) {}
+  template <std::integral T>
+  Operand(T number) : value_(static_cast<std::int64_t>(number)) {}
+  template <std::floating_point T>
+  Operand(T number) : value_(static_cast<double>(number)) {}
+
+  const Value& value() const& { return value_; }
+  Value value() && { return std::move(value_); }
+
+ private:
+  Value value_;
+};
+
+Tensor add(Operand a, Operand b);
+Tensor sub(Operand a, Operand b);
+Tensor mul(Operand a, Operand b);
+/// True division: integers give float32.
+Tensor div(Operand a, Operand b);
+Tensor neg(const Tensor& input);
+
+/// NaN wins. Equal values share the gradient.
+Tensor maximum(Operand a, Operand b);
+Tensor minimum(Operand a, Operand b);
+
+// Comparisons give uint8 masks of 0 and 1.
+Tensor eq(Operand a, Operand b);
+Tensor ne(Operand a, Operand b);
+Tensor lt(Operand a, Operand b);
+Tensor le(Operand a, Operand b);
+Tensor gt(Operand a, Operand b);
+Tensor ge(Operand a, Operand b);
+
+/// `a` where the uint8 `condition` is not 0, and `b` elsewhere.
+Tensor where(const Tensor& condition, Operand a, Operand b);
+
+// In-place updates, which return `target`. They are not recorded, so where gradients are required they need
+// `no_grad`. The result must have the shape of `target`, and be an integer if that is.
+
+/// target += alpha * other.
+const Tensor& add_(const Tensor& target, Operand other, double alpha = 1);
+/// target -= alpha * other.
+const Tensor& sub_(const Tensor& target, Operand other, double alpha = 1);
+const Tensor& mul_(const Tensor& target, Operand other);
+const Tensor& div_(const Tensor& target, Operand other);
+
+// These update in place if nothing is recorded, and otherwise point `target` at a new, recorded tensor.
+// A leaf that requires a gradient can only be updated under `no_grad`.
+Tensor& operator+=(Tensor& target, Operand other);
+Tensor& operator-=(Tensor& target, Operand other);
+Tensor& operator*=(Tensor& target, Operand other);
+Tensor& operator/=(Tensor& target, Operand other);
+
+inline Tensor operator+(Operand a, Operand b) { return add(std::move(a), std::move(b)); }
+inline Tensor operator-(Operand a, Operand b) { return sub(std::move(a), std::move(b)); }
+inline Tensor operator*(Operand a, Operand b) { return mul(std::move(a), std::move(b)); }
+inline Tensor operator/(Operand a, Operand b) { return div(std::move(a), std::move(b)); }
+inline Tensor operator-(const Tensor& input) { return neg(input); }
+
+inline Tensor operator==(Operand a, Operand b) { return eq(std::move(a), std::move(b)); }
+inline Tensor operator!=(Operand a, Operand b) { return ne(std::move(a), std::move(b)); }
+inline Tensor operator<(Operand a, Operand b) { return lt(std::move(a), std::move(b)); }
+inline Tensor operator<=(Operand a, Operand b) { return le(std::move(a), std::move(b)); }
+inline Tensor operator>(Operand a, Operand b) { return gt(std::move(a), std::move(b)); }
+inline Tensor operator>=(Operand a, Operand b) { return ge(std::move(a), std::move(b)); }
+
+}  // namespace reelgrad
