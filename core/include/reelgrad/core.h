@@ -7,4 +7,5 @@
 #include <reelgrad/core/random.h>
 #include <reelgrad/core/runtime.h>
 #include <reelgrad/core/shape.h>
+#include <reelgrad/core/state_dict.h>
 #include <reelgrad/core/tensor.h>
