@@ -1,0 +1,92 @@
+#pragma once
+
+#include <reelgrad/nn/module.h>
+#include <reelgrad/ops/activation.h>
+
+namespace reelgrad::nn {
+
+/// In a `Sequential` it reuses the memory of the layer before it, so it needs no in-place option.
+class ReLU final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class LeakyReLU final : public Module {
+ public:
+  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
+
+  double negative_slope() const { return negative_slope_; }
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  double negative_slope_;
+};
+
+/// Clamps to [min_val, max_val].
+class Hardtanh final : public Module {
+ public:
+  explicit Hardtanh(double min_val = -1, double max_val = 1);
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  double min_val_, max_val_;
+};
+
+/// Clamps to [0, 6].
+class ReLU6 final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class GELU final : public Module {
+ public:
+  explicit GELU(const GeluOptions& options = {}) : options_(options) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  GeluOptions options_;
+};
+
+class SiLU final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class Sigmoid final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class Tanh final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class Softmax final : public Module {
+ public:
+  explicit Softmax(std::int64_t dim) : dim_(dim) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  std::int64_t dim_;
+};
+
+class LogSoftmax final : public Module {
+ public:
+  explicit LogSoftmax(std::int64_t dim) : dim_(dim) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  std::int64_t dim_;
+};
+
+}  // namespace reelgrad::nn

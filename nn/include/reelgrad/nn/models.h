@@ -1,0 +1,17 @@
+#pragma once
+
+#include <reelgrad/nn/sequential.h>
+
+namespace reelgrad::nn {
+
+/// "mlp", "lenet", "convnet", "resnet20", "dscnn" and "resnet18", which has torchvision's keys.
+const std::vector<std::string>& model_names();
+
+/// A new classifier from batches of images of `image_shape`, [channels, height, width], to logits [N,
+/// classes].
+Sequential make_model(std::string_view name, const Shape& image_shape, std::int64_t classes);
+
+/// The state-dict keys of the last `Linear` in `model`: those whose shapes depend on the number of classes.
+std::vector<std::string> head_keys(const Module& model);
+
+}  // namespace reelgrad::nn

@@ -1,0 +1,144 @@
+#pragma once
+
+// A module of your own registers its parts and overrides `forward`:
+//
+//   struct Block : nn::Module {
+//     nn::Conv2d& conv = register_module("conv", nn::Conv2d(8, 8, 3, {.padding = 1}));
+//     Tensor gain = register_parameter("gain", ones({8, 1, 1}));
+//     Tensor forward(const Tensor& x) const override { return relu(x + gain * conv(x)); }
+//   };
+
+#include <reelgrad/core/state_dict.h>
+
+#include <concepts>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace reelgrad::nn {
+
+class Module;
+
+/// Values with their dotted paths, such as "features.0.weight".
+template <class T>
+using Named = std::vector<std::pair<std::string, T>>;
+
+/// Shared ownership of a module. A temporary module of any type converts to it, as does a `shared_ptr`.
+class AnyModule {
+ public:
+  template <std::derived_from<Module> M>
+  AnyModule(M module) : module_(std::make_shared<M>(std::move(module))) {}
+  template <std::derived_from<Module> M>
+  AnyModule(std::shared_ptr<M> module) : module_(std::move(module)) {}
+
+  const std::shared_ptr<Module>& ptr() const { return module_; }
+
+ private:
+  std::shared_ptr<Module> module_;
+};
+
+struct BufferOptions {
+  /// Whether the buffer is part of the state dict.
+  bool persistent = true;
+  /// Whether a state dict that lacks it counts as incomplete.
+  bool required = true;
+};
+
+struct LoadStateOptions {
+  /// Whether missing and unexpected keys are errors. A wrong shape always is.
+  bool strict = true;
+};
+
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;
+  std::vector<std::string> unexpected_keys;
+};
+
+/// A tree of parameters, buffers and child modules, each kept in the order of registration. Children live on
+/// the heap, so references to them survive a move. In evaluation mode, threads may share a module.
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) = default;
+  Module& operator=(Module&&) = default;
+  virtual ~Module() = default;
+
+  /// Throws unless overridden. A module with several inputs defines an `operator()` of its own instead.
+  virtual Tensor forward(const Tensor& input) const;
+  Tensor operator()(const Tensor& input) const { return forward(input); }
+
+  // Of the whole tree. What is registered twice is listed once.
+  std::vector<Tensor> parameters() const;
+  Named<Tensor> named_parameters() const;
+  std::vector<Tensor> buffers() const;
+  Named<Tensor> named_buffers() const;
+  /// This module under the name "", then each descendant before its own children.
+  Named<Module*> named_modules();
+  Named<const Module*> named_modules() const;
+
+  const Named<std::shared_ptr<Module>>& named_children() const { return children_; }
+  /// The descendant at a path such as "layer1.0.conv1".
+  Module& get_submodule(std::string_view path) const;
+
+  /// A new module is in training mode.
+  bool is_training() const { return training_; }
+  /// Sets the mode of the whole tree.
+  virtual void train(bool training = true);
+  void eval() { train(false); }
+
+  /// Drops the gradients of all parameters.
+  void zero_grad() const;
+  /// With false, freezes all parameters.
+  void requires_grad_(bool requires_grad = true) const;
+  /// Converts floating-point parameters, gradients and buffers. Handles to them stay valid.
+  void to(DType dtype);
+
+  /// Parameters and persistent buffers, detached. They share the module's memory.
+  StateDict state_dict() const;
+  /// Copies the values in, converting dtypes. If it throws, nothing has changed.
+  IncompatibleKeys load_state_dict(const StateDict& state, const LoadStateOptions& options = {});
+
+  /// For printing; the name of the class by default.
+  virtual std::string name() const;
+  /// For printing; the settings that go in brackets after the name.
+  virtual std::string extra_repr() const { return {}; }
+
+  // A name is not empty, has no dot, and is used once in a module.
+
+  /// Makes a floating-point leaf require a gradient, and returns it.
+  Tensor register_parameter(std::string name, const Tensor& parameter);
+  /// For state that is not trained. Returns it.
+  Tensor register_buffer(std::string name, const Tensor& buffer, const BufferOptions& options = {});
+  /// Returns the child, which lives at least as long as this module.
+  Module& register_module(std::string name, const AnyModule& child);
+  template <std::derived_from<Module> M>
+  M& register_module(std::string name, M child) {
+    return static_cast<M&>(register_module(std::move(name), AnyModule(std::move(child))));
+  }
+
+ private:
+  struct Slot {
+    std::string name;
+    Tensor tensor;
+    bool is_parameter;
+    BufferOptions options;
+  };
+
+  void check_new_name(const std::string& name) const;
+  /// Appends those of the whole tree, repeats included.
+  void collect_slots(const std::string& prefix, std::vector<Slot>& slots) const;
+  Named<Tensor> named_tensors(bool parameters) const;
+
+  std::vector<Slot> slots_;
+  Named<std::shared_ptr<Module>> children_;
+  bool training_ = true;
+};
+
+/// The tree of modules with their settings, one to a line.
+std::string to_string(const Module& module);
+std::ostream& operator<<(std::ostream& out, const Module& module);
+
+}  // namespace reelgrad::nn
