@@ -24,7 +24,7 @@ class LRScheduler {
 
  protected:
   explicit LRScheduler(Optimizer& optimizer) : optimizer_(&optimizer) {}
-  /// Sets the options of a group, whose `initial_lr` has a value.
+  /// Sets the options of a group as they are after `steps` steps.
   virtual void apply(ParamGroup& group, std::size_t group_index, std::int64_t steps) const = 0;
 
  private:

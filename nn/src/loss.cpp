@@ -1,0 +1,43 @@
+#include <reelgrad/nn/loss.h>
+
+namespace reelgrad::nn {
+namespace {
+
+void register_if_given(Module& module, const char* name, const Tensor& buffer) {
+  if (buffer.defined()) module.register_buffer(name, buffer);
+}
+
+}  // namespace
+
+CrossEntropyLoss::CrossEntropyLoss(CrossEntropyOptions options) : options_(std::move(options)) {
+  register_if_given(*this, "weight", options_.weight);
+}
+
+Tensor CrossEntropyLoss::operator()(const Tensor& input, const Tensor& target) const {
+  return cross_entropy(input, target, options_);
+}
+
+NLLLoss::NLLLoss(NllLossOptions options) : options_(std::move(options)) {
+  register_if_given(*this, "weight", options_.weight);
+}
+
+Tensor NLLLoss::operator()(const Tensor& input, const Tensor& target) const {
+  return nll_loss(input, target, options_);
+}
+
+MSELoss::MSELoss(MseLossOptions options) : options_(options) {}
+
+Tensor MSELoss::operator()(const Tensor& input, const Tensor& target) const {
+  return mse_loss(input, target, options_);
+}
+
+BCEWithLogitsLoss::BCEWithLogitsLoss(BceWithLogitsOptions options) : options_(std::move(options)) {
+  register_if_given(*this, "weight", options_.weight);
+  register_if_given(*this, "pos_weight", options_.pos_weight);
+}
+
+Tensor BCEWithLogitsLoss::operator()(const Tensor& input, const Tensor& target) const {
+  return binary_cross_entropy_with_logits(input, target, options_);
+}
+
+}  // namespace reelgrad::nn
