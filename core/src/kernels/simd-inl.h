@@ -138,40 +138,91 @@ HWY_INLINE void copy_row(T* to, const T* from, int64_t count) {
   store(load(from + count - width), to + count - width);
 }
 
+/// to[i] += from[i].
+template <class T>
+HWY_INLINE void add_row(T* to, const T* from, int64_t count) {
+  constexpr int64_t width = lanes_of<T>;
+  if (count < width) {
+    for (int64_t i = 0; i < count; ++i) to[i] += from[i];
+    return;
+  }
+  // The last vector may overlap the one before, so it is summed before that one is stored.
+  const Vec<T> last = hn::Add(load(to + count - width), load(from + count - width));
+  for (int64_t i = 0; i < count - width; i += width) store(hn::Add(load(to + i), load(from + i)), to + i);
+  store(last, to + count - width);
+}
+
+template <class T>
+struct Pairs {
+  Vec<T> even, odd;
+};
+template <class T>
+struct Halves {
+  Vec<T> first, second;
+};
+
+/// The elements at even and at odd positions of two vectors in a row.
+template <class T>
+HWY_INLINE Pairs<T> deinterleave(Vec<T> first, Vec<T> second) {
+#if HWY_TARGET == HWY_SCALAR
+  return {first, second};
+#else
+  return {hn::ConcatEven(Tag<T>(), second, first), hn::ConcatOdd(Tag<T>(), second, first)};
+#endif
+}
+template <class T>
+HWY_INLINE Pairs<T> load_pairs(const T* from) {
+  return deinterleave<T>(load(from), load(from + lanes_of<T>));
+}
+
+/// The reverse of `deinterleave`.
+template <class T>
+HWY_INLINE Halves<T> interleave(Vec<T> even, Vec<T> odd) {
+  HWY_ALIGN T both[2 * lanes_of<T>];  // stays in registers
+  hn::StoreInterleaved2(even, odd, Tag<T>(), both);
+  return {load(both), load(both + lanes_of<T>)};
+}
+
 // A quad is 4 neighbouring elements of each of `lanes` rows, held as 4 vectors with a row in each lane. It is
 // the unit of every transposition: 128-bit loads or stores cross the blocks of a vector, and a 4x4 shuffle
 // within each block does the rest. The same code then serves every vector width.
 
 #if HWY_TARGET == HWY_SCALAR
 
-HWY_INLINE void load_quad(const float* from, int64_t, Floats (&quad)[4]) {
+template <class Rows = Whole>
+HWY_INLINE void load_quad(const float* from, int64_t, Floats (&quad)[4], Rows = {}) {
   for (int i = 0; i < 4; ++i) quad[i] = load(from + i);
 }
-HWY_INLINE void store_quad(const Floats (&quad)[4], float* to, int64_t) {
+template <class Rows = Whole>
+HWY_INLINE void store_quad(const Floats (&quad)[4], float* to, int64_t, Rows = {}) {
   for (int i = 0; i < 4; ++i) store(quad[i], to + i);
 }
 
 #else
 
-template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const float* from, int64_t block_stride) {
+HWY_INLINE bool has_row(int64_t, Whole) { return true; }
+HWY_INLINE bool has_row(int64_t row, int64_t rows) { return row < rows; }
+
+/// Block b of the result comes from row `row + 4 * b`.
+template <class D, class Rows>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const float* from, int64_t row_stride, int64_t row, Rows rows) {
   if constexpr (hn::MaxLanes(D()) == 4) {
-    return hn::LoadU(d, from);
+    return has_row(row, rows) ? hn::LoadU(d, from + row * row_stride) : hn::Zero(d);
   } else {
     constexpr hn::Half<D> half;
-    const float* upper = from + hn::MaxLanes(half) / 4 * block_stride;
-    return hn::Combine(d, load_blocks(half, upper, block_stride), load_blocks(half, from, block_stride));
+    return hn::Combine(d, load_blocks(half, from, row_stride, row + hn::MaxLanes(half), rows),
+                       load_blocks(half, from, row_stride, row, rows));
   }
 }
 
-template <class D>
-HWY_INLINE void store_blocks(hn::Vec<D> v, D d, float* to, int64_t block_stride) {
+template <class D, class Rows>
+HWY_INLINE void store_blocks(hn::Vec<D> v, D d, float* to, int64_t row_stride, int64_t row, Rows rows) {
   if constexpr (hn::MaxLanes(D()) == 4) {
-    hn::StoreU(v, d, to);
+    if (has_row(row, rows)) hn::StoreU(v, d, to + row * row_stride);
   } else {
     constexpr hn::Half<D> half;
-    store_blocks(hn::LowerHalf(half, v), half, to, block_stride);
-    store_blocks(hn::UpperHalf(half, v), half, to + hn::MaxLanes(half) / 4 * block_stride, block_stride);
+    store_blocks(hn::LowerHalf(half, v), half, to, row_stride, row, rows);
+    store_blocks(hn::UpperHalf(half, v), half, to, row_stride, row + hn::MaxLanes(half), rows);
   }
 }
 
@@ -185,20 +236,22 @@ HWY_INLINE void transpose_within_blocks(const Floats (&in)[4], Floats (&out)[4])
   out[3] = hn::InterleaveUpper(d, high02, high13);
 }
 
-/// Lane r of quad[i] = from[r * row_stride + i].
-HWY_INLINE void load_quad(const float* from, int64_t row_stride, Floats (&quad)[4]) {
-  Floats rows[4];
+/// Lane r of quad[i] = from[r * row_stride + i] for the first `rows` rows, and zero past them.
+template <class Rows = Whole>
+HWY_INLINE void load_quad(const float* from, int64_t row_stride, Floats (&quad)[4], Rows rows = {}) {
+  Floats blocks[4];
   REELGRAD_UNROLL
-  for (int r = 0; r < 4; ++r) rows[r] = load_blocks(Tag<float>(), from + r * row_stride, 4 * row_stride);
-  transpose_within_blocks(rows, quad);
+  for (int r = 0; r < 4; ++r) blocks[r] = load_blocks(Tag<float>(), from, row_stride, r, rows);
+  transpose_within_blocks(blocks, quad);
 }
 
-/// to[r * row_stride + i] = lane r of quad[i].
-HWY_INLINE void store_quad(const Floats (&quad)[4], float* to, int64_t row_stride) {
-  Floats rows[4];
-  transpose_within_blocks(quad, rows);
+/// to[r * row_stride + i] = lane r of quad[i], for the first `rows` rows.
+template <class Rows = Whole>
+HWY_INLINE void store_quad(const Floats (&quad)[4], float* to, int64_t row_stride, Rows rows = {}) {
+  Floats blocks[4];
+  transpose_within_blocks(quad, blocks);
   REELGRAD_UNROLL
-  for (int r = 0; r < 4; ++r) store_blocks(rows[r], Tag<float>(), to + r * row_stride, 4 * row_stride);
+  for (int r = 0; r < 4; ++r) store_blocks(blocks[r], Tag<float>(), to, row_stride, r, rows);
 }
 
 #endif

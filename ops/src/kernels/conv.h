@@ -1,0 +1,63 @@
+#pragma once
+
+#include "ops/src/kernels/window_axis.h"
+
+namespace reelgrad::kernels {
+
+/// x: [batch, in_channels, rows.input, columns.input]
+/// w: [out_channels, in_channels / groups, rows.kernel, columns.kernel]
+/// y: [batch, out_channels, rows.output, columns.output]
+struct ConvGeometry {
+  int64_t batch = 1;
+  int64_t in_channels = 1;
+  int64_t out_channels = 1;
+  int64_t groups = 1;
+  WindowAxis rows;
+  WindowAxis columns;
+
+  auto operator<=>(const ConvGeometry&) const = default;
+
+  int64_t group_in_channels() const { return in_channels / groups; }
+  int64_t group_out_channels() const { return out_channels / groups; }
+  int64_t taps() const { return rows.kernel * columns.kernel; }
+  int64_t input_plane() const { return rows.input * columns.input; }
+  int64_t output_plane() const { return rows.output * columns.output; }
+  int64_t weight_count() const { return out_channels * group_in_channels() * taps(); }
+  double multiply_adds() const {
+    return static_cast<double>(batch * output_plane()) * static_cast<double>(weight_count());
+  }
+};
+
+// The three passes, for contiguous operands and a batch that is not empty. `bias` may be null.
+
+template <class T>
+void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const T* bias, T* y);
+template <class T>
+void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, T* dx, bool accumulate);
+template <class T>
+void conv_weight_gradient(const ConvGeometry& geometry, const T* x, const T* dy, T* dw);
+
+/// One way to compute the three passes.
+template <class T>
+struct ConvAlgorithm {
+  const char* name;
+  decltype(&conv_forward<T>) forward;
+  decltype(&conv_input_gradient<T>) input_gradient;
+  decltype(&conv_weight_gradient<T>) weight_gradient;
+};
+
+// Each is for the active instruction set.
+
+/// Any geometry.
+ConvAlgorithm<float> direct_conv();
+/// One filter per channel.
+ConvAlgorithm<float> depthwise_conv();
+/// Square kernels of size 3 or 5, with stride 1, dilation 1 and one group.
+ConvAlgorithm<float> winograd_conv(int64_t kernel_size);
+/// Any geometry, as plain loops.
+ConvAlgorithm<double> float64_conv();
+
+/// The one that the float32 passes use, chosen from the shape alone.
+ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& geometry);
+
+}  // namespace reelgrad::kernels

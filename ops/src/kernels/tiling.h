@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/src/arithmetic.h"
+
+namespace reelgrad::kernels {
+
+/// Tasks enough for a large machine. Where the cut decides what is summed together, it cannot follow the
+/// real number of threads.
+inline constexpr int64_t enough_tasks = 32;
+
+/// [0, total) in pieces of one size, at most `most` and a multiple of `unit`, with a last that may be
+/// shorter.
+struct Cut {
+  Cut(int64_t whole, int64_t most, int64_t unit = 1)
+      : total(whole),
+        size(std::min(
+            whole,
+            detail::round_up(detail::ceil_div(whole, detail::ceil_div(whole, std::max(most, unit))), unit))),
+        count(detail::ceil_div(whole, size)) {}
+
+  detail::Range operator[](int64_t i) const { return {i * size, std::min(total, (i + 1) * size)}; }
+
+  int64_t total;
+  int64_t size;
+  int64_t count;
+};
+
+/// A part of a batch of grids: some whole grids, or whole rows of one, or a piece of one row.
+struct Block {
+  detail::Range images;
+  detail::Range rows;
+  detail::Range columns;
+
+  int64_t cells() const { return images.size() * rows.size() * columns.size(); }
+};
+
+/// Cuts [images, rows, columns] into blocks of at most about `cells` cells.
+struct Tiling {
+  Tiling(int64_t image_count, int64_t row_count, int64_t column_count, int64_t cells, int64_t column_unit = 1)
+      : images(image_count, cells / (row_count * column_count)),
+        rows(row_count, cells / column_count),
+        columns(column_count, cells, column_unit) {}
+
+  int64_t count() const { return images.count * rows.count * columns.count; }
+  int64_t most_cells() const { return images.size * rows.size * columns.size; }
+  Block operator[](int64_t i) const {
+    return {images[i / (rows.count * columns.count)], rows[i / columns.count % rows.count],
+            columns[i % columns.count]};
+  }
+
+  Cut images;
+  Cut rows;
+  Cut columns;
+};
+
+}  // namespace reelgrad::kernels
