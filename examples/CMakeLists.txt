@@ -1,0 +1,14 @@
+# One program per source. Each checks its own result, and runs as a test unless it needs a data set.
+
+set(examples_that_need_data fashion_mnist)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE reelgrad::reelgrad)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name} UNITY_BUILD OFF)
+  if(REELGRAD_BUILD_TESTS AND NOT name IN_LIST examples_that_need_data)
+    add_test(NAME examples/${name} COMMAND example_${name})
+  endif()
+endforeach()
