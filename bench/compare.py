@@ -1,0 +1,130 @@
+"""Times training steps of reelgrad and of PyTorch in turns, and prints the results as Markdown."""
+
+import argparse
+import math
+import os
+import platform
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+import report
+from networks import MAIN, NETWORKS, SWEEP
+from report import Timing
+from sides import HOLD_TO_AVX2, KEEP_MEMORY, PEER, Side
+
+# Of the loss before any update and after one, which covers the gradients and the optimiser too.
+LOSS_TOLERANCES = (1e-4, 2e-3)
+
+
+class Comparison:
+    """Holds reelgrad and PyTorch in each of its two layouts, all with the same network loaded."""
+
+    def __init__(self, options: argparse.Namespace, stack: ExitStack) -> None:
+        self.options = options
+        self.settings = HOLD_TO_AVX2 if options.avx2 else {}
+        self.folder = stack.enter_context(tempfile.TemporaryDirectory())
+        self.ours = stack.enter_context(Side([options.worker], self.settings))
+        self.peers = {
+            layout: stack.enter_context(Side(PEER, self.settings | KEEP_MEMORY))
+            for layout in ("NCHW", "channels-last")
+        }
+
+    def load_side(self, side: Side, name: str, threads: int, layout: str = "") -> None:
+        peer_options = {"channels_last": layout == "channels-last", "compiled": self.options.compile}
+        side.ask("load", layers=NETWORKS[name].layers, folder=self.folder, threads=threads, **peer_options)
+
+    def load(self, name: str, threads: int) -> None:
+        network = NETWORKS[name]
+        self.peers["NCHW"].ask("create", **vars(network), folder=self.folder)
+        self.load_side(self.ours, name, threads)
+        for layout, peer in self.peers.items():
+            self.load_side(peer, name, threads, layout)
+        for tolerance in LOSS_TOLERANCES:
+            ours = self.ours.ask("step")
+            for theirs in (peer.ask("step") for peer in self.peers.values()):
+                if not math.isclose(ours, theirs, rel_tol=tolerance):
+                    raise SystemExit(f"{name}: reelgrad's loss is {ours}, but PyTorch's is {theirs}")
+
+    def time(self, command: str, seconds: float) -> Timing:
+        """Both layouts take part in every round, and the one that is faster overall counts."""
+        sides = {"": self.ours, **self.peers}
+        rounds: dict[str, list[float]] = {name: [] for name in sides}
+        for _ in range(self.options.rounds):
+            for name, side in sides.items():
+                rounds[name].append(median(side.ask(command, seconds=seconds)))
+        layout = min(self.peers, key=lambda name: median(rounds[name]))
+        return Timing(rounds[""], rounds[layout], layout)
+
+    def peak_memory(self, name: str, threads: int, layout: str) -> tuple[int, int]:
+        """Of fresh processes, and PyTorch's with glibc's defaults."""
+        peaks = []
+        for command in ([self.options.worker], PEER):
+            with Side(command, self.settings) as side:
+                self.load_side(side, name, threads, layout)
+                side.ask("train", seconds=1)
+                peaks.append(side.peak_resident_bytes())
+        return peaks[0], peaks[1]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("--worker", required=True, help="the reelgrad_bench program")
+    parser.add_argument("networks", nargs="*", help=f"any of {', '.join(NETWORKS)}; the first five by default")
+    parser.add_argument("--sweep", action="store_true", help="time the other networks instead")
+    parser.add_argument("--threads", type=int, nargs="+", help="1 and all cores by default")
+    parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes")
+    parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
+    parser.add_argument("--steps-only", action="store_true", help="leave out latency, memory and layers")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument("--compile", action="store_true", help="give PyTorch torch.compile")
+    parser.add_argument("--chart", type=Path, help="write an SVG chart of the step times here")
+    options = parser.parse_args()
+    if unknown := set(options.networks) - set(NETWORKS):
+        parser.error(f"unknown network {', '.join(sorted(unknown))}; choose from {', '.join(NETWORKS)}")
+    options.networks = options.networks or list(SWEEP if options.sweep else MAIN)
+    options.threads = sorted(set(options.threads or (1, len(os.sched_getaffinity(0)))))
+    return options
+
+
+def processor_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(":")[1].strip() for line in lines if "model name" in line), platform.machine())
+
+
+def main() -> None:
+    options = parse_options()
+    most = options.threads[-1]
+    steps: dict[int, dict[str, Timing]] = {threads: {} for threads in options.threads}
+    latencies, memory, profiles = {}, {}, {}
+    with ExitStack() as stack:
+        comparison = Comparison(options, stack)
+        ours = comparison.ours
+        print(f"{processor_name()}: {ours.ask('describe')}, against {comparison.peers['NCHW'].ask('describe')}")
+        for name in options.networks:
+            for threads in options.threads:
+                print(f"timing {name} with {threads} of {most} threads", file=sys.stderr)
+                comparison.load(name, threads)
+                steps[threads][name] = comparison.time("train", options.seconds)
+            if not options.steps_only:
+                latencies[name] = comparison.time("infer", options.seconds / 4)
+                profiles[name] = ours.ask("profile", seconds=4 * options.seconds)
+                memory[name] = comparison.peak_memory(name, most, steps[most][name].layout)
+        limits = ours.ask("limits") if profiles else {}
+
+    for threads, timings in steps.items():
+        report.print_timings(f"Training step, threads: {threads}", timings)
+    if len(steps) > 1:
+        report.print_scaling(steps[options.threads[0]], steps[most], f"{most} threads over {options.threads[0]}")
+    if not options.steps_only:
+        report.print_timings(f"Inference at batch 1, threads: {most}", latencies)
+        report.print_memory(memory)
+        report.print_profiles(profiles, limits)
+    if options.chart:
+        report.draw_chart(steps[most], most, options.chart)
+
+
+if __name__ == "__main__":
+    main()
