@@ -7,6 +7,7 @@
 
 #include "autograd/src/trace.h"
 #include "nn/src/batch_norm_call.h"
+#include "ops/src/batch_norm.h"
 
 namespace reelgrad::nn {
 namespace {
@@ -22,13 +23,24 @@ const Layer* layer_at(Layers layers, std::size_t index) {
 
 // A fusion that fits the start of `layers` replaces `x` with the result of some, and returns how many.
 
-std::size_t fuse_batch_norm_relu(Layers layers, Tensor& x) {
+/// Batch norm with a ReLU, a max pooling, or both in either order.
+std::size_t fuse_batch_norm(Layers layers, Tensor& x) {
   const auto* norm = layer_at<BatchNorm>(layers, 0);
-  if (norm == nullptr || layer_at<ReLU>(layers, 1) == nullptr) return 0;
+  if (norm == nullptr) return 0;
   BatchNormCall call(*norm, x.shape());
-  call.options.relu = true;
-  x = call.run(x);
-  return 2;
+  const bool relu_first = layer_at<ReLU>(layers, 1) != nullptr;
+  const auto* pool = layer_at<MaxPool2d>(layers, relu_first ? 2 : 1);
+  const bool relu = relu_first || (pool != nullptr && layer_at<ReLU>(layers, 2) != nullptr);
+  if (!relu && pool == nullptr) return 0;
+  call.options.relu |= relu;
+  if (pool == nullptr) {
+    x = call.run(x);
+    return 2;
+  }
+  x = detail::batch_norm_max_pool(x, call.running_mean, call.running_var, norm->weight(), norm->bias(), call.options,
+                                  pool->kernel_size(), pool->options());
+  call.count_batch();
+  return relu ? 3 : 2;
 }
 
 std::size_t fuse_linear_relu(Layers layers, Tensor& x) {
@@ -46,7 +58,6 @@ std::size_t fuse_linear_relu(Layers layers, Tensor& x) {
 std::size_t pool_before_relu(Layers layers, Tensor& x) {
   const auto* pool = layer_at<MaxPool2d>(layers, 1);
   if (pool == nullptr || layer_at<ReLU>(layers, 0) == nullptr) return 0;
-  if (pool->options().dilation != Size2d(1)) return 0;  // a dilated window may hold nothing but padding
   x = relu(pool->forward(x));
   return 2;
 }
@@ -63,7 +74,7 @@ std::size_t relu_in_place(Layers layers, Tensor& x) {
 }
 
 /// The first that fits is taken.
-constexpr std::array fusions = {fuse_batch_norm_relu, fuse_linear_relu, pool_before_relu, relu_in_place};
+constexpr std::array fusions = {fuse_batch_norm, fuse_linear_relu, pool_before_relu, relu_in_place};
 
 }  // namespace
 
