@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/src/dispatch.h"
+#include "core/src/kernels/copy.h"
 #include "ops/src/kernels/conv.h"
 #include "ops/src/kernels/tiling.h"
 
@@ -37,7 +38,7 @@ int64_t further_cuts(const ConvGeometry& g, int64_t tasks) {
 }
 
 /// Blocks whose band, of `channels` channels, and whose `filters` planes of outputs fit L2 together.
-Tiling cut_into_blocks(const ConvGeometry& g, int64_t channels, int64_t filters) {
+Tiling cut_into_blocks(const ConvGeometry& g, int64_t channels, int64_t filters, bool summed = false) {
   constexpr int64_t budget = 40 << 10, fewest = 128, most = 1024;
   const int64_t floats_per_cell =
       channels * g.columns.kernel * std::min(g.rows.stride, g.rows.kernel) + filters;
@@ -45,7 +46,7 @@ Tiling cut_into_blocks(const ConvGeometry& g, int64_t channels, int64_t filters)
   int64_t cells = std::min(budget / floats_per_cell, g.batch * plane / further_cuts(g, g.groups));
   cells = std::clamp(cells, fewest, most);
   // Several images in a block cost a copy of the outputs, which only pays if one image leaves lanes empty.
-  if (plane >= 64 && round_up(plane, panel_width) * 8 <= plane * 9) cells = std::min(cells, plane);
+  if (plane >= (summed ? 128 : 64) && round_up(plane, panel_width) * 8 <= plane * 9) cells = std::min(cells, plane);
   return {g.batch, g.rows.output, g.columns.output, cells, panel_width};
 }
 
@@ -64,9 +65,7 @@ HWY_INLINE void for_each_piece(const ConvGeometry& g, const BandLayout& layout, 
   }
 }
 
-/// Within a group, weight (k, r) is at k * filter_stride + r * weight_step.
-void convolve(const ConvGeometry& g, const float* x, const float* w, int64_t filter_stride,
-              int64_t weight_step, const float* bias, float* y, bool accumulate) {
+void convolve(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y, bool accumulate) {
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels(), plane = g.output_plane();
   const Tiling blocks = cut_into_blocks(g, channels, 0);
   // Each cut of the filters packs the band again, so these cuts follow the real threads. No sum spans them.
@@ -77,7 +76,7 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, int64_t fil
   const BandLayout layout(g, blocks);
   const bool staged = blocks.images.size > 1;
   const int64_t staging_pitch = staged ? spread_pitch(blocks.most_cells()) : 0;
-  const auto runs = layout.run_starts(channels), filter_rows = evenly_spaced(filter_cut.size, filter_stride);
+  const auto runs = layout.run_starts(channels), filter_rows = evenly_spaced(filter_cut.size, channels * g.taps());
   const auto output_rows = evenly_spaced(filter_cut.size, staged ? staging_pitch : plane);
 
   parallel_for(blocks.count() * g.groups * filter_cut.count, [&](int64_t task) {
@@ -90,9 +89,9 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, int64_t fil
     Product product = {.rows = mine.size(),
                        .columns = layout.run_length(block),
                        .depth = channels * g.taps(),
-                       .a = w + group * filters * channels * g.taps() + mine.begin * filter_stride,
+                       .a = w + first * channels * g.taps(),
                        .a_rows = filter_rows.data(),
-                       .a_step = weight_step,
+                       .a_step = 1,
                        .b = band.data(),
                        .b_rows = runs.data(),
                        .c = staging.data(),
@@ -118,16 +117,20 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, int64_t fil
 }
 
 void forward(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y) {
-  convolve(flattened_if_pointwise(g), x, w, g.group_in_channels() * g.taps(), 1, bias, y, false);
+  convolve(flattened_if_pointwise(g), x, w, bias, y, false);
 }
 
 /// The adjoint of the forward pass, step by step. Bands overlap in dx, so one task does all of an image's.
 void input_gradient(const ConvGeometry& g, const float* dy, const float* w, float* dx, bool accumulate) {
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels();
+  const int64_t filter_size = channels * g.taps();
+  const Scratch<float> w_transposed(g.weight_count());  // [groups, filter_size, filters]
+  copy(detail::StridedLoop<2>({g.groups, filter_size, filters}, {Shape{filter_size * filters, filters, 1}, Shape{filter_size * filters, 1, filter_size}}),
+       w_transposed.data(), float32, w, float32);
   if (is_pointwise(g)) {
     ConvGeometry transposed = flattened_if_pointwise(g);
     std::swap(transposed.in_channels, transposed.out_channels);
-    return convolve(transposed, dy, w, 1, channels, nullptr, dx, accumulate);
+    return convolve(transposed, dy, w_transposed.data(), nullptr, dx, accumulate);
   }
   const int64_t most_channels = std::min(channels, ceil_div(288, g.taps()));
   const Tiling blocks = cut_into_blocks(g, most_channels, filters);
@@ -148,7 +151,7 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
     for (int64_t i = 0, r = 0; i < g.rows.kernel; ++i) {
       for (int64_t c = 0; c < mine.size(); ++c) {
         for (int64_t j = 0; j < g.columns.kernel; ++j, ++r) {
-          weights[r] = (mine.begin + c) * g.taps() + i * g.columns.kernel + j;
+          weights[r] = ((mine.begin + c) * g.taps() + i * g.columns.kernel + j) * filters;
           runs[r] = layout.run_start(c, i, j);
         }
       }
@@ -172,9 +175,9 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
       multiply({.rows = mine.size() * g.taps(),
                 .columns = columns,
                 .depth = filters,
-                .a = w + group * filters * channels * g.taps(),
+                .a = w_transposed.data() + group * filter_size * filters,
                 .a_rows = weights.data(),
-                .a_step = channels * g.taps(),
+                .a_step = 1,
                 .b = gradients.data(),
                 .b_rows = gradient_rows.data(),
                 .c = band.data(),
@@ -191,9 +194,9 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels();
   // A task's sums stay in L2, and are enough to pay for its packing and transposing.
   const Cut channel_cut(channels, ceil_div(256, g.taps())), filter_cut(filters, 128, panel_width);
-  const Tiling blocks = cut_into_blocks(g, channel_cut.size, filter_cut.size);
+  const Tiling blocks = cut_into_blocks(g, channel_cut.size, filter_cut.size, true);
   const int64_t parts = g.groups * channel_cut.count * filter_cut.count;
-  const int64_t chunks = std::min(further_cuts(g, parts), blocks.count());
+  const int64_t chunks = std::clamp<int64_t>(g.batch * g.output_plane() / 512, 1, std::min(further_cuts(g, parts), blocks.count()));
   const PartialWeightGradients partial(chunks, g.groups, filters, channels * g.taps());
   const BandLayout layout(g, blocks);
   const int64_t panel = std::min(panel_width, partial.pitch()), panel_stride = blocks.most_cells() * panel;
