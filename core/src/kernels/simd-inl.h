@@ -138,6 +138,12 @@ HWY_INLINE void copy_row(T* to, const T* from, int64_t count) {
   store(load(from + count - width), to + count - width);
 }
 
+/// Starts to bring `count` elements into the cache, where the hardware cannot guess them.
+template <class T>
+HWY_INLINE void prefetch(const T* from, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i, 0, 2);
+}
+
 /// to[i] += from[i].
 template <class T>
 HWY_INLINE void add_row(T* to, const T* from, int64_t count) {

@@ -25,6 +25,10 @@ inline constexpr float scale_at_b = 1 / (2 * b * b * (b * b - a * a));
 inline constexpr float point_scales[points] = {1 / (a * a * b * b), scale_at_a, scale_at_a,
                                                scale_at_b,          scale_at_b, 1};
 
+HWY_INLINE Floats scaled(Floats value, int point) {
+  return point == points - 1 ? value : hn::Mul(value, splat(point_scales[point]));
+}
+
 // Each transform reads its values through `in(i)` and hands its results to `out(i, value)`.
 
 /// 6 neighbouring inputs to 6 points.
