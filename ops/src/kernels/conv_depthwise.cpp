@@ -5,7 +5,7 @@
 
 #include "core/src/dispatch.h"
 #include "ops/src/kernels/conv.h"
-#include "ops/src/kernels/tiling.h"
+#include "ops/src/kernels/lookahead.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/kernels/conv_depthwise.cpp"
@@ -133,8 +133,17 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
           const auto to = planes_at(target, channels, rows.target * columns.target, image, channel);
           load_pixels(planes_at(w, channels, g.taps(), 0, channel), 0, g.taps(), weights.data());
           const Floats start = bias != nullptr ? load(bias + channel, to.count) : zero();
-          for (int64_t i = 0; i < mine.size(); ++i) {
-            patches.load_rows(from, mine, i, patch.data());
+          Lookahead next_source, next_target;
+      if (task + 1 < g.batch * vectors * patches.cut.count) {
+        const int64_t n = (task+1) / patches.cut.count / vectors, c = (task+1) / patches.cut.count % vectors * lanes;
+        const Range its = patches.cut[(task+1) % patches.cut.count];
+        next_source.add(source, channels, from.stride, {n, n+1}, {c, std::min(channels, c + lanes)}, {its.begin * rows.step * columns.source, std::min(rows.source, its.end * rows.step) * columns.source});
+        next_target.add(target, channels, to.stride, {n, n+1}, {c, std::min(channels, c + lanes)}, {its.begin * rows.phases * columns.target, std::min(rows.target, its.end * rows.phases) * columns.target});
+      }
+      for (int64_t i = 0; i < mine.size(); ++i) {
+      next_source.fetch(ceil_div(rows.step * columns.source * lanes, 16));
+      next_target.fetch(ceil_div(rows.phases * columns.target * lanes, 16));
+       patches.load_rows(from, mine, i, patch.data());
             const float* top = patch.data() + i * rows.step * patches.width * lanes;
             const int64_t first_row = (mine.begin + i) * rows.phases;
             for (int64_t a = 0; a < std::min(rows.phases, rows.target - first_row); ++a) {

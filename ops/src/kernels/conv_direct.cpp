@@ -79,13 +79,21 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const float
   const auto runs = layout.run_starts(channels), filter_rows = evenly_spaced(filter_cut.size, channels * g.taps());
   const auto output_rows = evenly_spaced(filter_cut.size, staged ? staging_pitch : plane);
 
-  parallel_for(blocks.count() * g.groups * filter_cut.count, [&](int64_t task) {
+  const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
+ parallel_for(tasks, [&](int64_t task) {
     const Block block = blocks[task / filter_cut.count / g.groups];
     const int64_t group = task / filter_cut.count % g.groups;
     const Range mine = filter_cut[task % filter_cut.count];
     const int64_t first = group * filters + mine.begin;
     const Scratch<float> band(layout.size(channels)), staging(mine.size() * staging_pitch);
     layout.pack(x, block, {group * channels, (group + 1) * channels}, band.data());
+    Lookahead next;
+    if (task + 1 < tasks && filter_cut.count == 1) {
+      const Block coming = blocks[(task + 1) / g.groups];
+      const int64_t its_group = (task + 1) % g.groups;
+      next.add_outputs(g, y, coming, {its_group * filters, (its_group + 1) * filters});
+      next.add_inputs(g, x, coming, {its_group * channels, (its_group + 1) * channels});
+    }
     Product product = {.rows = mine.size(),
                        .columns = layout.run_length(block),
                        .depth = channels * g.taps(),
@@ -96,7 +104,7 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const float
                        .b_rows = runs.data(),
                        .c = staging.data(),
                        .c_rows = output_rows.data(),
-                       .row_bias = bias != nullptr ? bias + first : nullptr};
+                       .row_bias = bias != nullptr ? bias + first : nullptr, .lookahead = &next};
     if (staged) {
       product.columns = round_up(product.columns, lanes);
       multiply(product);
@@ -172,6 +180,11 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
           copy_row(gradients.data() + k * pitch + in_run, from + k * g.output_plane(), count);
       });
       std::fill_n(band.data(), layout.size(mine.size()), 0.0F);
+      Lookahead next;
+      if (index + 1 < blocks.count()) {
+        next.add_outputs(g, dy, blocks[index + 1], {group * filters, (group + 1) * filters});
+        next.add_inputs(g, dx, blocks[index + 1], in_dx);
+      }
       multiply({.rows = mine.size() * g.taps(),
                 .columns = columns,
                 .depth = filters,
@@ -182,7 +195,7 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
                 .b_rows = gradient_rows.data(),
                 .c = band.data(),
                 .c_rows = runs.data(),
-                .accumulate = true});
+                .accumulate = true, .lookahead = &next});
       layout.scatter(band.data(), block, in_dx, dx);
     }
   });
@@ -209,23 +222,27 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
     const Range my_channels = channel_cut[task / filter_cut.count % channel_cut.count];
     const Range my_filters = filter_cut[task % filter_cut.count],
                 my_blocks = even_part(blocks.count(), chunks, chunk);
-    const int64_t gradient_size = ceil_div(my_filters.size(), panel) * panel_stride;
+    const Range in_x = {group * channels + my_channels.begin, group * channels + my_channels.end};
+ const Range in_dy = {group * filters + my_filters.begin, group * filters + my_filters.end};
+ const int64_t gradient_size = ceil_div(my_filters.size(), panel) * panel_stride;
     const Scratch<float> band(layout.size(my_channels.size())), gradients(gradient_size);
     for (int64_t index = my_blocks.begin; index < my_blocks.end; ++index) {
       const Block block = blocks[index];
-      layout.pack(x, block, {group * channels + my_channels.begin, group * channels + my_channels.end},
-                  band.data());
+      layout.pack(x, block, in_x, band.data());
       if (block.cells() < layout.run_length(block)) std::fill_n(gradients.data(), gradient_size, 0.0F);
       for (int64_t k = 0; k < my_filters.size(); k += lanes) {
-        const Planes<const float> planes = {dy + (group * filters + my_filters.begin + k) * g.output_plane(),
+        const Planes<const float> planes = {dy + (in_dy.begin + k) * g.output_plane(),
                                             g.output_plane(), std::min(lanes, my_filters.size() - k)};
         float* to = gradients.data() + k / panel * panel_stride + k % panel;
-        for_each_piece(g, layout, blocks, block, [&](int64_t in_run, int64_t in_dy, int64_t count) {
-          load_pixels(planes, in_dy, count, to + in_run * panel, panel);
+        for_each_piece(g, layout, blocks, block, [&](int64_t in_run, int64_t start, int64_t count) { load_pixels(planes, start, count, to + in_run * panel, panel);
         });
       }
-      multiply(
-          {.rows = my_channels.size() * g.taps(),
+      Lookahead next;
+      if (index + 1 < blocks.count()) {
+        next.add_outputs(g, dy, blocks[index + 1], in_dy);
+        next.add_inputs(g, x, blocks[index + 1], in_x);
+      }
+      multiply({.rows = my_channels.size() * g.taps(),
            .columns = round_up(my_filters.size(), lanes),
            .depth = layout.run_length(block),
            .a = band.data(),
@@ -236,7 +253,7 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
            .b_panel_stride = panel_stride,
            .c = partial.of(chunk, group) + my_channels.begin * g.taps() * partial.pitch() + my_filters.begin,
            .c_rows = sum_rows.data(),
-           .accumulate = index > my_blocks.begin});
+           .accumulate = index > my_blocks.begin, .lookahead = &next});
     }
   });
   partial.sum_into(dw);

@@ -29,6 +29,12 @@ void share_out(int64_t count, const Task& task) {
   for (int64_t i = 0; i < count; ++i) task(i, true);
 }
 
+template <class Body>
+void for_each_point(bool in_parallel, const Body& body) {
+  if (in_parallel) return parallel_for(tile_points, body);
+  for (int64_t p = 0; p < tile_points; ++p) body(p);
+}
+
 /// The size of [36 points, rows, channels] in scratch, and where its rows are for a product.
 struct Layout {
   Layout(int64_t row_count, int64_t channels)
@@ -92,14 +98,14 @@ struct Convolution : Stages<Kernel> {
       const Transformed outputs = out_layout.at(memory.data()), inputs = in_layout.at(outputs.point(lead));
       const Block block = blocks[index];
       Stage::transform_inputs(g, x, block, inputs);
-      parallel_ranges(tile_points, points_in_parallel ? 1 : tile_points, [&](int64_t begin, int64_t end) {
-        for (int64_t p = begin; p < end; ++p) {
+      Lookahead next;
+          next.add_outputs(g, y, block, {0, g.out_channels}, side);
+          if (index + 1 < blocks.count()) next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
+      for_each_point(points_in_parallel, [&](int64_t p) {
           multiply({.rows = block.cells(), .columns = panels.total, .depth = g.in_channels,
                     .a = inputs.point(p), .a_rows = in_layout.rows.data(), .a_step = 1,
                     .b = weights.point(p), .b_rows = weight_layout.rows.data(), .b_panel_stride = g.in_channels * panels.size,
-                    .c = outputs.point(p), .c_rows = out_layout.rows.data()});
-        }
-      });
+                    .c = outputs.point(p), .c_rows = out_layout.rows.data(), .lookahead = points_in_parallel ? nullptr : &next}); });
       Stage::restore_outputs(g, outputs, block, bias, y, accumulate);
     });
   }
@@ -155,7 +161,7 @@ struct Convolution : Stages<Kernel> {
     const Layout in_layout(blocks.most_cells(), g.in_channels), out_layout(blocks.most_cells(), g.out_channels);
     const Layout sum_layout(g.in_channels, g.out_channels);
     const auto channel_rows = evenly_spaced(g.in_channels, 1);
-    share_out(chunks, [&](int64_t chunk, bool) {
+    share_out(chunks, [&](int64_t chunk, bool points_in_parallel) {
       const Scratch<float> memory(in_layout.size() + out_layout.size() + sum_layout.size());
       const Transformed inputs = in_layout.at(memory.data()), gradients = out_layout.at(inputs.point(tile_points));
       const Transformed sums = sum_layout.at(gradients.point(tile_points));
@@ -164,11 +170,16 @@ struct Convolution : Stages<Kernel> {
         const Block block = blocks[index];
         Stage::transform_inputs(g, x, block, inputs);
         Stage::transform_output_gradients(g, dy, block, gradients);
-        parallel_for(tile_points, [&](int64_t p) {
+        Lookahead next;
+        if (index + 1 < blocks.count()) {
+          next.add_outputs(g, dy, blocks[index + 1], {0, g.out_channels}, side);
+          next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
+        }
+        for_each_point(points_in_parallel, [&](int64_t p) {
           multiply({.rows = g.in_channels, .columns = partial.pitch(), .depth = block.cells(),
                     .a = inputs.point(p), .a_rows = channel_rows.data(), .a_step = in_layout.pitch,
                     .b = gradients.point(p), .b_rows = out_layout.rows.data(),
-                    .c = sums.point(p), .c_rows = sum_layout.rows.data(), .accumulate = index > mine.begin});
+                    .c = sums.point(p), .c_rows = sum_layout.rows.data(), .accumulate = index > mine.begin, .lookahead = points_in_parallel ? nullptr : &next});
         });
       }
       parallel_ranges(g.in_channels, detail::rows_per_task(tile_points * g.out_channels), [&](int64_t begin, int64_t end) {

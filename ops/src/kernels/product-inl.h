@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/src/kernels/simd-inl.h"
+#include "ops/src/kernels/lookahead.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE {
@@ -37,6 +38,7 @@ struct Product {
   const int64_t* c_rows;
   const float* row_bias = nullptr;  // one value per row of C
   bool accumulate = false;          // add to C, whose rows may then overlap
+ Lookahead* lookahead = nullptr;
 };
 
 void multiply(const Product& product);

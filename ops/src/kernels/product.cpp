@@ -30,6 +30,8 @@ HWY_NOINLINE void finish_narrow_row(const float* sums, float* c, int64_t columns
 template <int Rows, int Vectors>
 HWY_NOINLINE void multiply_tiles(const Product& p, int64_t first_row, int64_t tiles) {
   for (int64_t row = first_row; row < first_row + tiles * Rows; row += Rows) {
+    // About a line in 20 cycles, and never more at once than the core can have in flight.
+    if (p.lookahead != nullptr) p.lookahead->fetch(std::min<int64_t>(1 + p.depth * Vectors / 8, 16));
     Floats sums[Rows][Vectors];
     const float* a[Rows];
     REELGRAD_UNROLL
