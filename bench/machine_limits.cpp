@@ -45,7 +45,8 @@ double best_rate(const std::function<double()>& work) {
   for (int run = 0; run < 20; ++run) {
     const auto start = std::chrono::steady_clock::now();
     const double done = work();
-    best = std::max(best, done / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best = std::max(best,
+                    done / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
 }
@@ -56,7 +57,8 @@ double peak_flops() {
   using namespace kernels;
   return best_rate([] {
     std::atomic<double> flops = 0;
-    detail::parallel_for(16 * get_num_threads(), [&](int64_t) { flops += REELGRAD_DISPATCH(run_multiply_adds)(200'000, 0.5F); });
+    detail::parallel_for(16 * get_num_threads(),
+                         [&](int64_t) { flops += REELGRAD_DISPATCH(run_multiply_adds)(200'000, 0.5F); });
     return flops.load();
   });
 }

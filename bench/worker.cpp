@@ -26,7 +26,8 @@ nn::Sequential build(const json& layers);
 
 struct Residual : nn::Module {
   explicit Residual(const json& spec)
-      : body(register_module("body", build(spec["body"]))), skip(register_module("skip", build(spec["skip"]))) {}
+      : body(register_module("body", build(spec["body"]))),
+        skip(register_module("skip", build(spec["skip"]))) {}
   rg::Tensor forward(const rg::Tensor& x) const override { return rg::relu(body(x) + skip(x)); }
 
   nn::Sequential& body;
@@ -38,12 +39,17 @@ nn::AnyModule build_layer(const json& spec) {
   const auto size = [&](const char* key) { return spec.at(key).get<int64_t>(); };
   if (type == "conv") {
     return nn::Conv2d(size("in"), size("out"), size("kernel"),
-                      {.stride = size("stride"), .padding = size("padding"), .groups = size("groups"), .bias = spec["bias"]});
+                      {.stride = size("stride"),
+                       .padding = size("padding"),
+                       .groups = size("groups"),
+                       .bias = spec["bias"]});
   }
   if (type == "batch_norm") return nn::BatchNorm2d(size("channels"));
   if (type == "relu") return nn::ReLU();
-  if (type == "max_pool") return nn::MaxPool2d(size("kernel"), {.stride = size("stride"), .padding = size("padding")});
-  if (type == "avg_pool") return nn::AvgPool2d(size("kernel"), {.stride = size("stride"), .padding = size("padding")});
+  if (type == "max_pool")
+    return nn::MaxPool2d(size("kernel"), {.stride = size("stride"), .padding = size("padding")});
+  if (type == "avg_pool")
+    return nn::AvgPool2d(size("kernel"), {.stride = size("stride"), .padding = size("padding")});
   if (type == "global_pool") return nn::AdaptiveAvgPool2d(1);
   if (type == "flatten") return nn::Flatten();
   if (type == "linear") return nn::Linear(size("in"), size("out"));
@@ -72,7 +78,9 @@ std::vector<double> timed(const std::function<void()>& action, double seconds) {
 class Training {
  public:
   Training(const json& layers, const std::filesystem::path& folder)
-      : model_(build(layers)), batch_(rg::load(folder / "batch.safetensors")), sgd_(model_.parameters(), {.lr = 0.01, .momentum = 0.9}) {
+      : model_(build(layers)),
+        batch_(rg::load(folder / "batch.safetensors")),
+        sgd_(model_.parameters(), {.lr = 0.01, .momentum = 0.9}) {
     model_.load_state_dict(rg::load(folder / "weights.safetensors"));
   }
 
@@ -102,8 +110,12 @@ class Training {
     const auto steps = static_cast<double>(train(seconds).size() + 1);
     json rows = json::array();
     for (const auto& row : profiler.rows()) {
-      rows.push_back({{"op", row.op}, {"shapes", row.shapes}, {"calls", static_cast<double>(row.calls) / steps},
-                      {"seconds", row.seconds / steps}, {"flops", row.flops / steps}, {"bytes", row.bytes / steps}});
+      rows.push_back({{"op", row.op},
+                      {"shapes", row.shapes},
+                      {"calls", static_cast<double>(row.calls) / steps},
+                      {"seconds", row.seconds / steps},
+                      {"flops", row.flops / steps},
+                      {"bytes", row.bytes / steps}});
     }
     return rows;
   }
@@ -117,14 +129,16 @@ class Training {
 json answer(const json& request, std::unique_ptr<Training>& training) {
   const std::string command = request["command"];
   if (command == "describe") {
-    return "reelgrad " + std::string(rg::version()) + " on " + rg::to_string(rg::active_isa()) + " with " + rg::blas_info();
+    return "reelgrad " + std::string(rg::version()) + " on " + rg::to_string(rg::active_isa()) + " with " +
+           rg::blas_info();
   }
   if (command == "load") {
     rg::set_num_threads(request["threads"]);
     training = std::make_unique<Training>(request["layers"], request["folder"].get<std::string>());
     return nullptr;
   }
-  if (command == "limits") return {{"flops", rg::bench::peak_flops()}, {"bytes", rg::bench::memory_bandwidth()}};
+  if (command == "limits")
+    return {{"flops", rg::bench::peak_flops()}, {"bytes", rg::bench::memory_bandwidth()}};
   if (!training) throw rg::ArgumentError(command + " came before load");
   if (command == "step") return training->step();
   if (command == "train") return training->train(request["seconds"]);
@@ -137,7 +151,8 @@ json answer(const json& request, std::unique_ptr<Training>& training) {
 
 int main() try {
   std::unique_ptr<Training> training;
-  for (std::string line; std::getline(std::cin, line);) std::cout << answer(json::parse(line), training) << std::endl;
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << answer(json::parse(line), training) << std::endl;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

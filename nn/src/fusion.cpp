@@ -37,8 +37,8 @@ std::size_t fuse_batch_norm(Layers layers, Tensor& x) {
     x = call.run(x);
     return 2;
   }
-  x = detail::batch_norm_max_pool(x, call.running_mean, call.running_var, norm->weight(), norm->bias(), call.options,
-                                  pool->kernel_size(), pool->options());
+  x = detail::batch_norm_max_pool(x, call.running_mean, call.running_var, norm->weight(), norm->bias(),
+                                  call.options, pool->kernel_size(), pool->options());
   call.count_batch();
   return relu ? 3 : 2;
 }

@@ -59,7 +59,8 @@ struct Gather {
 /// How an image is cut into patches of rows: [span of rows, width] vectors.
 struct Patches {
   Patches(const ConvGeometry& g, bool adjoint)
-      : rows(g.rows, adjoint),
+      : channels(g.groups),
+        rows(g.rows, adjoint),
         columns(g.columns, adjoint),
         width(columns.span(round_up(columns.positions(), run))),
         cut(rows.positions(), std::max(patch_budget / (width * lanes) / rows.step, 2 * rows.extent)) {}
@@ -74,9 +75,41 @@ struct Patches {
     }
   }
 
+  int64_t channels;
   Gather rows, columns;
   int64_t width;
   Cut cut;
+};
+
+/// Of a patch.
+struct Place {
+  int64_t image;
+  int64_t channel;
+  Range rows;
+};
+
+/// Fetches the source and the target of the next patch, a row for each row of this one.
+class PatchLookahead {
+ public:
+  PatchLookahead(const Patches& patches, const float* source, const float* target, const Place& next) {
+    const auto add = [&](int side, const float* tensor, int64_t height, int64_t width, int64_t step) {
+      sides_[side].add(
+          tensor, patches.channels, height * width, {next.image, next.image + 1},
+          {next.channel, std::min(patches.channels, next.channel + lanes)},
+          {std::min(height, next.rows.begin * step) * width, std::min(height, next.rows.end * step) * width});
+      lines_[side] = ceil_div(step * width * lanes, 16);
+    };
+    add(0, source, patches.rows.source, patches.columns.source, patches.rows.step);
+    add(1, target, patches.rows.target, patches.columns.target, patches.rows.phases);
+  }
+
+  void fetch_row() {
+    for (const int side : {0, 1}) sides_[side].fetch(lines_[side]);
+  }
+
+ private:
+  Lookahead sides_[2];
+  int64_t lines_[2] = {};
 };
 
 struct PatchTap {
@@ -120,46 +153,39 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
     }
   }
   const int64_t channels = g.groups, vectors = ceil_div(channels, lanes);
-  parallel_ranges(
-      g.batch * vectors * patches.cut.count, detail::rows_per_task(patches.size()),
-      [&](int64_t begin, int64_t end) {
-        const Scratch<float> patch(patches.size()), weights(g.taps() * lanes);
-        const Scratch<float> line(round_up(columns.positions(), run) * columns.phases * lanes);
-        for (int64_t task = begin; task < end; ++task) {
-          const int64_t image = task / patches.cut.count / vectors,
-                        channel = task / patches.cut.count % vectors * lanes;
-          const Range mine = patches.cut[task % patches.cut.count];
-          const auto from = planes_at(source, channels, rows.source * columns.source, image, channel);
-          const auto to = planes_at(target, channels, rows.target * columns.target, image, channel);
-          load_pixels(planes_at(w, channels, g.taps(), 0, channel), 0, g.taps(), weights.data());
-          const Floats start = bias != nullptr ? load(bias + channel, to.count) : zero();
-          Lookahead next_source, next_target;
-      if (task + 1 < g.batch * vectors * patches.cut.count) {
-        const int64_t n = (task+1) / patches.cut.count / vectors, c = (task+1) / patches.cut.count % vectors * lanes;
-        const Range its = patches.cut[(task+1) % patches.cut.count];
-        next_source.add(source, channels, from.stride, {n, n+1}, {c, std::min(channels, c + lanes)}, {its.begin * rows.step * columns.source, std::min(rows.source, its.end * rows.step) * columns.source});
-        next_target.add(target, channels, to.stride, {n, n+1}, {c, std::min(channels, c + lanes)}, {its.begin * rows.phases * columns.target, std::min(rows.target, its.end * rows.phases) * columns.target});
-      }
+  const int64_t tasks = g.batch * vectors * patches.cut.count;
+  const auto place_of = [&](int64_t task) {
+    return Place{task / patches.cut.count / vectors, task / patches.cut.count % vectors * lanes,
+                 patches.cut[task % patches.cut.count]};
+  };
+  parallel_ranges(tasks, detail::rows_per_task(patches.size()), [&](int64_t begin, int64_t end) {
+    const Scratch<float> patch(patches.size()), weights(g.taps() * lanes);
+    const Scratch<float> line(round_up(columns.positions(), run) * columns.phases * lanes);
+    for (int64_t task = begin; task < end; ++task) {
+      const auto [image, channel, mine] = place_of(task);
+      const auto from = planes_at(source, channels, rows.source * columns.source, image, channel);
+      const auto to = planes_at(target, channels, rows.target * columns.target, image, channel);
+      load_pixels(planes_at(w, channels, g.taps(), 0, channel), 0, g.taps(), weights.data());
+      const Floats start = bias != nullptr ? load(bias + channel, to.count) : zero();
+      PatchLookahead next(patches, source, target, place_of(std::min(task + 1, tasks - 1)));
       for (int64_t i = 0; i < mine.size(); ++i) {
-      next_source.fetch(ceil_div(rows.step * columns.source * lanes, 16));
-      next_target.fetch(ceil_div(rows.phases * columns.target * lanes, 16));
-       patches.load_rows(from, mine, i, patch.data());
-            const float* top = patch.data() + i * rows.step * patches.width * lanes;
-            const int64_t first_row = (mine.begin + i) * rows.phases;
-            for (int64_t a = 0; a < std::min(rows.phases, rows.target - first_row); ++a) {
-              for (int64_t b = 0; b < columns.phases; ++b) {
-                const auto with_step = [&](auto step) REELGRAD_INLINE {
-                  correlate_row(top, step, phase_taps[a * columns.phases + b], weights.data(), start,
-                                columns.positions(), line.data() + b * lanes, columns.phases);
-                };
-                columns.step == 1 ? with_step(std::integral_constant<int64_t, 1>()) : with_step(columns.step);
-              }
-              store_or_add_pixels(line.data(), to, (first_row + a) * columns.target, columns.target,
-                                  accumulate);
-            }
+        next.fetch_row();
+        patches.load_rows(from, mine, i, patch.data());
+        const float* top = patch.data() + i * rows.step * patches.width * lanes;
+        const int64_t first_row = (mine.begin + i) * rows.phases;
+        for (int64_t a = 0; a < std::min(rows.phases, rows.target - first_row); ++a) {
+          for (int64_t b = 0; b < columns.phases; ++b) {
+            const auto with_step = [&](auto step) REELGRAD_INLINE {
+              correlate_row(top, step, phase_taps[a * columns.phases + b], weights.data(), start,
+                            columns.positions(), line.data() + b * lanes, columns.phases);
+            };
+            columns.step == 1 ? with_step(std::integral_constant<int64_t, 1>()) : with_step(columns.step);
           }
+          store_or_add_pixels(line.data(), to, (first_row + a) * columns.target, columns.target, accumulate);
         }
-      });
+      }
+    }
+  });
 }
 
 void forward(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y) {
@@ -210,7 +236,11 @@ void weight_gradient(const ConvGeometry& g, const float* x, const float* dy, flo
     for (int64_t index = my_patches.begin; index < my_patches.end; ++index) {
       const int64_t image = index / patches.cut.count;
       const Range mine = patches.cut[index % patches.cut.count];
+      const int64_t coming = std::min(index + 1, patch_count - 1);
+      PatchLookahead next(patches, x, dy,
+                          {coming / patches.cut.count, channel, patches.cut[coming % patches.cut.count]});
       for (int64_t i = 0; i < mine.size(); ++i) {
+        next.fetch_row();
         patches.load_rows(planes_at(x, channels, g.input_plane(), image, channel), mine, i, patch.data());
         load_pixels(planes_at(dy, channels, g.output_plane(), image, channel),
                     (mine.begin + i) * g.columns.output, g.columns.output, line.data());

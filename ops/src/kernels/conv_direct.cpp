@@ -46,7 +46,8 @@ Tiling cut_into_blocks(const ConvGeometry& g, int64_t channels, int64_t filters,
   int64_t cells = std::min(budget / floats_per_cell, g.batch * plane / further_cuts(g, g.groups));
   cells = std::clamp(cells, fewest, most);
   // Several images in a block cost a copy of the outputs, which only pays if one image leaves lanes empty.
-  if (plane >= (summed ? 128 : 64) && round_up(plane, panel_width) * 8 <= plane * 9) cells = std::min(cells, plane);
+  if (plane >= (summed ? 128 : 64) && round_up(plane, panel_width) * 8 <= plane * 9)
+    cells = std::min(cells, plane);
   return {g.batch, g.rows.output, g.columns.output, cells, panel_width};
 }
 
@@ -65,7 +66,8 @@ HWY_INLINE void for_each_piece(const ConvGeometry& g, const BandLayout& layout, 
   }
 }
 
-void convolve(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y, bool accumulate) {
+void convolve(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y,
+              bool accumulate) {
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels(), plane = g.output_plane();
   const Tiling blocks = cut_into_blocks(g, channels, 0);
   // Each cut of the filters packs the band again, so these cuts follow the real threads. No sum spans them.
@@ -76,11 +78,12 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const float
   const BandLayout layout(g, blocks);
   const bool staged = blocks.images.size > 1;
   const int64_t staging_pitch = staged ? spread_pitch(blocks.most_cells()) : 0;
-  const auto runs = layout.run_starts(channels), filter_rows = evenly_spaced(filter_cut.size, channels * g.taps());
+  const auto runs = layout.run_starts(channels),
+             filter_rows = evenly_spaced(filter_cut.size, channels * g.taps());
   const auto output_rows = evenly_spaced(filter_cut.size, staged ? staging_pitch : plane);
 
   const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
- parallel_for(tasks, [&](int64_t task) {
+  parallel_for(tasks, [&](int64_t task) {
     const Block block = blocks[task / filter_cut.count / g.groups];
     const int64_t group = task / filter_cut.count % g.groups;
     const Range mine = filter_cut[task % filter_cut.count];
@@ -104,7 +107,8 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const float
                        .b_rows = runs.data(),
                        .c = staging.data(),
                        .c_rows = output_rows.data(),
-                       .row_bias = bias != nullptr ? bias + first : nullptr, .lookahead = &next};
+                       .row_bias = bias != nullptr ? bias + first : nullptr,
+                       .lookahead = &next};
     if (staged) {
       product.columns = round_up(product.columns, lanes);
       multiply(product);
@@ -133,7 +137,9 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels();
   const int64_t filter_size = channels * g.taps();
   const Scratch<float> w_transposed(g.weight_count());  // [groups, filter_size, filters]
-  copy(detail::StridedLoop<2>({g.groups, filter_size, filters}, {Shape{filter_size * filters, filters, 1}, Shape{filter_size * filters, 1, filter_size}}),
+  copy(detail::StridedLoop<2>(
+           {g.groups, filter_size, filters},
+           {Shape{filter_size * filters, filters, 1}, Shape{filter_size * filters, 1, filter_size}}),
        w_transposed.data(), float32, w, float32);
   if (is_pointwise(g)) {
     ConvGeometry transposed = flattened_if_pointwise(g);
@@ -195,7 +201,8 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
                 .b_rows = gradient_rows.data(),
                 .c = band.data(),
                 .c_rows = runs.data(),
-                .accumulate = true, .lookahead = &next});
+                .accumulate = true,
+                .lookahead = &next});
       layout.scatter(band.data(), block, in_dx, dx);
     }
   });
@@ -209,7 +216,8 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
   const Cut channel_cut(channels, ceil_div(256, g.taps())), filter_cut(filters, 128, panel_width);
   const Tiling blocks = cut_into_blocks(g, channel_cut.size, filter_cut.size, true);
   const int64_t parts = g.groups * channel_cut.count * filter_cut.count;
-  const int64_t chunks = std::clamp<int64_t>(g.batch * g.output_plane() / 512, 1, std::min(further_cuts(g, parts), blocks.count()));
+  const int64_t chunks = std::clamp<int64_t>(g.batch * g.output_plane() / 512, 1,
+                                             std::min(further_cuts(g, parts), blocks.count()));
   const PartialWeightGradients partial(chunks, g.groups, filters, channels * g.taps());
   const BandLayout layout(g, blocks);
   const int64_t panel = std::min(panel_width, partial.pitch()), panel_stride = blocks.most_cells() * panel;
@@ -223,18 +231,19 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
     const Range my_filters = filter_cut[task % filter_cut.count],
                 my_blocks = even_part(blocks.count(), chunks, chunk);
     const Range in_x = {group * channels + my_channels.begin, group * channels + my_channels.end};
- const Range in_dy = {group * filters + my_filters.begin, group * filters + my_filters.end};
- const int64_t gradient_size = ceil_div(my_filters.size(), panel) * panel_stride;
+    const Range in_dy = {group * filters + my_filters.begin, group * filters + my_filters.end};
+    const int64_t gradient_size = ceil_div(my_filters.size(), panel) * panel_stride;
     const Scratch<float> band(layout.size(my_channels.size())), gradients(gradient_size);
     for (int64_t index = my_blocks.begin; index < my_blocks.end; ++index) {
       const Block block = blocks[index];
       layout.pack(x, block, in_x, band.data());
       if (block.cells() < layout.run_length(block)) std::fill_n(gradients.data(), gradient_size, 0.0F);
       for (int64_t k = 0; k < my_filters.size(); k += lanes) {
-        const Planes<const float> planes = {dy + (in_dy.begin + k) * g.output_plane(),
-                                            g.output_plane(), std::min(lanes, my_filters.size() - k)};
+        const Planes<const float> planes = {dy + (in_dy.begin + k) * g.output_plane(), g.output_plane(),
+                                            std::min(lanes, my_filters.size() - k)};
         float* to = gradients.data() + k / panel * panel_stride + k % panel;
-        for_each_piece(g, layout, blocks, block, [&](int64_t in_run, int64_t start, int64_t count) { load_pixels(planes, start, count, to + in_run * panel, panel);
+        for_each_piece(g, layout, blocks, block, [&](int64_t in_run, int64_t start, int64_t count) {
+          load_pixels(planes, start, count, to + in_run * panel, panel);
         });
       }
       Lookahead next;
@@ -242,7 +251,8 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
         next.add_outputs(g, dy, blocks[index + 1], in_dy);
         next.add_inputs(g, x, blocks[index + 1], in_x);
       }
-      multiply({.rows = my_channels.size() * g.taps(),
+      multiply(
+          {.rows = my_channels.size() * g.taps(),
            .columns = round_up(my_filters.size(), lanes),
            .depth = layout.run_length(block),
            .a = band.data(),
@@ -253,7 +263,8 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
            .b_panel_stride = panel_stride,
            .c = partial.of(chunk, group) + my_channels.begin * g.taps() * partial.pitch() + my_filters.begin,
            .c_rows = sum_rows.data(),
-           .accumulate = index > my_blocks.begin, .lookahead = &next});
+           .accumulate = index > my_blocks.begin,
+           .lookahead = &next});
     }
   });
   partial.sum_into(dw);

@@ -66,7 +66,8 @@ struct Convolution : Stages<Kernel> {
   }
   static Block all_tiles(const ConvGeometry& g) { return cut_into(g, INT32_MAX)[0]; }
   static bool streams_weights(const ConvGeometry& g) {
-    const int64_t filters = g.in_channels * g.out_channels, tile_values = all_tiles(g).cells() * (g.in_channels + g.out_channels);
+    const int64_t filters = g.in_channels * g.out_channels,
+                  tile_values = all_tiles(g).cells() * (g.in_channels + g.out_channels);
     const bool outgrow_l3 = filters >= 32 << 10;
     return g.out_channels > slice_width && tile_values * (outgrow_l3 ? 1 : 4) <= filters;
   }
@@ -76,7 +77,8 @@ struct Convolution : Stages<Kernel> {
     return cut_into(g, std::clamp(budget / (tile_points * round_up(channels, lanes)), fewest, most));
   }
 
-  static void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, const float* bias, float* y, bool accumulate) {
+  static void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, const float* bias,
+                                       float* y, bool accumulate) {
     // The weights lie in panels, [36 points, panels, in_channels, panel], which the products read in order.
     const Cut panels(round_up(g.out_channels, lanes), panel_width, panel_width), depths(g.in_channels, 32);
     const Layout weight_layout(panels.count * g.in_channels, panels.size);
@@ -84,13 +86,15 @@ struct Convolution : Stages<Kernel> {
     const Transformed weights = weight_layout.at(weight_memory.data());
     parallel_for(panels.count * depths.count, [&](int64_t task) {
       const int64_t panel = task / depths.count;
-      const Range in = depths[task % depths.count], out = {panels[panel].begin, std::min(panels[panel].end, g.out_channels)};
+      const Range in = depths[task % depths.count],
+                  out = {panels[panel].begin, std::min(panels[panel].end, g.out_channels)};
       Stage::transform_weights(g, w, in, out, weights.from(panel * g.in_channels + in.begin, 0));
     });
 
     const Tiling blocks = cut_into_blocks(g, std::max(g.in_channels, g.out_channels));
     Layout in_layout(blocks.most_cells(), g.in_channels), out_layout(blocks.most_cells(), g.out_channels);
-    in_layout.point_stride = out_layout.point_stride = std::max(in_layout.point_stride, out_layout.point_stride);
+    in_layout.point_stride = out_layout.point_stride =
+        std::max(in_layout.point_stride, out_layout.point_stride);
     share_out(blocks.count(), [&](int64_t index, bool points_in_parallel) {
       // Taken in order, the product for one point can overwrite the input of the point before.
       const int64_t lead = points_in_parallel ? tile_points : 1;
@@ -99,21 +103,32 @@ struct Convolution : Stages<Kernel> {
       const Block block = blocks[index];
       Stage::transform_inputs(g, x, block, inputs);
       Lookahead next;
-          next.add_outputs(g, y, block, {0, g.out_channels}, side);
-          if (index + 1 < blocks.count()) next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
+      next.add_outputs(g, y, block, {0, g.out_channels}, side);
+      if (index + 1 < blocks.count()) next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
       for_each_point(points_in_parallel, [&](int64_t p) {
-          multiply({.rows = block.cells(), .columns = panels.total, .depth = g.in_channels,
-                    .a = inputs.point(p), .a_rows = in_layout.rows.data(), .a_step = 1,
-                    .b = weights.point(p), .b_rows = weight_layout.rows.data(), .b_panel_stride = g.in_channels * panels.size,
-                    .c = outputs.point(p), .c_rows = out_layout.rows.data(), .lookahead = points_in_parallel ? nullptr : &next}); });
+        multiply({.rows = block.cells(),
+                  .columns = panels.total,
+                  .depth = g.in_channels,
+                  .a = inputs.point(p),
+                  .a_rows = in_layout.rows.data(),
+                  .a_step = 1,
+                  .b = weights.point(p),
+                  .b_rows = weight_layout.rows.data(),
+                  .b_panel_stride = g.in_channels * panels.size,
+                  .c = outputs.point(p),
+                  .c_rows = out_layout.rows.data(),
+                  .lookahead = points_in_parallel ? nullptr : &next});
+      });
       Stage::restore_outputs(g, outputs, block, bias, y, accumulate);
     });
   }
 
-  static void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w, const float* bias, float* y, bool accumulate) {
+  static void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w, const float* bias,
+                                         float* y, bool accumulate) {
     const Block block = all_tiles(g);
     const Cut widths(g.out_channels, slice_width, slice_width), depths(g.in_channels, slice_depth, 16);
-    const Layout in_layout(block.cells(), g.in_channels), out_layout(block.cells(), g.out_channels), slice_layout(depths.size, slice_width);
+    const Layout in_layout(block.cells(), g.in_channels), out_layout(block.cells(), g.out_channels),
+        slice_layout(depths.size, slice_width);
     const Scratch<float> in_memory(in_layout.size()), out_memory(out_layout.size());
     const Transformed inputs = in_layout.at(in_memory.data()), outputs = out_layout.at(out_memory.data());
     Stage::transform_inputs(g, x, block, inputs);
@@ -124,18 +139,27 @@ struct Convolution : Stages<Kernel> {
       for (int64_t d = 0; d < depths.count; ++d) {
         Stage::transform_weights(g, w, depths[d], out, slice);
         for (int64_t p = 0; p < tile_points; ++p) {
-          multiply({.rows = block.cells(), .columns = round_up(out.size(), lanes), .depth = depths[d].size(),
-                    .a = inputs.point(p) + depths[d].begin, .a_rows = in_layout.rows.data(), .a_step = 1,
-                    .b = slice.point(p), .b_rows = slice_layout.rows.data(),
-                    .c = outputs.point(p) + out.begin, .c_rows = out_layout.rows.data(), .accumulate = d > 0});
+          multiply({.rows = block.cells(),
+                    .columns = round_up(out.size(), lanes),
+                    .depth = depths[d].size(),
+                    .a = inputs.point(p) + depths[d].begin,
+                    .a_rows = in_layout.rows.data(),
+                    .a_step = 1,
+                    .b = slice.point(p),
+                    .b_rows = slice_layout.rows.data(),
+                    .c = outputs.point(p) + out.begin,
+                    .c_rows = out_layout.rows.data(),
+                    .accumulate = d > 0});
         }
       }
     });
     Stage::restore_outputs(g, outputs, block, bias, y, accumulate);
   }
 
-  static void convolve(const ConvGeometry& g, const float* x, Filters w, const float* bias, float* y, bool accumulate) {
-    (streams_weights(g) ? convolve_streaming_weights : convolve_streaming_tiles)(g, x, w, bias, y, accumulate);
+  static void convolve(const ConvGeometry& g, const float* x, Filters w, const float* bias, float* y,
+                       bool accumulate) {
+    (streams_weights(g) ? convolve_streaming_weights : convolve_streaming_tiles)(g, x, w, bias, y,
+                                                                                 accumulate);
   }
 
   static void forward(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y) {
@@ -143,27 +167,36 @@ struct Convolution : Stages<Kernel> {
   }
 
   /// With stride 1 this is a convolution too, of dy.
-  static void input_gradient(const ConvGeometry& g, const float* dy, const float* w, float* dx, bool accumulate) {
+  static void input_gradient(const ConvGeometry& g, const float* dy, const float* w, float* dx,
+                             bool accumulate) {
     const auto reversed = [](const WindowAxis& axis) {
-      return WindowAxis{.input = axis.output, .output = axis.input, .kernel = Kernel, .pad_before = Kernel - 1 - axis.pad_before};
+      return WindowAxis{.input = axis.output,
+                        .output = axis.input,
+                        .kernel = Kernel,
+                        .pad_before = Kernel - 1 - axis.pad_before};
     };
-    convolve({g.batch, g.out_channels, g.in_channels, 1, reversed(g.rows), reversed(g.columns)}, dy, {w, true}, nullptr, dx, accumulate);
+    convolve({g.batch, g.out_channels, g.in_channels, 1, reversed(g.rows), reversed(g.columns)}, dy,
+             {w, true}, nullptr, dx, accumulate);
   }
 
   /// Sums over tiles in the transformed domain, and transforms back once per chunk of blocks.
-  static void weight_gradient_streaming_tiles(const ConvGeometry& g, const float* x, const float* dy, float* dw) {
+  static void weight_gradient_streaming_tiles(const ConvGeometry& g, const float* x, const float* dy,
+                                              float* dw) {
     const Tiling blocks = cut_into_blocks(g, g.in_channels + g.out_channels);
     // A chunk's own transform costs as much as a few tiles, and its sums take memory.
     constexpr int64_t fewest_tiles = 128, most_partial_sums = 2 << 20;
     const int64_t chunks = std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(
-        std::min(all_tiles(g).cells() / fewest_tiles, most_partial_sums / g.weight_count()), 1, enough_tasks)));
+        std::min(all_tiles(g).cells() / fewest_tiles, most_partial_sums / g.weight_count()), 1,
+        enough_tasks)));
     const PartialWeightGradients partial(chunks, 1, g.out_channels, g.in_channels * taps);
-    const Layout in_layout(blocks.most_cells(), g.in_channels), out_layout(blocks.most_cells(), g.out_channels);
+    const Layout in_layout(blocks.most_cells(), g.in_channels),
+        out_layout(blocks.most_cells(), g.out_channels);
     const Layout sum_layout(g.in_channels, g.out_channels);
     const auto channel_rows = evenly_spaced(g.in_channels, 1);
     share_out(chunks, [&](int64_t chunk, bool points_in_parallel) {
       const Scratch<float> memory(in_layout.size() + out_layout.size() + sum_layout.size());
-      const Transformed inputs = in_layout.at(memory.data()), gradients = out_layout.at(inputs.point(tile_points));
+      const Transformed inputs = in_layout.at(memory.data()),
+                        gradients = out_layout.at(inputs.point(tile_points));
       const Transformed sums = sum_layout.at(gradients.point(tile_points));
       const Range mine = even_part(blocks.count(), chunks, chunk);
       for (int64_t index = mine.begin; index < mine.end; ++index) {
@@ -176,24 +209,36 @@ struct Convolution : Stages<Kernel> {
           next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
         }
         for_each_point(points_in_parallel, [&](int64_t p) {
-          multiply({.rows = g.in_channels, .columns = partial.pitch(), .depth = block.cells(),
-                    .a = inputs.point(p), .a_rows = channel_rows.data(), .a_step = in_layout.pitch,
-                    .b = gradients.point(p), .b_rows = out_layout.rows.data(),
-                    .c = sums.point(p), .c_rows = sum_layout.rows.data(), .accumulate = index > mine.begin, .lookahead = points_in_parallel ? nullptr : &next});
+          multiply({.rows = g.in_channels,
+                    .columns = partial.pitch(),
+                    .depth = block.cells(),
+                    .a = inputs.point(p),
+                    .a_rows = channel_rows.data(),
+                    .a_step = in_layout.pitch,
+                    .b = gradients.point(p),
+                    .b_rows = out_layout.rows.data(),
+                    .c = sums.point(p),
+                    .c_rows = sum_layout.rows.data(),
+                    .accumulate = index > mine.begin,
+                    .lookahead = points_in_parallel ? nullptr : &next});
         });
       }
-      parallel_ranges(g.in_channels, detail::rows_per_task(tile_points * g.out_channels), [&](int64_t begin, int64_t end) {
-        Stage::restore_weight_gradients(sums.from(begin, 0), end - begin, g.out_channels,
-                                        partial.of(chunk) + begin * taps * partial.pitch(), partial.pitch());
-      });
+      parallel_ranges(g.in_channels, detail::rows_per_task(tile_points * g.out_channels),
+                      [&](int64_t begin, int64_t end) {
+                        Stage::restore_weight_gradients(sums.from(begin, 0), end - begin, g.out_channels,
+                                                        partial.of(chunk) + begin * taps * partial.pitch(),
+                                                        partial.pitch());
+                      });
     });
     partial.sum_into(dw);
   }
 
-  static void weight_gradient_streaming_weights(const ConvGeometry& g, const float* x, const float* dy, float* dw) {
+  static void weight_gradient_streaming_weights(const ConvGeometry& g, const float* x, const float* dy,
+                                                float* dw) {
     const Block block = all_tiles(g);
     const Cut widths(g.out_channels, slice_width, slice_width), depths(g.in_channels, slice_depth, 16);
-    const Layout in_layout(block.cells(), g.in_channels), out_layout(block.cells(), g.out_channels), slice_layout(depths.size, slice_width);
+    const Layout in_layout(block.cells(), g.in_channels), out_layout(block.cells(), g.out_channels),
+        slice_layout(depths.size, slice_width);
     const Scratch<float> in_memory(in_layout.size()), out_memory(out_layout.size());
     const Transformed inputs = in_layout.at(in_memory.data()), gradients = out_layout.at(out_memory.data());
     const auto channel_rows = evenly_spaced(depths.size, 1);
@@ -204,14 +249,21 @@ struct Convolution : Stages<Kernel> {
       const Scratch<float> memory(slice_layout.size()), filters(in.size() * taps * lanes);
       const Transformed sums = slice_layout.at(memory.data());
       for (int64_t p = 0; p < tile_points; ++p) {
-        multiply({.rows = in.size(), .columns = round_up(out.size(), lanes), .depth = block.cells(),
-                  .a = inputs.point(p) + in.begin, .a_rows = channel_rows.data(), .a_step = in_layout.pitch,
-                  .b = gradients.point(p) + out.begin, .b_rows = out_layout.rows.data(),
-                  .c = sums.point(p), .c_rows = slice_layout.rows.data()});
+        multiply({.rows = in.size(),
+                  .columns = round_up(out.size(), lanes),
+                  .depth = block.cells(),
+                  .a = inputs.point(p) + in.begin,
+                  .a_rows = channel_rows.data(),
+                  .a_step = in_layout.pitch,
+                  .b = gradients.point(p) + out.begin,
+                  .b_rows = out_layout.rows.data(),
+                  .c = sums.point(p),
+                  .c_rows = slice_layout.rows.data()});
       }
       for (int64_t k = out.begin; k < out.end; k += lanes) {
         Stage::restore_weight_gradients(sums.from(0, k - out.begin), in.size(), lanes, filters.data(), lanes);
-        store_pixels(filters.data(), planes_at(dw, g.out_channels, g.in_channels * taps, 0, k), in.begin * taps, in.size() * taps);
+        store_pixels(filters.data(), planes_at(dw, g.out_channels, g.in_channels * taps, 0, k),
+                     in.begin * taps, in.size() * taps);
       }
     });
   }

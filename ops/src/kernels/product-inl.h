@@ -38,7 +38,7 @@ struct Product {
   const int64_t* c_rows;
   const float* row_bias = nullptr;  // one value per row of C
   bool accumulate = false;          // add to C, whose rows may then overlap
- Lookahead* lookahead = nullptr;
+  Lookahead* lookahead = nullptr;
 };
 
 void multiply(const Product& product);

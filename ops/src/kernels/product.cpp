@@ -26,58 +26,67 @@ HWY_NOINLINE void finish_narrow_row(const float* sums, float* c, int64_t columns
   });
 }
 
-/// Computes `tiles` tiles below each other, from `first_row` on, for a product of one panel.
+/// One tile of C, in registers for the whole depth.
+template <int Rows, int Vectors>
+HWY_INLINE void multiply_tile(const Product& p, int64_t row, const float* const (&a)[Rows], const float* b,
+                              float* c) {
+  // About a line in 20 cycles, and never more at once than the core can have in flight.
+  if (p.lookahead != nullptr) p.lookahead->fetch(std::min<int64_t>(1 + p.depth * Vectors / 8, 16));
+  Floats sums[Rows][Vectors];
+  REELGRAD_UNROLL
+  for (int m = 0; m < Rows; ++m) {
+    const Floats start = p.row_bias != nullptr ? splat(p.row_bias[row + m]) : zero();
+    REELGRAD_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[m][v] = start;
+  }
+
+  const int64_t* b_row = p.b_rows;
+  const int64_t* const b_end = b_row + p.depth;
+  int64_t along_a = 0;
+  do {
+    Floats right[Vectors];
+    REELGRAD_UNROLL
+    for (int v = 0; v < Vectors; ++v) right[v] = load(b + *b_row + v * lanes);
+    REELGRAD_UNROLL
+    for (int m = 0; m < Rows; ++m) {
+      const Floats left = splat(a[m][along_a]);
+      REELGRAD_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[m][v] = hn::MulAdd(left, right[v], sums[m][v]);
+    }
+    along_a += p.a_step;
+  } while (++b_row != b_end);
+
+  const int64_t* const c_rows = p.c_rows + row;
+  const auto for_each_sum = [&](auto finish) REELGRAD_INLINE {
+    REELGRAD_UNROLL
+    for (int m = 0; m < Rows; ++m) {
+      float* const c_row = c + c_rows[m];
+      REELGRAD_UNROLL
+      for (int v = 0; v < Vectors; ++v) finish(sums[m][v], c_row + v * lanes, m * Vectors + v);
+    }
+  };
+  if (p.columns < Vectors * lanes) {
+    HWY_ALIGN float spilled[Rows * Vectors * lanes];
+    for_each_sum([&](Floats sum, float*, int i) REELGRAD_INLINE { store(sum, spilled + i * lanes); });
+    for (int m = 0; m < Rows; ++m)
+      finish_narrow_row(spilled + m * Vectors * lanes, c + c_rows[m], p.columns, p.accumulate);
+  } else if (p.accumulate) {
+    for_each_sum([](Floats sum, float* to, int) REELGRAD_INLINE { store(hn::Add(sum, load(to)), to); });
+  } else {
+    for_each_sum([](Floats sum, float* to, int) REELGRAD_INLINE { store(sum, to); });
+  }
+}
+
+/// Computes `tiles` rows of tiles from `first_row` on, for a product of whole panels or of one narrow one.
 template <int Rows, int Vectors>
 HWY_NOINLINE void multiply_tiles(const Product& p, int64_t first_row, int64_t tiles) {
   for (int64_t row = first_row; row < first_row + tiles * Rows; row += Rows) {
-    // About a line in 20 cycles, and never more at once than the core can have in flight.
-    if (p.lookahead != nullptr) p.lookahead->fetch(std::min<int64_t>(1 + p.depth * Vectors / 8, 16));
-    Floats sums[Rows][Vectors];
     const float* a[Rows];
     REELGRAD_UNROLL
-    for (int m = 0; m < Rows; ++m) {
-      a[m] = p.a + p.a_rows[row + m];
-      const Floats start = p.row_bias != nullptr ? splat(p.row_bias[row + m]) : zero();
-      REELGRAD_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[m][v] = start;
-    }
-
-    const int64_t* b_row = p.b_rows;
-    const int64_t* const b_end = b_row + p.depth;
-    int64_t along_a = 0;
-    do {
-      const float* b = p.b + *b_row;
-      Floats right[Vectors];
-      REELGRAD_UNROLL
-      for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * lanes);
-      REELGRAD_UNROLL
-      for (int m = 0; m < Rows; ++m) {
-        const Floats left = splat(a[m][along_a]);
-        REELGRAD_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums[m][v] = hn::MulAdd(left, right[v], sums[m][v]);
-      }
-      along_a += p.a_step;
-    } while (++b_row != b_end);
-
-    float* const c = p.c;
-    const int64_t* const c_rows = p.c_rows + row;
-    const auto for_each_sum = [&](auto finish) REELGRAD_INLINE {
-      REELGRAD_UNROLL
-      for (int m = 0; m < Rows; ++m) {
-        float* const c_row = c + c_rows[m];
-        REELGRAD_UNROLL
-        for (int v = 0; v < Vectors; ++v) finish(sums[m][v], c_row + v * lanes, m * Vectors + v);
-      }
-    };
-    if (p.columns < Vectors * lanes) {
-      HWY_ALIGN float spilled[Rows * Vectors * lanes];
-      for_each_sum([&](Floats sum, float*, int i) REELGRAD_INLINE { store(sum, spilled + i * lanes); });
-      for (int m = 0; m < Rows; ++m)
-        finish_narrow_row(spilled + m * Vectors * lanes, c + c_rows[m], p.columns, p.accumulate);
-    } else if (p.accumulate) {
-      for_each_sum([](Floats sum, float* to, int) REELGRAD_INLINE { store(hn::Add(sum, load(to)), to); });
-    } else {
-      for_each_sum([](Floats sum, float* to, int) REELGRAD_INLINE { store(sum, to); });
+    for (int m = 0; m < Rows; ++m) a[m] = p.a + p.a_rows[row + m];
+    const float* b = p.b;
+    for (int64_t column = 0; column < p.columns; column += panel_width, b += p.b_panel_stride) {
+      multiply_tile<Rows, Vectors>(p, row, a, b, p.c + column);
     }
   }
 }
@@ -108,11 +117,13 @@ void multiply(const Product& product) {
   for (int64_t k = 0; k < product.depth; k += panel.depth) {
     // The last block may be half as deep again, rather than be followed by a shallow one.
     panel.depth = product.depth - k <= depth_block * 3 / 2 ? product.depth - k : depth_block;
+    const int64_t panels_in_l1 = std::max<int64_t>(1, 4096 / panel_width / panel.depth);
     panel.a = product.a + k * product.a_step;
     panel.b_rows = product.b_rows + k;
     for (int64_t row = 0; row < product.rows; row += row_block) {
-      for (int64_t column = 0; column < product.columns; column += panel_width) {
-        panel.columns = std::min(panel_width, product.columns - column);
+      for (int64_t column = 0; column < product.columns; column += panel.columns) {
+        const int64_t left = product.columns - column;
+        panel.columns = left < panel_width ? left : std::min(left / panel_width, panels_in_l1) * panel_width;
         panel.b = product.b + column / panel_width * product.b_panel_stride;
         panel.c = product.c + column;
         multiply_panel(panel, {row, std::min(product.rows, row + row_block)});

@@ -17,7 +17,8 @@ namespace reelgrad::kernels::HWY_NAMESPACE::winograd {
 
 inline constexpr int tile_points = points * points;
 
-/// Values in the transformed domain: [36 points, tiles, channels], or [36 points, in, out channels] for weights.
+/// Values in the transformed domain: [36 points, tiles, channels], or [36 points, in, out channels] for
+/// weights.
 struct Transformed {
   float* data;
   int64_t point_stride;
@@ -136,11 +137,12 @@ struct Stages {
 
   /// Transforms the filters between some input and output channels.
   static void transform_weights(const ConvGeometry& g, Filters w, Range in, Range out, Transformed to) {
-    const int64_t in_stride = w.adjoint ? g.out_channels * taps : taps, out_stride = w.adjoint ? taps : g.in_channels * taps;
+    const int64_t in_stride = w.adjoint ? g.out_channels * taps : taps,
+                  out_stride = w.adjoint ? taps : g.in_channels * taps;
     const auto transform = [&](int64_t c, int64_t k) {
       HWY_ALIGN float filter[taps * lanes], half[Kernel * points * lanes];
-      load_pixels({w.data + c * in_stride + k * out_stride, out_stride, std::min(lanes, out.end - k)}, 0, taps,
-                  w.adjoint ? filter + (taps - 1) * lanes : filter, w.adjoint ? -lanes : lanes);
+      load_pixels({w.data + c * in_stride + k * out_stride, out_stride, std::min(lanes, out.end - k)}, 0,
+                  taps, w.adjoint ? filter + (taps - 1) * lanes : filter, w.adjoint ? -lanes : lanes);
       REELGRAD_UNROLL
       for (int i = 0; i < Kernel; ++i) {
         evaluate<Kernel>(read(filter + i * Kernel * lanes, lanes), [&](int j, Floats value) REELGRAD_INLINE {
@@ -150,14 +152,16 @@ struct Stages {
       const Transformed place = to.from(c - in.begin, k - out.begin);
       REELGRAD_UNROLL
       for (int j = 0; j < points; ++j) {
-        evaluate<Kernel>(read(half + j * lanes, points * lanes),
-                         [&](int i, Floats value) REELGRAD_INLINE { store(scaled(value, i), place.point(j * points + i)); });
+        evaluate<Kernel>(read(half + j * lanes, points * lanes), [&](int i, Floats value) REELGRAD_INLINE {
+          store(scaled(value, i), place.point(j * points + i));
+        });
       }
     };
     // Either way, in the order of the weights in memory.
     if (w.adjoint) {
       for (int64_t c = in.begin; c < in.end; ++c) {
-        if (c + 2 < g.in_channels) prefetch(w.data + (c + 2) * in_stride + out.begin * taps, out.size() * taps);
+        if (c + 2 < g.in_channels)
+          prefetch(w.data + (c + 2) * in_stride + out.begin * taps, out.size() * taps);
         for (int64_t k = out.begin; k < out.end; k += lanes) transform(c, k);
       }
     } else {
@@ -168,7 +172,8 @@ struct Stages {
   }
 
   /// The adjoint, to [in_channels, taps, pitch].
-  static void restore_weight_gradients(Transformed sums, int64_t in_channels, int64_t out_channels, float* to, int64_t pitch) {
+  static void restore_weight_gradients(Transformed sums, int64_t in_channels, int64_t out_channels, float* to,
+                                       int64_t pitch) {
     for (int64_t c = 0; c < in_channels; ++c) {
       for (int64_t k = 0; k < out_channels; k += lanes) {
         HWY_ALIGN float half[Kernel * points * lanes];
@@ -180,7 +185,8 @@ struct Stages {
         }
         REELGRAD_UNROLL
         for (int i = 0; i < Kernel; ++i) {
-          combine<Kernel>([&](int j) REELGRAD_INLINE { return scaled(load(half + (i * points + j) * lanes), j); },
+          combine<Kernel>([&](int j)
+                              REELGRAD_INLINE { return scaled(load(half + (i * points + j) * lanes), j); },
                           write(to + (c * taps + i * Kernel) * pitch + k, pitch));
         }
       }
