@@ -1,3 +1,4 @@
 #pragma once
 
+#include <reelgrad/io/onnx.h>
 #include <reelgrad/io/safetensors.h>

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <type_traits>
+
+#include "core/src/dispatch.h"
+
+/// `function<T>` for the active instruction set if `T` is float. Other types need not be fast, so they are
+/// compiled once, for the portable one.
+#define REELGRAD_DISPATCH_FOR(T, function)     \
+  [] {                                         \
+    if constexpr (std::is_same_v<T, float>) {  \
+      return REELGRAD_DISPATCH(function<T>);   \
+    } else {                                   \
+      return HWY_CHOOSE_FALLBACK(function<T>); \
+    }                                          \
+  }()
