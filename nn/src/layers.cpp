@@ -29,7 +29,7 @@ Settings pool_settings(Size2d kernel_size, const Options& options) {
 
 /// Unlike `clamp`, passes no gradient for a value on a bound.
 Tensor hardtanh(const Tensor& input, double low, double high) {
-  const Tensor clamped = clamp(input, low, high);
+  Tensor clamped = clamp(input, low, high);
   if (!clamped.requires_grad()) return clamped;
   return where((input > low) * (input < high), clamped, clamped.detach());
 }
