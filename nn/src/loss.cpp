@@ -3,8 +3,10 @@
 namespace reelgrad::nn {
 namespace {
 
-void register_if_given(Module& module, const char* name, const Tensor& buffer) {
-  if (buffer.defined()) module.register_buffer(name, buffer);
+/// Under a handle of the module's own, so that `to` leaves the caller's tensor as it is.
+void register_if_given(Module& module, const char* name, Tensor& buffer) {
+  if (buffer.defined())
+    buffer = module.register_buffer(name, buffer.requires_grad() ? buffer : buffer.detach());
 }
 
 }  // namespace

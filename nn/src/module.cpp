@@ -46,6 +46,13 @@ auto find_named(const Named<T>& named, std::string_view name) {
   return std::find_if(named.begin(), named.end(), [&](const auto& entry) { return entry.first == name; });
 }
 
+bool is_broadcast_view(const Tensor& tensor) {
+  for (int64_t d = 0; d < tensor.dim(); ++d) {
+    if (tensor.strides()[d] == 0 && tensor.size(d) > 1) return true;
+  }
+  return false;
+}
+
 /// Such as `missing "a", "b" and 3 more`, on a line of its own. Empty if there are no keys.
 std::string describe_keys(std::string_view what, const std::vector<std::string>& keys) {
   constexpr std::size_t most_listed = 8;
@@ -164,6 +171,9 @@ IncompatibleKeys Module::load_state_dict(const StateDict& state, const LoadState
     } else if (entry.mapped().shape() != slot.tensor.shape()) {
       problems += fmt::format("\n  \"{}\" is {} in the state, but {} in the model", slot.name,
                               entry.mapped().shape(), slot.tensor.shape());
+    } else if (is_broadcast_view(slot.tensor)) {
+      problems +=
+          fmt::format("\n  \"{}\" is a broadcast view in the model, so it cannot be written", slot.name);
     } else {
       loads.emplace_back(slot.tensor, entry.mapped());
     }

@@ -30,6 +30,9 @@ TEST_CASE("the active instruction set is the best one up to the limit") {
   CHECK(to_string(rg::active_isa()) == "scalar");
   rg::set_max_isa(rg::Isa::avx512);
   CHECK(rg::active_isa() == rg::supported_isas().back());
+#ifdef __aarch64__
+  CHECK(rg::active_isa() == rg::Isa::neon);  // or the tests of the kernels would pass on scalar code alone
+#endif
   rg::set_max_isa(before);
 }
 

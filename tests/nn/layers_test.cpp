@@ -110,12 +110,13 @@ TEST_CASE("dropout acts only while training") {
 TEST_CASE("loss modules are their functions, and their weights follow the module") {
   const Tensor logits = rg::randn({4, 3}, {.dtype = rg::float64}), labels = rg::tensor({0, 2, 1, 2});
   const Tensor weight = rg::tensor({1.0, 2.0, 3.0}), targets = rg::sigmoid(-logits);
-  nn::CrossEntropyLoss loss({.weight = weight.clone(), .label_smoothing = 0.1});
+  nn::CrossEntropyLoss loss({.weight = weight, .label_smoothing = 0.1});
   loss.to(rg::float64);
   CHECK(same_bits(
       loss(logits, labels),
       rg::cross_entropy(logits, labels, {.weight = weight.to(rg::float64), .label_smoothing = 0.1})));
   CHECK(loss.state_dict().contains("weight"));
+  CHECK(weight.dtype() == rg::float32);
   CHECK(same_bits(nn::NLLLoss({.ignore_index = 2})(logits, labels),
                   rg::nll_loss(logits, labels, {.ignore_index = 2})));
   CHECK(nn::MSELoss({.reduction = rg::Reduction::none})(logits, targets).shape() == logits.shape());

@@ -147,6 +147,18 @@ TEST_CASE("weights that do not fit are refused by name, and the model is untouch
   CHECK(same_bits(model.state_dict().at("0.weight"), renamed.at("0.weight")));
 }
 
+TEST_CASE("a buffer that cannot be written stops a load before it starts") {
+  nn::Sequential model;
+  const Tensor first = model.register_buffer("first", rg::zeros({1}));
+  model.register_buffer("second", rg::zeros({1}).expand({2}));
+  check_error(
+      [&] {
+        model.load_state_dict({{"first", rg::ones({1})}, {"second", rg::ones({2})}});
+      },
+      {"\"second\"", "broadcast"});
+  CHECK(first.item() == 0);
+}
+
 TEST_CASE("a model prints as a tree with its settings") {
   const nn::Sequential model(nn::Conv2d(2, 4, {3, 5}, {.padding = {{0, 1}, 2}, .groups = 2, .bias = false}),
                              nn::MaxPool2d(2), nn::Sequential(nn::ReLU(), nn::Dropout(0.25)), GatedBlock());
