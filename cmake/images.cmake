@@ -1,0 +1,12 @@
+# reelgrad::images, which decodes PNG and JPEG files. It is a library of its own, so that programs which do
+# not read pictures need not link the decoders.
+
+find_package(PNG REQUIRED)
+find_package(JPEG REQUIRED)
+pkg_check_modules(Exif REQUIRED IMPORTED_TARGET libexif)
+
+file(GLOB sources CONFIGURE_DEPENDS io/src/images/*.cpp)
+add_library(reelgrad_images ${sources})
+add_library(reelgrad::images ALIAS reelgrad_images)
+target_include_directories(reelgrad_images PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(reelgrad_images PUBLIC reelgrad PRIVATE fmt::fmt PNG::PNG JPEG::JPEG PkgConfig::Exif)

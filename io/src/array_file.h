@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "core/src/arithmetic.h"
+#include "io/src/encoding.h"
+#include "io/src/file.h"
+
+namespace reelgrad::detail {
+
+/// A row-major array whose size has been checked against its file. Threads may read it at once.
+struct ArrayFile {
+  std::filesystem::path path;
+  Shape shape;
+  Encoding encoding;
+  /// Copies stored bytes, counted from the first value.
+  std::function<void(int64_t offset, int64_t count, void* out)> read_bytes;
+
+  /// Values from number `first` on, as a tensor of shape `part`.
+  Tensor read(int64_t first, const Shape& part) const;
+};
+
+/// The array that fills `file` from `offset` to its end, and stays on disk.
+ArrayFile array_on_disk(const std::shared_ptr<const InputFile>& file, int64_t offset, const Shape& shape,
+                        const Encoding& encoding);
+/// The array whose stored values are `bytes`.
+ArrayFile array_in_memory(const std::filesystem::path& path, std::string bytes, const Shape& shape,
+                          const Encoding& encoding);
+
+ArrayFile open_idx(const std::filesystem::path& path);
+ArrayFile open_npy(const std::filesystem::path& path);
+
+}  // namespace reelgrad::detail
