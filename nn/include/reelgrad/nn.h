@@ -2,6 +2,7 @@
 
 #include <reelgrad/nn/activation.h>
 #include <reelgrad/nn/batch_norm.h>
+#include <reelgrad/nn/classifier.h>
 #include <reelgrad/nn/conv.h>
 #include <reelgrad/nn/dropout.h>
 #include <reelgrad/nn/gradcheck.h>
@@ -13,3 +14,4 @@
 #include <reelgrad/nn/pool.h>
 #include <reelgrad/nn/reshape.h>
 #include <reelgrad/nn/sequential.h>
+#include <reelgrad/nn/train.h>

@@ -1,0 +1,28 @@
+#pragma once
+
+// Pieces of a self-contained page.
+
+#include <reelgrad/core/tensor.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reelgrad::detail {
+
+/// Safe between tags and inside a quoted attribute.
+std::string escape_html(std::string_view text);
+
+/// A data URL of a uint8 image [3, H, W].
+std::string image_url(const Tensor& image);
+
+struct Curve {
+  std::string_view name;
+  std::string_view color;
+  std::vector<double> values;  // one per epoch
+};
+
+/// An SVG chart of finite values, whose axis labels end in `unit`.
+std::string line_chart(const std::vector<Curve>& curves, std::string_view unit);
+
+}  // namespace reelgrad::detail
