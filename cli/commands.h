@@ -1,0 +1,59 @@
+#pragma once
+
+// What each command is told. Commands return the exit status, and throw for errors.
+
+#include <reelgrad/io/data_files.h>
+#include <reelgrad/nn/train.h>
+
+namespace reelgrad::cli {
+
+struct DataArguments {
+  std::string path;
+  bool skip_damaged = false;
+  std::int64_t cache_mb = 1024;
+};
+
+struct TrainArguments {
+  DataArguments data;
+  std::string model;
+  std::string image_size;
+  double validation_fraction = 0.1;
+  std::string init;
+  bool freeze = false;
+  std::vector<std::string> augment;
+  std::optional<std::int64_t> batch_size;
+  nn::TrainOptions options;
+};
+
+struct EvalArguments {
+  std::string model;
+  DataArguments data;
+  std::string split;
+  bool json = false;
+};
+
+struct PredictArguments {
+  std::string model;
+  std::vector<std::string> images;
+  std::int64_t top = 5;
+  bool json = false;
+};
+
+int run_train(const TrainArguments& arguments);
+int run_eval(const EvalArguments& arguments);
+int run_predict(const PredictArguments& arguments);
+int run_info(const std::string& model);
+
+/// `path` is a model file, or the folder of a run.
+std::filesystem::path model_file(const std::filesystem::path& path);
+
+/// Reads pictures as the flags say, and counts in `skipped` those that it leaves out.
+DataOptions data_options(const DataArguments& arguments, std::int64_t& skipped);
+void report_skipped(std::int64_t skipped);
+
+/// Without the control characters by which a name could steer a terminal. Line breaks stay.
+std::string printable(std::string text);
+/// Writes "reelgrad: MESSAGE" to standard error.
+void warn(const std::string& message);
+
+}  // namespace reelgrad::cli

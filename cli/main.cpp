@@ -1,0 +1,177 @@
+// The flags of the reelgrad program.
+
+#include <reelgrad/core/runtime.h>
+#include <reelgrad/nn/models.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "commands.h"
+
+namespace reelgrad::cli {
+namespace {
+
+constexpr const char* model_help = "A model.safetensors file, or the folder of a run";
+// The flags in this group decide the result, so checkpoints remember them.
+constexpr const char* settings_group = "Settings, which --resume remembers";
+
+CLI::Range at_least_one() { return {std::int64_t{1}, std::int64_t{1} << 40, "POSITIVE"}; }
+
+void add_data_flags(CLI::App& command, DataArguments& data, const std::string& group) {
+  command.add_option("--data", data.path, "A folder of pictures per class, or IDX, CIFAR-10 or .npy files")
+      ->type_name("PATH")
+      ->group(group);
+  command
+      .add_flag("--skip-damaged", data.skip_damaged, "Leave out pictures that cannot be read, and count them")
+      ->group(group);
+  command
+      .add_option("--cache-mb", data.cache_mb, "MiB of resized pictures to keep in memory; the rest stream")
+      ->check(CLI::Range(0, 1 << 30).description(""))
+      ->capture_default_str();
+}
+
+void add_train_flags(CLI::App& command, TrainArguments& train) {
+  nn::TrainOptions& options = train.options;
+  command.add_option("--out", options.out, "The folder for the model, checkpoint, metrics and report")
+      ->type_name("DIR")
+      ->required();
+  CLI::Option* resume =
+      command.add_flag("--resume", options.resume, "Continue from the checkpoint in DIR, if there is one");
+  command.add_flag("--overwrite", options.overwrite, "Replace an earlier run in DIR")->excludes(resume);
+  add_data_flags(command, train.data, settings_group);
+
+  command.option_defaults()->group(settings_group);
+  command.add_option("--model", train.model, "The architecture")->check(CLI::IsMember(nn::model_names()));
+  command
+      .add_option("--epochs", options.epochs, "Passes over the data; default 10, and up to 30 for few images")
+      ->check(at_least_one());
+  command
+      .add_option("--max-steps", options.max_steps,
+                  "The length of the run in steps; with --epochs, an early stop that can be resumed")
+      ->check(at_least_one());
+  command.add_option("--batch-size", train.batch_size, "Default 128, and down to 16 for few images")
+      ->check(at_least_one());
+  command.add_option("--optimizer", options.optimizer, "sgd has Nesterov momentum")
+      ->check(CLI::IsMember(std::vector<std::string>{"sgd", "adam", "adamw", "rmsprop"}))
+      ->capture_default_str();
+  command.add_option("--lr", options.lr, "The peak learning rate; default up to 0.05 for sgd, or else 0.001");
+  command.add_option("--weight-decay", options.weight_decay, "Default 0.0005, or 0.01 for adamw");
+  command.add_option("--label-smoothing", options.label_smoothing, "From 0 to 1")->capture_default_str();
+  command
+      .add_option("--image-size", train.image_size,
+                  "SIDE or HEIGHTxWIDTH; default the data's, and at most 64 for pictures")
+      ->type_name("SIZE");
+  command
+      .add_option("--augment", train.augment,
+                  "Random changes to images, such as flip,crop; all if none is named")
+      ->check(
+          CLI::IsMember(std::vector<std::string>{"flip", "crop", "erase", "all", "none", ""}).description(""))
+      ->type_name("{flip,crop,erase,all,none}")
+      ->delimiter(',')
+      ->expected(0, -1);
+  command
+      .add_option("--val-fraction", train.validation_fraction,
+                  "Held out of each class, unless the data has a split")
+      ->capture_default_str();
+  command.add_option("--seed", options.seed, "For weights, order, augmentation and the split")
+      ->capture_default_str();
+  command.add_option("--init", train.init, "Fine-tune these safetensors weights, from reelgrad or PyTorch")
+      ->type_name("WEIGHTS");
+  command.add_flag("--freeze", train.freeze, "With --init, train only the last layer");
+  command.option_defaults()->group("Options");
+}
+
+/// Fills in the settings that a resumed run leaves out, and notes all of them for the next checkpoint.
+void remember_settings(CLI::App& command, TrainArguments& train) {
+  nn::TrainOptions& options = train.options;
+  const Metadata earlier =
+      options.resume ? nn::checkpoint_notes(options.out).value_or(Metadata()) : Metadata();
+  for (CLI::Option* flag :
+       command.get_options([](CLI::Option* any) { return any->get_group() == settings_group; })) {
+    const std::string name = flag->get_name();
+    if (flag->count() == 0 && earlier.contains(name)) flag->add_result(earlier.at(name))->run_callback();
+    if (flag->count() == 0) continue;
+    const std::string value = CLI::detail::join(flag->results(), ",");
+    const bool is_path = (name == "--data" || name == "--init") && !value.empty();
+    options.notes[name] = is_path ? std::filesystem::absolute(value).string() : value;
+  }
+  if (options.epochs) options.notes.erase("--max-steps");  // only where this call stops
+  if (train.augment == std::vector<std::string>{""}) train.augment = {"all"};
+  if (train.data.path.empty()) throw CLI::RequiredError("--data");
+  if (train.model.empty()) throw CLI::RequiredError("--model");
+  if (options.out.empty()) throw CLI::RequiredError("--out");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Trains image classifiers on a CPU, and puts them to use.", "reelgrad");
+  app.set_version_flag("--version", std::string(version()));
+  app.require_subcommand(0, 1);
+  int threads = 0;
+  const auto add_command = [&](const char* name, const char* help, const std::string& example) {
+    CLI::App* command = app.add_subcommand(name, help)->footer("Example: reelgrad " + example);
+    command->add_option("--threads", threads, "Default all cores; the results do not depend on it")
+        ->check(CLI::Range(1, 1024));
+    return command;
+  };
+
+  TrainArguments train;
+  CLI::App* train_command =
+      add_command("train", "Train a model on your data",
+                  "train --data photos --model resnet20 --augment flip,crop --out runs/photos");
+  add_train_flags(*train_command, train);
+
+  EvalArguments eval;
+  CLI::App* eval_command =
+      add_command("eval", "Measure a model's accuracy and loss", "eval runs/photos --data photos");
+  eval_command->add_option("model", eval.model, model_help)->required();
+  add_data_flags(*eval_command, eval.data, "Options");
+  eval_command->get_option("--data")->required();
+  eval_command->add_option("--split", eval.split, "Default validation, or else test, or else all the data")
+      ->check(CLI::IsMember(std::vector<std::string>{"train", "validation", "test"}));
+  eval_command->add_flag("--json", eval.json, "Print JSON");
+
+  PredictArguments predict;
+  CLI::App* predict_command =
+      add_command("predict", "Classify pictures", "predict runs/photos cat.jpg dog.png");
+  predict_command->add_option("model", predict.model, model_help)->required();
+  predict_command->add_option("images", predict.images, "PNG or JPEG files")->required();
+  predict_command->add_option("--top", predict.top, "How many classes to show")
+      ->check(at_least_one())
+      ->capture_default_str();
+  predict_command->add_flag("--json", predict.json, "Print JSON");
+
+  std::string model;
+  CLI::App* info_command =
+      add_command("info", "Describe this machine's set-up, and a model", "info runs/photos");
+  info_command->add_option("model", model, model_help);
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("A command (train, eval, predict, export or info)");
+    if (train_command->parsed()) remember_settings(*train_command, train);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (threads > 0) set_num_threads(threads);
+  if (train_command->parsed()) return run_train(train);
+  if (eval_command->parsed()) return run_eval(eval);
+  if (predict_command->parsed()) return run_predict(predict);
+  return run_info(model);
+}
+
+}  // namespace
+}  // namespace reelgrad::cli
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a file-size limit is then an error like a full disk
+  try {
+    const int status = reelgrad::cli::run(argc, argv);
+    if (!std::cout.flush()) throw reelgrad::FileError("cannot write to standard output");
+    return status;
+  } catch (const std::exception& error) {
+    reelgrad::cli::warn(std::string("error: ") + error.what());
+    return 1;
+  }
+}
