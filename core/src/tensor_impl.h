@@ -4,6 +4,7 @@
 
 #include <reelgrad/core/factory.h>
 
+#include <any>
 #include <atomic>
 #include <string_view>
 
@@ -18,6 +19,7 @@ struct Storage {
   Buffer buffer;                           // empty for the caller's memory
   std::shared_ptr<void> owner;             // of the caller's memory
   std::atomic<std::uint64_t> version = 0;  // counts in-place changes
+ std::any note; // what the op that wrote it found out for the next one
 };
 
 struct TensorImpl {

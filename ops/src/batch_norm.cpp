@@ -5,6 +5,7 @@
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
 #include "core/src/tensor_impl.h"
+#include "ops/src/channel_notes.h"
 
 namespace reelgrad {
 namespace detail {
@@ -72,11 +73,12 @@ struct ChannelStatistics {
 };
 
 template <class T>
-ChannelStatistics batch_statistics(const kernels::ChannelLayout& layout, const T* x,
-                                   const BatchNormOptions& options) {
+ChannelStatistics batch_statistics(const kernels::ChannelLayout& layout, const Tensor& x, const BatchNormOptions& options) {
   const int64_t channels = layout.channels;
   std::vector<kernels::ChannelMap<T>> maps(channels);
-  const auto sums = kernels::batch_norm_kernels<T>().moments(layout, x, maps.data());
+  const auto* noted = noted_channel_sums(x, nullptr);
+ const OpTimer timer("batch_norm statistics", x, {}, {.bytes = noted != nullptr ? 0 : size_in_bytes(x)});
+ const auto sums = noted != nullptr ? *noted : kernels::batch_norm_kernels<T>().moments(layout, x.data<T>(), maps.data());
   ChannelStatistics stats = {{}, {}, static_cast<double>(layout.batch * layout.plane)};
   for (int64_t c = 0; c < channels; ++c) {
     const double shift = sums[c].values / std::max(stats.count, 1.0);
@@ -113,9 +115,9 @@ ChannelStatistics statistics_for(const BatchNormOperands& in, const kernels::Cha
   if (in.running_mean.defined() && (!options.training || options.use_global_stats)) {
     return {in.running_mean.to_vector<double>(), in.running_var.to_vector<double>()};
   }
-  const OpTimer timer("batch_norm statistics", in.input, {}, {.bytes = size_in_bytes(x)});
+  
   ChannelStatistics stats =
-      with_float_type(x.dtype(), [&]<class T>(T) { return batch_statistics(layout, x.data<T>(), options); });
+      with_float_type(x.dtype(), [&]<class T>(T) { return batch_statistics<T>(layout, x, options); });
   check(stats.count != 1,
         "batch_norm: input {} has one value per channel, which has no variance; use a larger batch, or "
         "evaluation mode with running statistics",
@@ -171,6 +173,7 @@ BatchNormResult normalize_batch(const BatchNormOperands& in, const BatchNormOpti
     }
     kernels::batch_norm_kernels<T>().normalize(layout, x.data<T>(), maps.data(), options.relu,
                                                y.mutable_data<T>(), mutable_data_or_null<std::uint8_t>(mask));
+ if constexpr (std::is_same_v<T, float>) rule.float32_maps = std::move(maps);
   });
 
   BatchNormResult result = {{}, channel_tensor(rule.mean, x), channel_tensor(rule.invstd, x)};

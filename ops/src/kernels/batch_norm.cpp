@@ -64,31 +64,38 @@ HWY_INLINE void for_each_plane(const ChannelLayout& layout, const Body& body) {
 /// summed in the vectors, and the pieces in double.
 template <class T, class Value>
 HWY_INLINE void sum_plane(const T* x, int64_t count, T centre, ChannelSums& sums, const Value& value) {
-  constexpr int64_t piece = 256 * lanes_of<T>, width = lanes_of<T>;
+  constexpr int chains = 4; // to hide the latency of the additions
+ constexpr int64_t piece = 256 * lanes_of<T>, width = lanes_of<T>;
   for (int64_t first = 0; first < count; first += piece) {
     const int64_t end = std::min(count, first + piece);
-    Vec<T> values[2] = {zero<T>(), zero<T>()}, products[2] = {zero<T>(), zero<T>()};
-    const auto add = [&](int chain, int64_t i, auto lanes_used) REELGRAD_INLINE {
+        Vec<T> values[chains], products[chains];
+    REELGRAD_UNROLL
+    for (int chain = 0; chain < chains; ++chain) values[chain] = products[chain] = zero<T>();
+const auto add = [&](int chain, int64_t i, auto lanes_used) REELGRAD_INLINE {
       const Vec<T> centred = keep_first<T>(hn::Sub(load(x + i, lanes_used), splat(centre)), lanes_used);
       const Vec<T> term = value(i, lanes_used, centred);
       values[chain] = hn::Add(values[chain], term);
       products[chain] = hn::MulAdd(term, centred, products[chain]);
     };
     int64_t i = first;
-    for (; i + 2 * width <= end; i += 2 * width) add(0, i, Whole()), add(1, i + width, Whole());
-    if (i + width <= end) add(0, i, Whole()), i += width;
+    for (; i + chains * width <= end; i += chains * width) {
+      REELGRAD_UNROLL
+      for (int chain = 0; chain < chains; ++chain) add(chain, i + chain * width, Whole());
+    }
+    for (; i + width <= end; i += width) add(0, i, Whole());
     if (i < end) add(1, i, end - i);
-    sums.values += sum_lanes<T>(hn::Add(values[0], values[1]));
-    sums.products += sum_lanes<T>(hn::Add(products[0], products[1]));
-  }
+    const auto total = [](const Vec<T>(&parts)[chains]) REELGRAD_INLINE { return sum_lanes<T>(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3]))); };
+    sums.values += total(values);
+    sums.products += total(products);
+}
 }
 
 /// Calls `add(plane, channel, sums)` for each plane, and totals the sums of each channel in a fixed order.
 template <class Add>
 std::vector<ChannelSums> sum_by_channel(const ChannelLayout& layout, const Add& add) {
-  std::vector<ChannelSums> totals(layout.channels);
+  
   const int64_t planes = layout.batch * layout.channels;
-  if (planes * layout.plane == 0) return totals;
+  if (planes * layout.plane == 0) return std::vector<ChannelSums>(layout.channels);
   const Tiling tasks(1, layout.batch, layout.channels,
                      std::max(detail::rows_per_task(layout.plane), planes / (2 * enough_tasks)));
   const Scratch<ChannelSums> parts(tasks.rows.count * layout.channels);
@@ -101,13 +108,7 @@ std::vector<ChannelSums> sum_by_channel(const ChannelLayout& layout, const Add& 
         add(n * layout.channels + c, c, sums[c]);
     }
   });
-  for (int64_t part = 0; part < tasks.rows.count; ++part) {
-    for (int64_t c = 0; c < layout.channels; ++c) {
-      totals[c].values += parts[part * layout.channels + c].values;
-      totals[c].products += parts[part * layout.channels + c].products;
-    }
-  }
-  return totals;
+    return total_by_channel(parts.data(), tasks.rows.count, layout.channels);
 }
 
 template <class T>
@@ -213,6 +214,27 @@ void pooled_input_gradient(const ChannelLayout& layout, const T* x, const Channe
 
 }  // namespace
 
+void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
+  for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride) {
+    // Summed around one of the values, and moved to a centre of 0 in double, which has the digits for it.
+    const double centre = x[pieces.length / 2], count = static_cast<double>(pieces.length);
+    ChannelSums around;
+    sum_plane(x, pieces.length, x[pieces.length / 2], around, [](int64_t, auto, Floats centred) REELGRAD_INLINE { return centred; });
+    sums[c].values += around.values + count * centre;
+    sums[c].products += around.products + centre * (2 * around.values + count * centre);
+  }
+}
+
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu, const float* dy, ChannelSums* sums) {
+  for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride, dy += pieces.stride) {
+    // A piece may start anywhere in a byte of the mask, so this repeats the arithmetic that made the mask.
+    const Floats slope = splat(relu ? maps[c].slope : 0), offset = splat(relu ? maps[c].offset : 1);
+    sum_plane(x, pieces.length, maps[c].centre, sums[c], [&](int64_t i, auto width, Floats centred) REELGRAD_INLINE {
+      return hn::IfThenZeroElse(hn::Le(hn::MulAdd(centred, slope, offset), zero()), load(dy + i, width));
+    });
+  }
+}
+
 template <class T>
 BatchNormKernels<T> all_kernels() {
   return {moments<T>, normalize<T>, gradient_sums<T>, input_gradient<T>, pooled_input_gradient<T>};
@@ -231,6 +253,25 @@ BatchNormKernels<T> batch_norm_kernels() {
 
 template BatchNormKernels<float> batch_norm_kernels();
 template BatchNormKernels<double> batch_norm_kernels();
+
+void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
+  REELGRAD_DISPATCH(normalization::add_moments)(pieces, x, sums);
+}
+
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu, const float* dy, ChannelSums* sums) {
+  REELGRAD_DISPATCH(normalization::add_gradient_sums)(pieces, x, maps, relu, dy, sums);
+}
+
+std::vector<ChannelSums> total_by_channel(const ChannelSums* sums, int64_t parts, int64_t channels) {
+  std::vector<ChannelSums> totals(channels);
+  for (int64_t part = 0; part < parts; ++part, sums += channels) {
+    for (int64_t c = 0; c < channels; ++c) {
+      totals[c].values += sums[c].values;
+      totals[c].products += sums[c].products;
+    }
+  }
+  return totals;
+}
 
 }  // namespace reelgrad::kernels
 #endif

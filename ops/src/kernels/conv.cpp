@@ -74,13 +74,13 @@ ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
 }
 
 template <class T>
-void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const T* bias, T* y) {
-  algorithm_for<T>(geometry).forward(geometry, x, w, bias, y);
+void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const ConvOutput<T>& y) {
+  algorithm_for<T>(geometry).forward(geometry, x, w, y);
 }
 
 template <class T>
-void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, T* dx, bool accumulate) {
-  algorithm_for<T>(geometry).input_gradient(geometry, dy, w, dx, accumulate);
+void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, const ConvOutput<T>& dx) {
+  algorithm_for<T>(geometry).input_gradient(geometry, dy, w, dx);
 }
 
 template <class T>
@@ -88,10 +88,10 @@ void conv_weight_gradient(const ConvGeometry& geometry, const T* x, const T* dy,
   algorithm_for<T>(geometry).weight_gradient(geometry, x, dy, dw);
 }
 
-template void conv_forward(const ConvGeometry&, const float*, const float*, const float*, float*);
-template void conv_forward(const ConvGeometry&, const double*, const double*, const double*, double*);
-template void conv_input_gradient(const ConvGeometry&, const float*, const float*, float*, bool);
-template void conv_input_gradient(const ConvGeometry&, const double*, const double*, double*, bool);
+template void conv_forward(const ConvGeometry&, const float*, const float*, const ConvOutput<float>&);
+template void conv_forward(const ConvGeometry&, const double*, const double*, const ConvOutput<double>&);
+template void conv_input_gradient(const ConvGeometry&, const float*, const float*, const ConvOutput<float>&);
+template void conv_input_gradient(const ConvGeometry&, const double*, const double*, const ConvOutput<double>&);
 template void conv_weight_gradient(const ConvGeometry&, const float*, const float*, float*);
 template void conv_weight_gradient(const ConvGeometry&, const double*, const double*, double*);
 

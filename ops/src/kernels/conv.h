@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/src/kernels/channel_summer.h"
 #include "ops/src/kernels/window_axis.h"
 
 namespace reelgrad::kernels {
@@ -28,12 +29,23 @@ struct ConvGeometry {
   }
 };
 
-// The three passes, for contiguous operands and a batch that is not empty. `bias` may be null.
+/// Where y or dx goes, and what happens to it on the way.
+template <class T>
+struct ConvOutput {
+  T* data;
+  const T* bias = nullptr;          // for y
+  bool accumulate = false;          // for dx: add to what is there
+  ChannelSummer* summer = nullptr;  // for float32: sees each piece once it is final
+
+  const float* summer_companion() const { return summer != nullptr ? summer->companion() : nullptr; }
+};
+
+// The three passes, for contiguous operands and a batch that is not empty.
 
 template <class T>
-void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const T* bias, T* y);
+void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const ConvOutput<T>& y);
 template <class T>
-void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, T* dx, bool accumulate);
+void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, const ConvOutput<T>& dx);
 template <class T>
 void conv_weight_gradient(const ConvGeometry& geometry, const T* x, const T* dy, T* dw);
 

@@ -91,7 +91,7 @@ struct Place {
 /// Fetches the source and the target of the next patch, a row for each row of this one.
 class PatchLookahead {
  public:
-  PatchLookahead(const Patches& patches, const float* source, const float* target, const Place& next) {
+  PatchLookahead(const Patches& patches, const float* source, const float* target, const Place& next, const float* companion = nullptr) {
     const auto add = [&](int side, const float* tensor, int64_t height, int64_t width, int64_t step) {
       sides_[side].add(
           tensor, patches.channels, height * width, {next.image, next.image + 1},
@@ -101,15 +101,16 @@ class PatchLookahead {
     };
     add(0, source, patches.rows.source, patches.columns.source, patches.rows.step);
     add(1, target, patches.rows.target, patches.columns.target, patches.rows.phases);
-  }
+ add(2, companion, patches.rows.target, patches.columns.target, patches.rows.phases);
+ }
 
   void fetch_row() {
-    for (const int side : {0, 1}) sides_[side].fetch(lines_[side]);
+    for (const int side : {0, 1, 2}) sides_[side].fetch(lines_[side]);
   }
 
  private:
-  Lookahead sides_[2];
-  int64_t lines_[2] = {};
+  Lookahead sides_[3];
+  int64_t lines_[3] = {};
 };
 
 struct PatchTap {
@@ -136,8 +137,7 @@ HWY_INLINE void correlate_row(const float* patch, Step step, const std::vector<P
   }
 }
 
-void correlate(const ConvGeometry& g, bool adjoint, const float* source, const float* w, const float* bias,
-               float* target, bool accumulate) {
+void correlate(const ConvGeometry& g, bool adjoint, const float* source, const float* w, const ConvOutput<float>& target) {
   const Patches patches(g, adjoint);
   const Gather &rows = patches.rows, &columns = patches.columns;
   std::vector<std::vector<PatchTap>> phase_taps;
@@ -158,16 +158,17 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
     return Place{task / patches.cut.count / vectors, task / patches.cut.count % vectors * lanes,
                  patches.cut[task % patches.cut.count]};
   };
-  parallel_ranges(tasks, detail::rows_per_task(patches.size()), [&](int64_t begin, int64_t end) {
+  if (target.summer != nullptr) target.summer->start(target.data, patches.cut.count);
+ parallel_ranges(tasks, detail::rows_per_task(patches.size()), [&](int64_t begin, int64_t end) {
     const Scratch<float> patch(patches.size()), weights(g.taps() * lanes);
     const Scratch<float> line(round_up(columns.positions(), run) * columns.phases * lanes);
     for (int64_t task = begin; task < end; ++task) {
       const auto [image, channel, mine] = place_of(task);
       const auto from = planes_at(source, channels, rows.source * columns.source, image, channel);
-      const auto to = planes_at(target, channels, rows.target * columns.target, image, channel);
+      const auto to = planes_at(target.data, channels, rows.target * columns.target, image, channel);
       load_pixels(planes_at(w, channels, g.taps(), 0, channel), 0, g.taps(), weights.data());
-      const Floats start = bias != nullptr ? load(bias + channel, to.count) : zero();
-      PatchLookahead next(patches, source, target, place_of(std::min(task + 1, tasks - 1)));
+      const Floats start = target.bias != nullptr ? load(target.bias + channel, to.count) : zero();
+      PatchLookahead next(patches, source, target.data, place_of(std::min(task + 1, tasks - 1)), target.summer_companion());
       for (int64_t i = 0; i < mine.size(); ++i) {
         next.fetch_row();
         patches.load_rows(from, mine, i, patch.data());
@@ -181,19 +182,20 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
             };
             columns.step == 1 ? with_step(std::integral_constant<int64_t, 1>()) : with_step(columns.step);
           }
-          store_or_add_pixels(line.data(), to, (first_row + a) * columns.target, columns.target, accumulate);
-        }
-      }
+          store_or_add_pixels(line.data(), to, (first_row + a) * columns.target, columns.target, target.accumulate); } }
+ if (target.summer == nullptr) continue;
+ target.summer->add({image, image + 1}, {channel, channel + to.count}, task % patches.cut.count,
+   {mine.begin * rows.phases * columns.target, std::min(rows.target, mine.end * rows.phases) * columns.target});
     }
   });
 }
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y) {
-  correlate(g, false, x, w, bias, y, false);
+void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
+  correlate(g, false, x, w, y);
 }
 
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, float* dx, bool accumulate) {
-  correlate(g, true, dy, w, nullptr, dx, accumulate);
+void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
+  correlate(g, true, dy, w, dx);
 }
 
 constexpr int taps_together = 9;  // a 3x3 filter at once, and little waste for 5x5 and 7x7

@@ -66,8 +66,7 @@ HWY_INLINE void for_each_piece(const ConvGeometry& g, const BandLayout& layout, 
   }
 }
 
-void convolve(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y,
-              bool accumulate) {
+void convolve(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels(), plane = g.output_plane();
   const Tiling blocks = cut_into_blocks(g, channels, 0);
   // Each cut of the filters packs the band again, so these cuts follow the real threads. No sum spans them.
@@ -82,19 +81,22 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const float
              filter_rows = evenly_spaced(filter_cut.size, channels * g.taps());
   const auto output_rows = evenly_spaced(filter_cut.size, staged ? staging_pitch : plane);
 
-  const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
+  if (y.summer != nullptr) y.summer->start(y.data, blocks.count_per_image());
+ const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
   parallel_for(tasks, [&](int64_t task) {
-    const Block block = blocks[task / filter_cut.count / g.groups];
+    const int64_t index = task / filter_cut.count / g.groups;
+ const Block block = blocks[index];
     const int64_t group = task / filter_cut.count % g.groups;
     const Range mine = filter_cut[task % filter_cut.count];
     const int64_t first = group * filters + mine.begin;
     const Scratch<float> band(layout.size(channels)), staging(mine.size() * staging_pitch);
     layout.pack(x, block, {group * channels, (group + 1) * channels}, band.data());
     Lookahead next;
-    if (task + 1 < tasks && filter_cut.count == 1) {
+ next.add_outputs(g, y.summer_companion(), block, {first, first + mine.size()});
+ if (task + 1 < tasks && filter_cut.count == 1) {
       const Block coming = blocks[(task + 1) / g.groups];
       const int64_t its_group = (task + 1) % g.groups;
-      next.add_outputs(g, y, coming, {its_group * filters, (its_group + 1) * filters});
+      next.add_outputs(g, y.data, coming, {its_group * filters, (its_group + 1) * filters});
       next.add_inputs(g, x, coming, {its_group * channels, (its_group + 1) * channels});
     }
     Product product = {.rows = mine.size(),
@@ -107,33 +109,34 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const float
                        .b_rows = runs.data(),
                        .c = staging.data(),
                        .c_rows = output_rows.data(),
-                       .row_bias = bias != nullptr ? bias + first : nullptr,
+                       .row_bias = y.bias != nullptr ? y.bias + first : nullptr,
                        .lookahead = &next};
     if (staged) {
       product.columns = round_up(product.columns, lanes);
       multiply(product);
     }
     for_each_piece(g, layout, blocks, block, [&](int64_t in_run, int64_t in_y, int64_t count) {
-      float* to = y + first * plane + in_y;
+      float* to = y.data + first * plane + in_y;
       if (!staged) {
         product.c = to;
-        product.accumulate = accumulate;
+        product.accumulate = y.accumulate;
         return multiply(product);
       }
       for (int64_t k = 0; k < mine.size(); ++k) {
         const float* from = staging.data() + k * staging_pitch + in_run;
-        accumulate ? add_row(to + k * plane, from, count) : copy_row(to + k * plane, from, count);
-      }
-    });
+        y.accumulate ? add_row(to + k * plane, from, count) : copy_row(to + k * plane, from, count); } });
+ if (y.summer == nullptr) return;
+ const int64_t start = block.rows.begin * g.columns.output + block.columns.begin;
+ y.summer->add(block.images, {first, first + mine.size()}, index % blocks.count_per_image(), {start, start + block.rows.size() * block.columns.size()});
   });
 }
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y) {
-  convolve(flattened_if_pointwise(g), x, w, bias, y, false);
+void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
+  convolve(flattened_if_pointwise(g), x, w, y);
 }
 
 /// The adjoint of the forward pass, step by step. Bands overlap in dx, so one task does all of an image's.
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, float* dx, bool accumulate) {
+void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels();
   const int64_t filter_size = channels * g.taps();
   const Scratch<float> w_transposed(g.weight_count());  // [groups, filter_size, filters]
@@ -144,7 +147,7 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
   if (is_pointwise(g)) {
     ConvGeometry transposed = flattened_if_pointwise(g);
     std::swap(transposed.in_channels, transposed.out_channels);
-    return convolve(transposed, dy, w_transposed.data(), nullptr, dx, accumulate);
+    return convolve(transposed, dy, w_transposed.data(), dx);
   }
   const int64_t most_channels = std::min(channels, ceil_div(288, g.taps()));
   const Tiling blocks = cut_into_blocks(g, most_channels, filters);
@@ -152,10 +155,11 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
   const Cut channel_cut(channels, std::min(most_channels, std::max(wanted_channels, ceil_div(24, g.taps()))));
   const BandLayout layout(g, blocks);
   const int64_t pitch = spread_pitch(blocks.most_cells()),
-                blocks_per_image = blocks.rows.count * blocks.columns.count;
+                blocks_per_image = blocks.count_per_image();
   const auto gradient_rows = evenly_spaced(filters, pitch);
 
-  parallel_for(blocks.images.count * g.groups * channel_cut.count, [&](int64_t task) {
+  if (dx.summer != nullptr) dx.summer->start(dx.data, 1);
+ parallel_for(blocks.images.count * g.groups * channel_cut.count, [&](int64_t task) {
     const int64_t image_cut = task / channel_cut.count / g.groups,
                   group = task / channel_cut.count % g.groups;
     const Range mine = channel_cut[task % channel_cut.count];
@@ -171,8 +175,8 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
       }
     }
     const Range images = blocks.images[image_cut];
-    for (int64_t n = images.begin; n < images.end && !accumulate; ++n) {
-      std::fill_n(dx + (n * g.in_channels + in_dx.begin) * g.input_plane(), mine.size() * g.input_plane(),
+    for (int64_t n = images.begin; n < images.end && !dx.accumulate; ++n) {
+      std::fill_n(dx.data + (n * g.in_channels + in_dx.begin) * g.input_plane(), mine.size() * g.input_plane(),
                   0.0F);
     }
     const Scratch<float> band(layout.size(mine.size())), gradients(filters * pitch);
@@ -187,9 +191,9 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
       });
       std::fill_n(band.data(), layout.size(mine.size()), 0.0F);
       Lookahead next;
-      if (index + 1 < blocks.count()) {
-        next.add_outputs(g, dy, blocks[index + 1], {group * filters, (group + 1) * filters});
-        next.add_inputs(g, dx, blocks[index + 1], in_dx);
+ next.add_inputs(g, dx.summer_companion(), block, in_dx);
+ if (index + 1 < blocks.count()) { next.add_outputs(g, dy, blocks[index + 1], {group * filters, (group + 1) * filters});
+        next.add_inputs(g, dx.data, blocks[index + 1], in_dx);
       }
       multiply({.rows = mine.size() * g.taps(),
                 .columns = columns,
@@ -203,8 +207,8 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, floa
                 .c_rows = runs.data(),
                 .accumulate = true,
                 .lookahead = &next});
-      layout.scatter(band.data(), block, in_dx, dx);
-    }
+      layout.scatter(band.data(), block, in_dx, dx.data); }
+ if (dx.summer != nullptr) dx.summer->add(images, in_dx, 0, {0, g.input_plane()});
   });
 }
 

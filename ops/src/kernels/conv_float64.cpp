@@ -28,20 +28,22 @@ void for_each_product(const ConvGeometry& g, int64_t n, int64_t k, int64_t c, co
   }
 }
 
-void forward(const ConvGeometry& g, const double* x, const double* w, const double* bias, double* y) {
+void forward(const ConvGeometry& g, const double* x, const double* w, const ConvOutput<double>& output) {
+ double* const y = output.data;
   detail::parallel_for(g.batch * g.out_channels, [&](int64_t plane) {
     const int64_t n = plane / g.out_channels, k = plane % g.out_channels;
-    std::fill_n(y + plane * g.output_plane(), g.output_plane(), bias != nullptr ? bias[k] : 0);
+    std::fill_n(y + plane * g.output_plane(), g.output_plane(), output.bias != nullptr ? output.bias[k] : 0);
     for (int64_t c = 0; c < g.group_in_channels(); ++c) {
       for_each_product(g, n, k, c, [&](int64_t xi, int64_t wi, int64_t yi) { y[yi] += x[xi] * w[wi]; });
     }
   });
 }
 
-void input_gradient(const ConvGeometry& g, const double* dy, const double* w, double* dx, bool accumulate) {
+void input_gradient(const ConvGeometry& g, const double* dy, const double* w, const ConvOutput<double>& output) {
+ double* const dx = output.data;
   detail::parallel_for(g.batch * g.in_channels, [&](int64_t plane) {
     const int64_t n = plane / g.in_channels, group = plane % g.in_channels / g.group_in_channels();
-    if (!accumulate) std::fill_n(dx + plane * g.input_plane(), g.input_plane(), 0);
+    if (!output.accumulate) std::fill_n(dx + plane * g.input_plane(), g.input_plane(), 0);
     for (int64_t k = group * g.group_out_channels(); k < (group + 1) * g.group_out_channels(); ++k) {
       for_each_product(g, n, k, plane % g.group_in_channels(),
                        [&](int64_t xi, int64_t wi, int64_t yi) { dx[xi] += dy[yi] * w[wi]; });

@@ -77,8 +77,7 @@ struct Convolution : Stages<Kernel> {
     return cut_into(g, std::clamp(budget / (tile_points * round_up(channels, lanes)), fewest, most));
   }
 
-  static void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, const float* bias,
-                                       float* y, bool accumulate) {
+  static void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
     // The weights lie in panels, [36 points, panels, in_channels, panel], which the products read in order.
     const Cut panels(round_up(g.out_channels, lanes), panel_width, panel_width), depths(g.in_channels, 32);
     const Layout weight_layout(panels.count * g.in_channels, panels.size);
@@ -95,7 +94,8 @@ struct Convolution : Stages<Kernel> {
     Layout in_layout(blocks.most_cells(), g.in_channels), out_layout(blocks.most_cells(), g.out_channels);
     in_layout.point_stride = out_layout.point_stride =
         std::max(in_layout.point_stride, out_layout.point_stride);
-    share_out(blocks.count(), [&](int64_t index, bool points_in_parallel) {
+    if (y.summer != nullptr) y.summer->start(y.data, blocks.count_per_image());
+ share_out(blocks.count(), [&](int64_t index, bool points_in_parallel) {
       // Taken in order, the product for one point can overwrite the input of the point before.
       const int64_t lead = points_in_parallel ? tile_points : 1;
       const Scratch<float> memory((tile_points + lead) * in_layout.point_stride);
@@ -103,7 +103,8 @@ struct Convolution : Stages<Kernel> {
       const Block block = blocks[index];
       Stage::transform_inputs(g, x, block, inputs);
       Lookahead next;
-      next.add_outputs(g, y, block, {0, g.out_channels}, side);
+      next.add_outputs(g, y.data, block, {0, g.out_channels}, side);
+ next.add_outputs(g, y.summer_companion(), block, {0, g.out_channels}, side);
       if (index + 1 < blocks.count()) next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
       for_each_point(points_in_parallel, [&](int64_t p) {
         multiply({.rows = block.cells(),
@@ -119,12 +120,11 @@ struct Convolution : Stages<Kernel> {
                   .c_rows = out_layout.rows.data(),
                   .lookahead = points_in_parallel ? nullptr : &next});
       });
-      Stage::restore_outputs(g, outputs, block, bias, y, accumulate);
+      Stage::restore_outputs(g, outputs, block, index % blocks.count_per_image(), y);
     });
   }
 
-  static void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w, const float* bias,
-                                         float* y, bool accumulate) {
+  static void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
     const Block block = all_tiles(g);
     const Cut widths(g.out_channels, slice_width, slice_width), depths(g.in_channels, slice_depth, 16);
     const Layout in_layout(block.cells(), g.in_channels), out_layout(block.cells(), g.out_channels),
@@ -153,22 +153,20 @@ struct Convolution : Stages<Kernel> {
         }
       }
     });
-    Stage::restore_outputs(g, outputs, block, bias, y, accumulate);
+    if (y.summer != nullptr) y.summer->start(y.data, 1);
+ Stage::restore_outputs(g, outputs, block, 0, y);
   }
 
-  static void convolve(const ConvGeometry& g, const float* x, Filters w, const float* bias, float* y,
-                       bool accumulate) {
-    (streams_weights(g) ? convolve_streaming_weights : convolve_streaming_tiles)(g, x, w, bias, y,
-                                                                                 accumulate);
+  static void convolve(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
+    (streams_weights(g) ? convolve_streaming_weights : convolve_streaming_tiles)(g, x, w, y);
   }
 
-  static void forward(const ConvGeometry& g, const float* x, const float* w, const float* bias, float* y) {
-    convolve(g, x, {w, false}, bias, y, false);
+  static void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
+    convolve(g, x, {w, false}, y);
   }
 
   /// With stride 1 this is a convolution too, of dy.
-  static void input_gradient(const ConvGeometry& g, const float* dy, const float* w, float* dx,
-                             bool accumulate) {
+  static void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
     const auto reversed = [](const WindowAxis& axis) {
       return WindowAxis{.input = axis.output,
                         .output = axis.input,
@@ -176,7 +174,7 @@ struct Convolution : Stages<Kernel> {
                         .pad_before = Kernel - 1 - axis.pad_before};
     };
     convolve({g.batch, g.out_channels, g.in_channels, 1, reversed(g.rows), reversed(g.columns)}, dy,
-             {w, true}, nullptr, dx, accumulate);
+             {w, true}, dx);
   }
 
   /// Sums over tiles in the transformed domain, and transforms back once per chunk of blocks.

@@ -12,10 +12,11 @@ namespace reelgrad::kernels {
 /// the multiplication fetches the next block into L2, a few lines at a time.
 class Lookahead {
  public:
-  /// Adds `pixels` of each of some planes of a tensor [N, channel_count, plane]. There is room for two parts.
+  /// Adds `pixels` of each of some planes of a tensor [N, channel_count, plane]. There is room for three parts.
   void add(const float* tensor, int64_t channel_count, int64_t plane, detail::Range images,
            detail::Range channels, detail::Range pixels) {
-    const float* first = tensor + (images.begin * channel_count + channels.begin) * plane;
+    if (tensor == nullptr) return;
+ const float* first = tensor + (images.begin * channel_count + channels.begin) * plane;
     // Several images in a block are whole ones.
     parts_[count_++] = images.size() > 1 || pixels.size() == plane
                            ? Part{first, channels.size() * plane, channel_count * plane, images.size()}
@@ -69,7 +70,7 @@ class Lookahead {
     return true;
   }
 
-  std::array<Part, 2> parts_{};
+  std::array<Part, 3> parts_{};
   std::size_t count_ = 0, part_ = 0;
   int64_t next_run_ = 0;
   const float* run_ = nullptr;

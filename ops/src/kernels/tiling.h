@@ -43,10 +43,11 @@ struct Tiling {
         rows(row_count, cells / column_count),
         columns(column_count, cells, column_unit) {}
 
-  int64_t count() const { return images.count * rows.count * columns.count; }
-  int64_t most_cells() const { return images.size * rows.size * columns.size; }
+  int64_t count() const { return images.count * count_per_image(); }
+  int64_t count_per_image() const { return rows.count * columns.count; }
+ int64_t most_cells() const { return images.size * rows.size * columns.size; }
   Block operator[](int64_t i) const {
-    return {images[i / (rows.count * columns.count)], rows[i / columns.count % rows.count],
+    return {images[i / count_per_image()], rows[i / columns.count % rows.count],
             columns[i % columns.count]};
   }
 

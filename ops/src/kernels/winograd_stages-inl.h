@@ -103,12 +103,13 @@ struct Stages {
     });
   }
 
-  static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, const float* bias,
-                              float* y, bool accumulate) {
+  /// `place` numbers the block within its image.
+ static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, int64_t place, const ConvOutput<float>& y) {
     for_each_part(block, g.out_channels, in, [&](int64_t image, int64_t channel, Transformed part) {
-      const Planes<float> planes = planes_at(y, g.out_channels, g.output_plane(), image, channel);
-      const Floats shift = bias != nullptr ? load(bias + channel, planes.count) : zero();
+      const Planes<float> planes = planes_at(y.data, g.out_channels, g.output_plane(), image, channel);
+      const Floats shift = y.bias != nullptr ? load(y.bias + channel, planes.count) : zero();
       const int64_t across = block.columns.size(), left = block.columns.begin * side;
+ const int64_t width = std::min(across * side, g.columns.output - left);
       const int64_t half_pitch = across * points * lanes;
       const Scratch<float> scratch(side * half_pitch + across * side * lanes);
       float* const half = scratch.data();  // [side, across, 6 points]
@@ -129,9 +130,14 @@ struct Stages {
                           });
           }
           store_or_add_pixels(line, planes, (top + i) * g.columns.output + left,
-                              std::min(across * side, g.columns.output - left), accumulate);
-        }
-      }
+                              width, y.accumulate); } }
+ if (y.summer == nullptr) return;
+ const Range rows = {block.rows.begin * side, std::min(block.rows.end * side, g.rows.output)};
+ const int64_t rows_in_a_run = width == g.columns.output ? rows.size() : 1;
+ for (int64_t row = rows.begin; row < rows.end; row += rows_in_a_run) {
+   const int64_t start = row * g.columns.output + left;
+   y.summer->add({image, image + 1}, {channel, channel + planes.count}, place, {start, start + rows_in_a_run * width});
+ }
     });
   }
 
