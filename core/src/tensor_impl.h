@@ -19,7 +19,7 @@ struct Storage {
   Buffer buffer;                           // empty for the caller's memory
   std::shared_ptr<void> owner;             // of the caller's memory
   std::atomic<std::uint64_t> version = 0;  // counts in-place changes
- std::any note; // what the op that wrote it found out for the next one
+  std::any note;                           // what the op that wrote it found out for the next one
 };
 
 struct TensorImpl {

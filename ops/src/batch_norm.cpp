@@ -73,12 +73,14 @@ struct ChannelStatistics {
 };
 
 template <class T>
-ChannelStatistics batch_statistics(const kernels::ChannelLayout& layout, const Tensor& x, const BatchNormOptions& options) {
+ChannelStatistics batch_statistics(const kernels::ChannelLayout& layout, const Tensor& x,
+                                   const BatchNormOptions& options) {
   const int64_t channels = layout.channels;
   std::vector<kernels::ChannelMap<T>> maps(channels);
   const auto* noted = noted_channel_sums(x, nullptr);
- const OpTimer timer("batch_norm statistics", x, {}, {.bytes = noted != nullptr ? 0 : size_in_bytes(x)});
- const auto sums = noted != nullptr ? *noted : kernels::batch_norm_kernels<T>().moments(layout, x.data<T>(), maps.data());
+  const OpTimer timer("batch_norm statistics", x, {}, {.bytes = noted != nullptr ? 0 : size_in_bytes(x)});
+  const auto sums =
+      noted != nullptr ? *noted : kernels::batch_norm_kernels<T>().moments(layout, x.data<T>(), maps.data());
   ChannelStatistics stats = {{}, {}, static_cast<double>(layout.batch * layout.plane)};
   for (int64_t c = 0; c < channels; ++c) {
     const double shift = sums[c].values / std::max(stats.count, 1.0);
@@ -115,7 +117,7 @@ ChannelStatistics statistics_for(const BatchNormOperands& in, const kernels::Cha
   if (in.running_mean.defined() && (!options.training || options.use_global_stats)) {
     return {in.running_mean.to_vector<double>(), in.running_var.to_vector<double>()};
   }
-  
+
   ChannelStatistics stats =
       with_float_type(x.dtype(), [&]<class T>(T) { return batch_statistics<T>(layout, x, options); });
   check(stats.count != 1,
@@ -173,7 +175,7 @@ BatchNormResult normalize_batch(const BatchNormOperands& in, const BatchNormOpti
     }
     kernels::batch_norm_kernels<T>().normalize(layout, x.data<T>(), maps.data(), options.relu,
                                                y.mutable_data<T>(), mutable_data_or_null<std::uint8_t>(mask));
- if constexpr (std::is_same_v<T, float>) rule.float32_maps = std::move(maps);
+    if constexpr (std::is_same_v<T, float>) rule.float32_maps = std::move(maps);
   });
 
   BatchNormResult result = {{}, channel_tensor(rule.mean, x), channel_tensor(rule.invstd, x)};

@@ -47,7 +47,7 @@ struct BatchNormRule {
   double eps = 0;
   std::optional<MaxPooling> pooling;
   std::function<void(std::span<double>)> sum_across_processes;
- std::vector<kernels::ChannelMap<float>> float32_maps = {}; // of the forward pass
+  std::vector<kernels::ChannelMap<float>> float32_maps = {};  // of the forward pass
 };
 
 /// The values of a tensor [channels], or `otherwise` for each if it is undefined.

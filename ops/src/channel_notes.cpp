@@ -41,12 +41,16 @@ std::optional<kernels::ChannelSummer> moments_summer(const Tensor& tensor) {
 }
 
 std::optional<kernels::ChannelSummer> gradient_summer(const Tensor& gradient, const TapeEntry* producer) {
-  const auto* rule = producer != nullptr && !is_grad_enabled() ? producer->rule.target<BatchNormRule>() : nullptr;
+  const auto* rule =
+      producer != nullptr && !is_grad_enabled() ? producer->rule.target<BatchNormRule>() : nullptr;
   const auto layout = summable_layout(gradient);
   if (rule == nullptr || !layout || rule->batch_count == 0) return {};
-  const Tensor& x = producer->saved[rule->pooling ? BatchNormRule::saved_winning_inputs : BatchNormRule::saved_input].values;
+  const Tensor& x =
+      producer->saved[rule->pooling ? BatchNormRule::saved_winning_inputs : BatchNormRule::saved_input]
+          .values;
   if (!x.is_contiguous()) return {};
-  return kernels::ChannelSummer(*layout, x.data<float>(), rule->float32_maps, producer->saved[BatchNormRule::saved_mask].values.defined());
+  return kernels::ChannelSummer(*layout, x.data<float>(), rule->float32_maps,
+                                producer->saved[BatchNormRule::saved_mask].values.defined());
 }
 
 }  // namespace reelgrad::detail

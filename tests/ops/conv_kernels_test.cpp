@@ -60,10 +60,14 @@ void check_conv_kernels(const std::function<ConvAlgorithm<float>()>& algorithm, 
       const rg::Tensor y = rg::empty_like(dy), dx = rg::empty_like(x), dw = rg::empty_like(w),
                        sum = rg::empty_like(x);
       rg::kernels::ChannelSummer moments({g.batch, g.out_channels, g.output_plane()});
- rg::kernels::ChannelSummer gradient_sums({g.batch, g.in_channels, g.input_plane()}, x.data<float>(), {static_cast<std::size_t>(g.in_channels), {.slope = 1}}, true);
- kernel.forward(g, x.data<float>(), w.data<float>(), {.data = y.mutable_data<float>(), .bias = bias.data<float>(), .summer = &moments});
+      rg::kernels::ChannelSummer gradient_sums({g.batch, g.in_channels, g.input_plane()}, x.data<float>(),
+                                               {static_cast<std::size_t>(g.in_channels), {.slope = 1}}, true);
+      kernel.forward(g, x.data<float>(), w.data<float>(),
+                     {.data = y.mutable_data<float>(), .bias = bias.data<float>(), .summer = &moments});
       kernel.input_gradient(g, dy.data<float>(), w.data<float>(), {.data = dx.mutable_data<float>()});
-      kernel.input_gradient(g, dy.data<float>(), w.data<float>(), {.data = sum.copy_(dx).mutable_data<float>(), .accumulate = true, .summer = &gradient_sums});
+      kernel.input_gradient(
+          g, dy.data<float>(), w.data<float>(),
+          {.data = sum.copy_(dx).mutable_data<float>(), .accumulate = true, .summer = &gradient_sums});
       kernel.weight_gradient(g, x.data<float>(), dy.data<float>(), dw.mutable_data<float>());
       return std::vector{y, dx, sum, dw, totals_of(moments), totals_of(gradient_sums)};
     });
@@ -71,8 +75,8 @@ void check_conv_kernels(const std::function<ConvAlgorithm<float>()>& algorithm, 
     CHECK(relative_error(results[1], expected.dx, 1) <= tolerance);
     CHECK(relative_error(results[2], twice_dx, 1) <= tolerance);
     CHECK(relative_error(results[3], expected.dw, 1) <= tolerance);
- CHECK(relative_error(results[4], naive_channel_sums(results[0], results[0], false), 1) <= 1e-5);
- CHECK(relative_error(results[5], naive_channel_sums(results[2], x, true), 1) <= 1e-5);
+    CHECK(relative_error(results[4], naive_channel_sums(results[0], results[0], false), 1) <= 1e-5);
+    CHECK(relative_error(results[5], naive_channel_sums(results[2], x, true), 1) <= 1e-5);
   });
 }
 
@@ -153,7 +157,8 @@ TEST_CASE("Winograd convolution stays within its error bound") {
     }
     for (const ConvGeometry& g :
          {square_conv(1, 9, 10, 53, kernel), square_conv(21, 8, 9, 18, kernel),
-          square_conv(1, 70, 81, 7, kernel), square_conv(1, 400, 8, 4, kernel), square_conv(2, 101, 67, 4, kernel),
+          square_conv(1, 70, 81, 7, kernel), square_conv(1, 400, 8, 4, kernel),
+          square_conv(2, 101, 67, 4, kernel),
           ConvGeometry{1, 5, 6, 1, window_axis(6, kernel), window_axis(811, kernel, 1, 1, 1)}}) {
       check_conv_kernels(winograd, g, winograd_error_bound);
     }

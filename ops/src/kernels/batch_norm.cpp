@@ -64,14 +64,14 @@ HWY_INLINE void for_each_plane(const ChannelLayout& layout, const Body& body) {
 /// summed in the vectors, and the pieces in double.
 template <class T, class Value>
 HWY_INLINE void sum_plane(const T* x, int64_t count, T centre, ChannelSums& sums, const Value& value) {
-  constexpr int chains = 4; // to hide the latency of the additions
- constexpr int64_t piece = 256 * lanes_of<T>, width = lanes_of<T>;
+  constexpr int chains = 4;  // to hide the latency of the additions
+  constexpr int64_t piece = 256 * lanes_of<T>, width = lanes_of<T>;
   for (int64_t first = 0; first < count; first += piece) {
     const int64_t end = std::min(count, first + piece);
-        Vec<T> values[chains], products[chains];
+    Vec<T> values[chains], products[chains];
     REELGRAD_UNROLL
     for (int chain = 0; chain < chains; ++chain) values[chain] = products[chain] = zero<T>();
-const auto add = [&](int chain, int64_t i, auto lanes_used) REELGRAD_INLINE {
+    const auto add = [&](int chain, int64_t i, auto lanes_used) REELGRAD_INLINE {
       const Vec<T> centred = keep_first<T>(hn::Sub(load(x + i, lanes_used), splat(centre)), lanes_used);
       const Vec<T> term = value(i, lanes_used, centred);
       values[chain] = hn::Add(values[chain], term);
@@ -84,16 +84,17 @@ const auto add = [&](int chain, int64_t i, auto lanes_used) REELGRAD_INLINE {
     }
     for (; i + width <= end; i += width) add(0, i, Whole());
     if (i < end) add(1, i, end - i);
-    const auto total = [](const Vec<T>(&parts)[chains]) REELGRAD_INLINE { return sum_lanes<T>(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3]))); };
+    const auto total = [](const Vec<T>(&parts)[chains]) REELGRAD_INLINE {
+      return sum_lanes<T>(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
+    };
     sums.values += total(values);
     sums.products += total(products);
-}
+  }
 }
 
 /// Calls `add(plane, channel, sums)` for each plane, and totals the sums of each channel in a fixed order.
 template <class Add>
 std::vector<ChannelSums> sum_by_channel(const ChannelLayout& layout, const Add& add) {
-  
   const int64_t planes = layout.batch * layout.channels;
   if (planes * layout.plane == 0) return std::vector<ChannelSums>(layout.channels);
   const Tiling tasks(1, layout.batch, layout.channels,
@@ -108,7 +109,7 @@ std::vector<ChannelSums> sum_by_channel(const ChannelLayout& layout, const Add& 
         add(n * layout.channels + c, c, sums[c]);
     }
   });
-    return total_by_channel(parts.data(), tasks.rows.count, layout.channels);
+  return total_by_channel(parts.data(), tasks.rows.count, layout.channels);
 }
 
 template <class T>
@@ -219,19 +220,23 @@ void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
     // Summed around one of the values, and moved to a centre of 0 in double, which has the digits for it.
     const double centre = x[pieces.length / 2], count = static_cast<double>(pieces.length);
     ChannelSums around;
-    sum_plane(x, pieces.length, x[pieces.length / 2], around, [](int64_t, auto, Floats centred) REELGRAD_INLINE { return centred; });
+    sum_plane(x, pieces.length, x[pieces.length / 2], around,
+              [](int64_t, auto, Floats centred) REELGRAD_INLINE { return centred; });
     sums[c].values += around.values + count * centre;
     sums[c].products += around.products + centre * (2 * around.values + count * centre);
   }
 }
 
-void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu, const float* dy, ChannelSums* sums) {
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
+                       const float* dy, ChannelSums* sums) {
   for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride, dy += pieces.stride) {
     // A piece may start anywhere in a byte of the mask, so this repeats the arithmetic that made the mask.
     const Floats slope = splat(relu ? maps[c].slope : 0), offset = splat(relu ? maps[c].offset : 1);
-    sum_plane(x, pieces.length, maps[c].centre, sums[c], [&](int64_t i, auto width, Floats centred) REELGRAD_INLINE {
-      return hn::IfThenZeroElse(hn::Le(hn::MulAdd(centred, slope, offset), zero()), load(dy + i, width));
-    });
+    sum_plane(x, pieces.length, maps[c].centre, sums[c],
+              [&](int64_t i, auto width, Floats centred) REELGRAD_INLINE {
+                return hn::IfThenZeroElse(hn::Le(hn::MulAdd(centred, slope, offset), zero()),
+                                          load(dy + i, width));
+              });
   }
 }
 
@@ -258,7 +263,8 @@ void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
   REELGRAD_DISPATCH(normalization::add_moments)(pieces, x, sums);
 }
 
-void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu, const float* dy, ChannelSums* sums) {
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
+                       const float* dy, ChannelSums* sums) {
   REELGRAD_DISPATCH(normalization::add_gradient_sums)(pieces, x, maps, relu, dy, sums);
 }
 

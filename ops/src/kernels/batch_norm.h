@@ -78,7 +78,8 @@ struct PlanePieces {
 /// Of x and its square.
 void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums);
 /// Of dy, which with `relu` counts as zero where map(x) is not positive.
-void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu, const float* dy, ChannelSums* sums);
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
+                       const float* dy, ChannelSums* sums);
 
 /// Adds up sums [parts, channels], in order.
 std::vector<ChannelSums> total_by_channel(const ChannelSums* sums, int64_t parts, int64_t channels);

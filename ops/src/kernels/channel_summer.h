@@ -4,8 +4,8 @@
 
 namespace reelgrad::kernels {
 
-/// Takes batch norm's sums from a float32 tensor piece by piece, as a convolution writes it and while each piece
-/// is in cache. That saves batch norm a pass over memory.
+/// Takes batch norm's sums from a float32 tensor piece by piece, as a convolution writes it and while each
+/// piece is in cache. That saves batch norm a pass over memory.
 class ChannelSummer {
  public:
   /// Sums the values and their squares: the moments around a centre of 0.
@@ -37,7 +37,9 @@ class ChannelSummer {
     }
   }
 
-  std::vector<ChannelSums> totals() const { return total_by_channel(sums_.data(), layout_.batch * parts_, layout_.channels); }
+  std::vector<ChannelSums> totals() const {
+    return total_by_channel(sums_.data(), layout_.batch * parts_, layout_.channels);
+  }
 
  private:
   ChannelLayout layout_;

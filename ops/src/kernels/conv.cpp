@@ -91,7 +91,8 @@ void conv_weight_gradient(const ConvGeometry& geometry, const T* x, const T* dy,
 template void conv_forward(const ConvGeometry&, const float*, const float*, const ConvOutput<float>&);
 template void conv_forward(const ConvGeometry&, const double*, const double*, const ConvOutput<double>&);
 template void conv_input_gradient(const ConvGeometry&, const float*, const float*, const ConvOutput<float>&);
-template void conv_input_gradient(const ConvGeometry&, const double*, const double*, const ConvOutput<double>&);
+template void conv_input_gradient(const ConvGeometry&, const double*, const double*,
+                                  const ConvOutput<double>&);
 template void conv_weight_gradient(const ConvGeometry&, const float*, const float*, float*);
 template void conv_weight_gradient(const ConvGeometry&, const double*, const double*, double*);
 

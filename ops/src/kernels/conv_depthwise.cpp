@@ -91,7 +91,8 @@ struct Place {
 /// Fetches the source and the target of the next patch, a row for each row of this one.
 class PatchLookahead {
  public:
-  PatchLookahead(const Patches& patches, const float* source, const float* target, const Place& next, const float* companion = nullptr) {
+  PatchLookahead(const Patches& patches, const float* source, const float* target, const Place& next,
+                 const float* companion = nullptr) {
     const auto add = [&](int side, const float* tensor, int64_t height, int64_t width, int64_t step) {
       sides_[side].add(
           tensor, patches.channels, height * width, {next.image, next.image + 1},
@@ -101,8 +102,8 @@ class PatchLookahead {
     };
     add(0, source, patches.rows.source, patches.columns.source, patches.rows.step);
     add(1, target, patches.rows.target, patches.columns.target, patches.rows.phases);
- add(2, companion, patches.rows.target, patches.columns.target, patches.rows.phases);
- }
+    add(2, companion, patches.rows.target, patches.columns.target, patches.rows.phases);
+  }
 
   void fetch_row() {
     for (const int side : {0, 1, 2}) sides_[side].fetch(lines_[side]);
@@ -137,7 +138,8 @@ HWY_INLINE void correlate_row(const float* patch, Step step, const std::vector<P
   }
 }
 
-void correlate(const ConvGeometry& g, bool adjoint, const float* source, const float* w, const ConvOutput<float>& target) {
+void correlate(const ConvGeometry& g, bool adjoint, const float* source, const float* w,
+               const ConvOutput<float>& target) {
   const Patches patches(g, adjoint);
   const Gather &rows = patches.rows, &columns = patches.columns;
   std::vector<std::vector<PatchTap>> phase_taps;
@@ -159,7 +161,7 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
                  patches.cut[task % patches.cut.count]};
   };
   if (target.summer != nullptr) target.summer->start(target.data, patches.cut.count);
- parallel_ranges(tasks, detail::rows_per_task(patches.size()), [&](int64_t begin, int64_t end) {
+  parallel_ranges(tasks, detail::rows_per_task(patches.size()), [&](int64_t begin, int64_t end) {
     const Scratch<float> patch(patches.size()), weights(g.taps() * lanes);
     const Scratch<float> line(round_up(columns.positions(), run) * columns.phases * lanes);
     for (int64_t task = begin; task < end; ++task) {
@@ -168,7 +170,8 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
       const auto to = planes_at(target.data, channels, rows.target * columns.target, image, channel);
       load_pixels(planes_at(w, channels, g.taps(), 0, channel), 0, g.taps(), weights.data());
       const Floats start = target.bias != nullptr ? load(target.bias + channel, to.count) : zero();
-      PatchLookahead next(patches, source, target.data, place_of(std::min(task + 1, tasks - 1)), target.summer_companion());
+      PatchLookahead next(patches, source, target.data, place_of(std::min(task + 1, tasks - 1)),
+                          target.summer_companion());
       for (int64_t i = 0; i < mine.size(); ++i) {
         next.fetch_row();
         patches.load_rows(from, mine, i, patch.data());
@@ -182,10 +185,14 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
             };
             columns.step == 1 ? with_step(std::integral_constant<int64_t, 1>()) : with_step(columns.step);
           }
-          store_or_add_pixels(line.data(), to, (first_row + a) * columns.target, columns.target, target.accumulate); } }
- if (target.summer == nullptr) continue;
- target.summer->add({image, image + 1}, {channel, channel + to.count}, task % patches.cut.count,
-   {mine.begin * rows.phases * columns.target, std::min(rows.target, mine.end * rows.phases) * columns.target});
+          store_or_add_pixels(line.data(), to, (first_row + a) * columns.target, columns.target,
+                              target.accumulate);
+        }
+      }
+      if (target.summer == nullptr) continue;
+      target.summer->add({image, image + 1}, {channel, channel + to.count}, task % patches.cut.count,
+                         {mine.begin * rows.phases * columns.target,
+                          std::min(rows.target, mine.end * rows.phases) * columns.target});
     }
   });
 }

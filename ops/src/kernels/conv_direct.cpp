@@ -82,18 +82,18 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const ConvO
   const auto output_rows = evenly_spaced(filter_cut.size, staged ? staging_pitch : plane);
 
   if (y.summer != nullptr) y.summer->start(y.data, blocks.count_per_image());
- const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
+  const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
   parallel_for(tasks, [&](int64_t task) {
     const int64_t index = task / filter_cut.count / g.groups;
- const Block block = blocks[index];
+    const Block block = blocks[index];
     const int64_t group = task / filter_cut.count % g.groups;
     const Range mine = filter_cut[task % filter_cut.count];
     const int64_t first = group * filters + mine.begin;
     const Scratch<float> band(layout.size(channels)), staging(mine.size() * staging_pitch);
     layout.pack(x, block, {group * channels, (group + 1) * channels}, band.data());
     Lookahead next;
- next.add_outputs(g, y.summer_companion(), block, {first, first + mine.size()});
- if (task + 1 < tasks && filter_cut.count == 1) {
+    next.add_outputs(g, y.summer_companion(), block, {first, first + mine.size()});
+    if (task + 1 < tasks && filter_cut.count == 1) {
       const Block coming = blocks[(task + 1) / g.groups];
       const int64_t its_group = (task + 1) % g.groups;
       next.add_outputs(g, y.data, coming, {its_group * filters, (its_group + 1) * filters});
@@ -124,10 +124,13 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const ConvO
       }
       for (int64_t k = 0; k < mine.size(); ++k) {
         const float* from = staging.data() + k * staging_pitch + in_run;
-        y.accumulate ? add_row(to + k * plane, from, count) : copy_row(to + k * plane, from, count); } });
- if (y.summer == nullptr) return;
- const int64_t start = block.rows.begin * g.columns.output + block.columns.begin;
- y.summer->add(block.images, {first, first + mine.size()}, index % blocks.count_per_image(), {start, start + block.rows.size() * block.columns.size()});
+        y.accumulate ? add_row(to + k * plane, from, count) : copy_row(to + k * plane, from, count);
+      }
+    });
+    if (y.summer == nullptr) return;
+    const int64_t start = block.rows.begin * g.columns.output + block.columns.begin;
+    y.summer->add(block.images, {first, first + mine.size()}, index % blocks.count_per_image(),
+                  {start, start + block.rows.size() * block.columns.size()});
   });
 }
 
@@ -154,12 +157,11 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
   const int64_t wanted_channels = ceil_div(channels, further_cuts(g, blocks.images.count * g.groups));
   const Cut channel_cut(channels, std::min(most_channels, std::max(wanted_channels, ceil_div(24, g.taps()))));
   const BandLayout layout(g, blocks);
-  const int64_t pitch = spread_pitch(blocks.most_cells()),
-                blocks_per_image = blocks.count_per_image();
+  const int64_t pitch = spread_pitch(blocks.most_cells()), blocks_per_image = blocks.count_per_image();
   const auto gradient_rows = evenly_spaced(filters, pitch);
 
   if (dx.summer != nullptr) dx.summer->start(dx.data, 1);
- parallel_for(blocks.images.count * g.groups * channel_cut.count, [&](int64_t task) {
+  parallel_for(blocks.images.count * g.groups * channel_cut.count, [&](int64_t task) {
     const int64_t image_cut = task / channel_cut.count / g.groups,
                   group = task / channel_cut.count % g.groups;
     const Range mine = channel_cut[task % channel_cut.count];
@@ -176,8 +178,8 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
     }
     const Range images = blocks.images[image_cut];
     for (int64_t n = images.begin; n < images.end && !dx.accumulate; ++n) {
-      std::fill_n(dx.data + (n * g.in_channels + in_dx.begin) * g.input_plane(), mine.size() * g.input_plane(),
-                  0.0F);
+      std::fill_n(dx.data + (n * g.in_channels + in_dx.begin) * g.input_plane(),
+                  mine.size() * g.input_plane(), 0.0F);
     }
     const Scratch<float> band(layout.size(mine.size())), gradients(filters * pitch);
     for (int64_t index = image_cut * blocks_per_image; index < (image_cut + 1) * blocks_per_image; ++index) {
@@ -191,8 +193,9 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
       });
       std::fill_n(band.data(), layout.size(mine.size()), 0.0F);
       Lookahead next;
- next.add_inputs(g, dx.summer_companion(), block, in_dx);
- if (index + 1 < blocks.count()) { next.add_outputs(g, dy, blocks[index + 1], {group * filters, (group + 1) * filters});
+      next.add_inputs(g, dx.summer_companion(), block, in_dx);
+      if (index + 1 < blocks.count()) {
+        next.add_outputs(g, dy, blocks[index + 1], {group * filters, (group + 1) * filters});
         next.add_inputs(g, dx.data, blocks[index + 1], in_dx);
       }
       multiply({.rows = mine.size() * g.taps(),
@@ -207,8 +210,9 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
                 .c_rows = runs.data(),
                 .accumulate = true,
                 .lookahead = &next});
-      layout.scatter(band.data(), block, in_dx, dx.data); }
- if (dx.summer != nullptr) dx.summer->add(images, in_dx, 0, {0, g.input_plane()});
+      layout.scatter(band.data(), block, in_dx, dx.data);
+    }
+    if (dx.summer != nullptr) dx.summer->add(images, in_dx, 0, {0, g.input_plane()});
   });
 }
 

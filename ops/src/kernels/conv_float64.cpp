@@ -29,7 +29,7 @@ void for_each_product(const ConvGeometry& g, int64_t n, int64_t k, int64_t c, co
 }
 
 void forward(const ConvGeometry& g, const double* x, const double* w, const ConvOutput<double>& output) {
- double* const y = output.data;
+  double* const y = output.data;
   detail::parallel_for(g.batch * g.out_channels, [&](int64_t plane) {
     const int64_t n = plane / g.out_channels, k = plane % g.out_channels;
     std::fill_n(y + plane * g.output_plane(), g.output_plane(), output.bias != nullptr ? output.bias[k] : 0);
@@ -39,8 +39,9 @@ void forward(const ConvGeometry& g, const double* x, const double* w, const Conv
   });
 }
 
-void input_gradient(const ConvGeometry& g, const double* dy, const double* w, const ConvOutput<double>& output) {
- double* const dx = output.data;
+void input_gradient(const ConvGeometry& g, const double* dy, const double* w,
+                    const ConvOutput<double>& output) {
+  double* const dx = output.data;
   detail::parallel_for(g.batch * g.in_channels, [&](int64_t plane) {
     const int64_t n = plane / g.in_channels, group = plane % g.in_channels / g.group_in_channels();
     if (!output.accumulate) std::fill_n(dx + plane * g.input_plane(), g.input_plane(), 0);

@@ -77,7 +77,8 @@ struct Convolution : Stages<Kernel> {
     return cut_into(g, std::clamp(budget / (tile_points * round_up(channels, lanes)), fewest, most));
   }
 
-  static void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
+  static void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w,
+                                       const ConvOutput<float>& y) {
     // The weights lie in panels, [36 points, panels, in_channels, panel], which the products read in order.
     const Cut panels(round_up(g.out_channels, lanes), panel_width, panel_width), depths(g.in_channels, 32);
     const Layout weight_layout(panels.count * g.in_channels, panels.size);
@@ -95,7 +96,7 @@ struct Convolution : Stages<Kernel> {
     in_layout.point_stride = out_layout.point_stride =
         std::max(in_layout.point_stride, out_layout.point_stride);
     if (y.summer != nullptr) y.summer->start(y.data, blocks.count_per_image());
- share_out(blocks.count(), [&](int64_t index, bool points_in_parallel) {
+    share_out(blocks.count(), [&](int64_t index, bool points_in_parallel) {
       // Taken in order, the product for one point can overwrite the input of the point before.
       const int64_t lead = points_in_parallel ? tile_points : 1;
       const Scratch<float> memory((tile_points + lead) * in_layout.point_stride);
@@ -104,7 +105,7 @@ struct Convolution : Stages<Kernel> {
       Stage::transform_inputs(g, x, block, inputs);
       Lookahead next;
       next.add_outputs(g, y.data, block, {0, g.out_channels}, side);
- next.add_outputs(g, y.summer_companion(), block, {0, g.out_channels}, side);
+      next.add_outputs(g, y.summer_companion(), block, {0, g.out_channels}, side);
       if (index + 1 < blocks.count()) next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, side);
       for_each_point(points_in_parallel, [&](int64_t p) {
         multiply({.rows = block.cells(),
@@ -124,7 +125,8 @@ struct Convolution : Stages<Kernel> {
     });
   }
 
-  static void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
+  static void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w,
+                                         const ConvOutput<float>& y) {
     const Block block = all_tiles(g);
     const Cut widths(g.out_channels, slice_width, slice_width), depths(g.in_channels, slice_depth, 16);
     const Layout in_layout(block.cells(), g.in_channels), out_layout(block.cells(), g.out_channels),
@@ -154,7 +156,7 @@ struct Convolution : Stages<Kernel> {
       }
     });
     if (y.summer != nullptr) y.summer->start(y.data, 1);
- Stage::restore_outputs(g, outputs, block, 0, y);
+    Stage::restore_outputs(g, outputs, block, 0, y);
   }
 
   static void convolve(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
@@ -166,7 +168,8 @@ struct Convolution : Stages<Kernel> {
   }
 
   /// With stride 1 this is a convolution too, of dy.
-  static void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
+  static void input_gradient(const ConvGeometry& g, const float* dy, const float* w,
+                             const ConvOutput<float>& dx) {
     const auto reversed = [](const WindowAxis& axis) {
       return WindowAxis{.input = axis.output,
                         .output = axis.input,

@@ -12,11 +12,12 @@ namespace reelgrad::kernels {
 /// the multiplication fetches the next block into L2, a few lines at a time.
 class Lookahead {
  public:
-  /// Adds `pixels` of each of some planes of a tensor [N, channel_count, plane]. There is room for three parts.
+  /// Adds `pixels` of each of some planes of a tensor [N, channel_count, plane]. There is room for three
+  /// parts.
   void add(const float* tensor, int64_t channel_count, int64_t plane, detail::Range images,
            detail::Range channels, detail::Range pixels) {
     if (tensor == nullptr) return;
- const float* first = tensor + (images.begin * channel_count + channels.begin) * plane;
+    const float* first = tensor + (images.begin * channel_count + channels.begin) * plane;
     // Several images in a block are whole ones.
     parts_[count_++] = images.size() > 1 || pixels.size() == plane
                            ? Part{first, channels.size() * plane, channel_count * plane, images.size()}

@@ -45,10 +45,9 @@ struct Tiling {
 
   int64_t count() const { return images.count * count_per_image(); }
   int64_t count_per_image() const { return rows.count * columns.count; }
- int64_t most_cells() const { return images.size * rows.size * columns.size; }
+  int64_t most_cells() const { return images.size * rows.size * columns.size; }
   Block operator[](int64_t i) const {
-    return {images[i / count_per_image()], rows[i / columns.count % rows.count],
-            columns[i % columns.count]};
+    return {images[i / count_per_image()], rows[i / columns.count % rows.count], columns[i % columns.count]};
   }
 
   Cut images;

@@ -104,12 +104,13 @@ struct Stages {
   }
 
   /// `place` numbers the block within its image.
- static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, int64_t place, const ConvOutput<float>& y) {
+  static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
+                              const ConvOutput<float>& y) {
     for_each_part(block, g.out_channels, in, [&](int64_t image, int64_t channel, Transformed part) {
       const Planes<float> planes = planes_at(y.data, g.out_channels, g.output_plane(), image, channel);
       const Floats shift = y.bias != nullptr ? load(y.bias + channel, planes.count) : zero();
       const int64_t across = block.columns.size(), left = block.columns.begin * side;
- const int64_t width = std::min(across * side, g.columns.output - left);
+      const int64_t width = std::min(across * side, g.columns.output - left);
       const int64_t half_pitch = across * points * lanes;
       const Scratch<float> scratch(side * half_pitch + across * side * lanes);
       float* const half = scratch.data();  // [side, across, 6 points]
@@ -129,15 +130,17 @@ struct Stages {
                             store(hn::Add(value, shift), line + (t * side + j) * lanes);
                           });
           }
-          store_or_add_pixels(line, planes, (top + i) * g.columns.output + left,
-                              width, y.accumulate); } }
- if (y.summer == nullptr) return;
- const Range rows = {block.rows.begin * side, std::min(block.rows.end * side, g.rows.output)};
- const int64_t rows_in_a_run = width == g.columns.output ? rows.size() : 1;
- for (int64_t row = rows.begin; row < rows.end; row += rows_in_a_run) {
-   const int64_t start = row * g.columns.output + left;
-   y.summer->add({image, image + 1}, {channel, channel + planes.count}, place, {start, start + rows_in_a_run * width});
- }
+          store_or_add_pixels(line, planes, (top + i) * g.columns.output + left, width, y.accumulate);
+        }
+      }
+      if (y.summer == nullptr) return;
+      const Range rows = {block.rows.begin * side, std::min(block.rows.end * side, g.rows.output)};
+      const int64_t rows_in_a_run = width == g.columns.output ? rows.size() : 1;
+      for (int64_t row = rows.begin; row < rows.end; row += rows_in_a_run) {
+        const int64_t start = row * g.columns.output + left;
+        y.summer->add({image, image + 1}, {channel, channel + planes.count}, place,
+                      {start, start + rows_in_a_run * width});
+      }
     });
   }
 
