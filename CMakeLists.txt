@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
 project(reelgrad VERSION 0.1.0 DESCRIPTION "Trains CNNs on a CPU" LANGUAGES C CXX)
 
-option(REELGRAD_WITH_IMAGES "Build reelgrad::images, which decodes PNG and JPEG" ${PROJECT_IS_TOP_LEVEL})
-option(REELGRAD_BUILD_CLI "Build the reelgrad program, which needs reelgrad::images" ${REELGRAD_WITH_IMAGES})
+include(cmake/optional.cmake)
+option(REELGRAD_INSTALL "Install the libraries, headers, packages and program" ${PROJECT_IS_TOP_LEVEL})
+option(REELGRAD_ALWAYS_OPTIMIZE "Optimise the libraries in a Debug build, or one with no build type, too" ON)
 option(REELGRAD_BUILD_TESTS "Build the test suite" OFF)
 option(REELGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(REELGRAD_BUILD_BENCH "Build the benchmark" OFF)
@@ -15,6 +16,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 include(cmake/compile_options.cmake)
+include(cmake/package.cmake)
 include(cmake/library.cmake)
 
 if(REELGRAD_BUILD_BENCH)
@@ -32,4 +34,7 @@ if(REELGRAD_BUILD_TESTS)
 endif()
 if(REELGRAD_BUILD_EXAMPLES)
   add_subdirectory(examples)
+endif()
+if(REELGRAD_INSTALL)
+  include(cmake/install.cmake)
 endif()

@@ -4,6 +4,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The enclosing project's flags come down to us. Its warnings are not ours, and fast math would lose NaNs.
+  add_compile_options(-w -fno-fast-math)
+endif()
+
 # Only the kernels fuse a multiply and an add, where they say so: the compiler's own choices would differ
 # between a loop and its tail, and so between thread counts.
 add_compile_options(-ffp-contract=off -fno-math-errno)

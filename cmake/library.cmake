@@ -19,7 +19,7 @@ target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${REELGRAD_TARGETS}>:REELGRAD_TARGETS=${REELGRAD_TARGETS}>)
 target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
-                      nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::OpenBLAS)
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS ${CMAKE_DL_LIBS})
 
 foreach(layer IN LISTS REELGRAD_LAYERS)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/src/*.cpp)
@@ -30,3 +30,19 @@ foreach(layer IN LISTS REELGRAD_LAYERS)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
 endforeach()
 set_target_properties(reelgrad PROPERTIES UNITY_BUILD_MODE GROUP)
+
+# A program in C is linked by the C compiler, which does not add the C++ runtime.
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_ITEM cxx_runtime ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+list(TRANSFORM cxx_runtime PREPEND -l)
+if(NOT BUILD_SHARED_LIBS)
+  list(JOIN cxx_runtime " " flags)
+  target_link_libraries(reelgrad INTERFACE "$<$<LINK_LANGUAGE:C>:${flags}>")
+endif()
+
+reelgrad_package(reelgrad DESCRIPTION "${PROJECT_DESCRIPTION}"
+  FIND "find_dependency(Threads)" "find_dependency(TBB CONFIG)" "find_dependency(hwy CONFIG)"
+       "find_dependency(fmt CONFIG)" "find_dependency(spdlog CONFIG)" "find_dependency(ZLIB)"
+       "reelgrad_find_module(OpenBLAS openblas)"
+  MODULES tbb libhwy fmt spdlog zlib openblas
+  LIBS ${cxx_runtime} -pthread -ldl)

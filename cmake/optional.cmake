@@ -1,0 +1,25 @@
+# On its own, the project builds the optional parts whose dependencies it finds. Inside another, it builds none.
+
+set(has_image_libraries OFF)
+set(has_cli_libraries OFF)
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(PkgConfig REQUIRED)
+  find_package(PNG QUIET)
+  find_package(JPEG QUIET)
+  pkg_check_modules(Exif QUIET libexif)
+  find_package(CLI11 CONFIG QUIET)
+  if(PNG_FOUND AND JPEG_FOUND AND Exif_FOUND)
+    set(has_image_libraries ON)
+  endif()
+endif()
+
+option(REELGRAD_WITH_IMAGES "Build reelgrad::images, which decodes PNG and JPEG" ${has_image_libraries})
+if(PROJECT_IS_TOP_LEVEL AND REELGRAD_WITH_IMAGES AND CLI11_FOUND)
+  set(has_cli_libraries ON)
+endif()
+option(REELGRAD_BUILD_CLI "Build the reelgrad program, which needs reelgrad::images" ${has_cli_libraries})
+
+if(PROJECT_IS_TOP_LEVEL)
+  message(STATUS "REELGRAD_WITH_IMAGES, which needs libpng, libjpeg and libexif: ${REELGRAD_WITH_IMAGES}")
+  message(STATUS "REELGRAD_BUILD_CLI, which needs those and CLI11: ${REELGRAD_BUILD_CLI}")
+endif()
