@@ -5,6 +5,7 @@ find_package(doctest CONFIG REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(reelgrad_test_support STATIC ${support_sources})
 target_include_directories(reelgrad_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(reelgrad_test_support SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(reelgrad_test_support PUBLIC reelgrad doctest::doctest fmt::fmt TBB::tbb)
 target_compile_definitions(reelgrad_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            REELGRAD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
