@@ -72,7 +72,9 @@ class Comparison:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--worker", required=True, help="the reelgrad_bench program")
-    parser.add_argument("networks", nargs="*", help=f"any of {', '.join(NETWORKS)}; the first five by default")
+    parser.add_argument(
+        "networks", nargs="*", help=f"any of {', '.join(NETWORKS)}; the first five by default"
+    )
     parser.add_argument("--sweep", action="store_true", help="time the other networks instead")
     parser.add_argument("--threads", type=int, nargs="+", help="1 and all cores by default")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes")
@@ -102,7 +104,9 @@ def main() -> None:
     with ExitStack() as stack:
         comparison = Comparison(options, stack)
         ours = comparison.ours
-        print(f"{processor_name()}: {ours.ask('describe')}, against {comparison.peers['NCHW'].ask('describe')}")
+        print(
+            f"{processor_name()}: {ours.ask('describe')}, against {comparison.peers['NCHW'].ask('describe')}"
+        )
         for name in options.networks:
             for threads in options.threads:
                 print(f"timing {name} with {threads} of {most} threads", file=sys.stderr)
@@ -117,7 +121,9 @@ def main() -> None:
     for threads, timings in steps.items():
         report.print_timings(f"Training step, threads: {threads}", timings)
     if len(steps) > 1:
-        report.print_scaling(steps[options.threads[0]], steps[most], f"{most} threads over {options.threads[0]}")
+        report.print_scaling(
+            steps[options.threads[0]], steps[most], f"{most} threads over {options.threads[0]}"
+        )
     if not options.steps_only:
         report.print_timings(f"Inference at batch 1, threads: {most}", latencies)
         report.print_memory(memory)

@@ -131,7 +131,12 @@ SWEEP = {
     "bottleneck": Network((8, 3, 56, 56), unit(3, 64) + bottlenecks(64, 64, 128, 128, 256, 256)),
     "grouped": Network(
         (32, 3, 32, 32),
-        unit(3, 48) + unit(48, 96, 3, 1, 4) + pool() + unit(96, 96, 3, 1, 12) + unit(96, 96, 1, 1, 2) + head(96),
+        unit(3, 48)
+        + unit(48, 96, 3, 1, 4)
+        + pool()
+        + unit(96, 96, 3, 1, 12)
+        + unit(96, 96, 1, 1, 2)
+        + head(96),
     ),
     "resnet18-224": Network((4, 3, 224, 224), RESNET18),
     "resnet18-32": Network((32, 3, 32, 32), RESNET18),

@@ -68,7 +68,9 @@ def print_memory(peaks: dict[str, tuple[int, int]]) -> None:
 
 def print_profiles(profiles: dict[str, list[dict[str, Any]]], limits: dict[str, float]) -> None:
     """Holds each pass against whichever limit it comes nearer to."""
-    print(f"\nMeasured limits: {limits['flops'] / 1e9:.0f} GFLOP/s, {limits['bytes'] / 1e9:.0f} GB/s of memory.")
+    print(
+        f"\nMeasured limits: {limits['flops'] / 1e9:.0f} GFLOP/s, {limits['bytes'] / 1e9:.0f} GB/s of memory."
+    )
     print("A pass can exceed them through Winograd's fewer multiplications, or with its data in cache.")
     for name, profile in profiles.items():
         total = sum(row["seconds"] for row in profile)
@@ -80,7 +82,9 @@ def print_profiles(profiles: dict[str, list[dict[str, Any]]], limits: dict[str, 
             rate = row[bound] / row["seconds"]
             unit = "GFLOP/s" if bound == "flops" else "GB/s"
             speed = [f"{rate / 1e9:.0f} {unit}", f"{rate / limits[bound]:.0%}"] if rate else ["", ""]
-            rows.append([row["op"], row["shapes"], f"{row['calls']:.0f}", milliseconds(row["seconds"]), *speed])
+            rows.append(
+                [row["op"], row["shapes"], f"{row['calls']:.0f}", milliseconds(row["seconds"]), *speed]
+            )
         print_table(f"Passes of {name}", ["Pass", "Shapes", "Calls", "ms", "Rate", "Of the limit"], rows)
 
 
@@ -90,7 +94,9 @@ def draw_chart(timings: dict[str, Timing], threads: int, path: Path) -> None:
     above = [max(t.ratios) - m for m, t in zip(medians, timings.values(), strict=True)]
     figure = Figure(figsize=(7, 1 + 0.3 * len(timings)), layout="constrained")
     axes = figure.subplots()
-    axes.bar_label(axes.barh(list(timings), medians, xerr=[below, above], color="#4c8fc7"), fmt="%.2f", padding=3)
+    axes.bar_label(
+        axes.barh(list(timings), medians, xerr=[below, above], color="#4c8fc7"), fmt="%.2f", padding=3
+    )
     axes.axvline(1, color="#b03a2e")
     axes.invert_yaxis()
     axes.margins(x=0.1, y=0.02)

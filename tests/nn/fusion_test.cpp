@@ -67,6 +67,12 @@ TEST_CASE("fused layers give the values, derivatives and statistics of separate 
   check_fusion({9, 5},
                [] { return Sequential(BatchNorm1d(5, {.momentum = std::nullopt, .bias = false}), ReLU()); });
   check_fusion({4, 3, 6, 6}, [] { return Sequential(BatchNorm2d(3), ReLU(), MaxPool2d(2)); });
+  check_fusion({2, 3, 5, 6},
+               [] { return Sequential(BatchNorm2d(3), MaxPool2d(3, {.stride = 2, .padding = 1}), ReLU()); });
+  check_fusion({2, 3, 5, 6}, [] { return Sequential(BatchNorm2d(3), MaxPool2d(2), Tanh()); });
+  check_fusion({2, 2, 9, 10}, [] {
+    return Sequential(Conv2d(2, 4, 3, {.bias = false}), BatchNorm2d(4), ReLU(), Conv2d(4, 3, 1));
+  });
   check_fusion({2, 3, 19}, [] { return Sequential(Linear(19, 21), ReLU(), Linear(21, 4)); });
   check_fusion({2, 2, 7, 9}, [] { return Sequential(ReLU(), MaxPool2d(3, {.stride = 2, .padding = 1})); });
   check_fusion({2, 2, 6, 6},

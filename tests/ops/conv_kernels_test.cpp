@@ -13,9 +13,6 @@ using rg::kernels::ConvGeometry;
 
 namespace {
 
-/// The documented bound: Winograd's largest error, over the largest result.
-constexpr double winograd_error_bound = 2e-5;
-
 rg::Tensor totals_of(const rg::kernels::ChannelSummer& summer) {
   std::vector<double> totals;
   for (const auto& sums : summer.totals()) totals.insert(totals.end(), {sums.values, sums.products});

@@ -6,6 +6,9 @@
 
 namespace reelgrad::testing {
 
+/// The documented bound: Winograd's largest error, over the largest result.
+inline constexpr double winograd_error_bound = 2e-5;
+
 struct ConvResults {
   Tensor y, dx, dw;
 };
