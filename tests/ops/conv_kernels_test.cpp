@@ -144,9 +144,9 @@ TEST_CASE("depthwise convolution is exact") {
 
 TEST_CASE("Winograd convolution stays within its error bound") {
   ConvDice dice(3);
-  for (const std::int64_t kernel : {3, 5}) {
-    const auto winograd = [=] { return rg::kernels::winograd_conv(kernel); };
-    for (int i = 0; i < 30; ++i) {
+  for (const std::int64_t kernel : {3, 4, 5}) {
+    const auto winograd = rg::kernels::winograd_conv;
+    for (int i = 0; i < 25; ++i) {
       check_conv_kernels(winograd,
                          {dice.one_of({1, 2, 5}), dice.channels(), dice.channels(), 1,
                           dice.plain_axis(kernel), dice.plain_axis(kernel)},
@@ -162,17 +162,33 @@ TEST_CASE("Winograd convolution stays within its error bound") {
   }
 }
 
+TEST_CASE("large and strided kernels folded into Winograd stay within the same bound") {
+  ConvDice dice(4);
+  for (int i = 0; i < 40; ++i) {
+    const auto axis = [&] {
+      const rg::Shape a = {dice.size() + 4, dice.one_of({2, 3, 4, 5, 7, 9, 11}), dice.one_of({1, 2, 2, 3}),
+                           dice.padding(), dice.padding()};
+      return window_axis(a[0], a[1], a[2], a[3], a[4]);
+    };
+    check_conv_kernels(rg::kernels::folded_conv,
+                       {dice.one_of({1, 3}), dice.one_of({1, 3, 9}), dice.channels(), 1, axis(), axis()},
+                       winograd_error_bound);
+  }
+}
+
 TEST_CASE("the planner picks Winograd where it pays, unless it is switched off") {
   const auto name = [](const ConvGeometry& g) {
     return std::string(rg::kernels::choose_conv_algorithm(g).name);
   };
   CHECK(name(square_conv(32, 48, 48, 20, 3)).starts_with("Winograd"));
   CHECK(name(square_conv(32, 48, 48, 20, 5)).starts_with("Winograd"));
+  CHECK(name(square_conv(32, 48, 48, 20, 7)) == "folded Winograd");
   CHECK(name(square_conv(32, 1, 48, 20, 3)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3, 2)) == "direct");
   CHECK(name(square_conv(1, 256, 256, 2, 3)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3, 1, 48)) == "depthwise");
   rg::set_winograd_enabled(false);
+  CHECK(name(square_conv(32, 48, 48, 20, 7)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3)) == "direct");
   rg::set_winograd_enabled(true);
 }

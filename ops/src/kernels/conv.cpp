@@ -23,25 +23,24 @@ std::atomic<bool>& winograd_switch() {
   return enabled;
 }
 
-/// Compares the two algorithms in multiply-adds, with the rest of Winograd's work at its measured price.
-bool winograd_pays(const ConvGeometry& g) {
-  const auto fits = [&](const WindowAxis& axis) {
-    return axis.kernel == g.rows.kernel && axis.stride == 1 && axis.dilation == 1;
-  };
-  if (g.groups != 1 || (g.rows.kernel != 3 && g.rows.kernel != 5) || !fits(g.rows) || !fits(g.columns))
-    return false;
+// Costs are in multiply-adds, with all other work at its measured price.
+
+double winograd_cost(const ConvGeometry& g) {
   constexpr double per_tile_and_channel = 300;  // to transpose and transform it
-  constexpr double per_filter = 250;            // to transform it
-  const int64_t side = 7 - g.rows.kernel;
-  const auto tiles = static_cast<double>(g.batch * detail::ceil_div(g.rows.output, side) *
-                                         detail::ceil_div(g.columns.output, side));
-  const int64_t vector = active_isa() == Isa::avx512 ? 16 : 8;
-  const auto in = static_cast<double>(detail::round_up(g.in_channels, vector));
-  const auto out = static_cast<double>(detail::round_up(g.out_channels, vector));
-  const double filters =
-      (in * static_cast<double>(g.out_channels) + out * static_cast<double>(g.in_channels)) / 2;
-  return tiles * (36 * filters + per_tile_and_channel * (in + out)) + per_filter * filters <
-         g.multiply_adds();
+  constexpr double per_filter = 200;            // to transform it
+  const int64_t side = 7 - g.rows.kernel, vector = active_isa() == Isa::avx512 ? 16 : 8;
+  const double tiles =
+      1.0 * g.batch * detail::ceil_div(g.rows.output, side) * detail::ceil_div(g.columns.output, side);
+  const double in = detail::round_up(g.in_channels, vector), out = detail::round_up(g.out_channels, vector);
+  const double filters = (in * g.out_channels + out * g.in_channels) / 2;
+  return tiles * (36 * filters + per_tile_and_channel * (in + out)) + per_filter * filters;
+}
+
+double folded_cost(const ConvGeometry& g, int64_t size) {
+  constexpr double per_folded_pixel = 30, per_folded_weight = 50;
+  const ConvGeometry folded = fold_geometry(g, size);
+  return winograd_cost(folded) + per_folded_pixel * folded.batch * folded.in_channels * folded.input_plane() +
+         per_folded_weight * folded.weight_count();
 }
 
 void log_new_shape(const ConvGeometry& g, std::string_view algorithm) {
@@ -70,7 +69,17 @@ ConvAlgorithm<T> algorithm_for(const ConvGeometry& geometry) {
 
 ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
   if (g.groups == g.in_channels && g.groups == g.out_channels && g.groups >= 4) return depthwise_conv();
-  return is_winograd_enabled() && winograd_pays(g) ? winograd_conv(g.rows.kernel) : direct_conv();
+  if (!is_winograd_enabled() || g.groups != 1 || g.rows.dilation != 1 || g.columns.dilation != 1)
+    return direct_conv();
+  const int64_t size = g.rows.kernel;
+  if (g.rows.stride == 1 && g.columns.stride == 1 && g.columns.kernel == size && size >= 3 && size <= 5) {
+    return winograd_cost(g) < g.multiply_adds() ? winograd_conv() : direct_conv();
+  }
+  return folded_cost(g, best_folded_size(g)) < g.multiply_adds() ? folded_conv() : direct_conv();
+}
+
+int64_t best_folded_size(const ConvGeometry& g) {
+  return std::min({3, 4, 5}, [&](int64_t a, int64_t b) { return folded_cost(g, a) < folded_cost(g, b); });
 }
 
 template <class T>

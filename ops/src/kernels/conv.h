@@ -64,10 +64,18 @@ struct ConvAlgorithm {
 ConvAlgorithm<float> direct_conv();
 /// One filter per channel.
 ConvAlgorithm<float> depthwise_conv();
-/// Square kernels of size 3 or 5, with stride 1, dilation 1 and one group.
-ConvAlgorithm<float> winograd_conv(int64_t kernel_size);
+/// Square kernels of size 3, 4 or 5, with stride 1, dilation 1 and one group.
+ConvAlgorithm<float> winograd_conv();
+/// Larger or strided kernels, with dilation 1 and one group, through Winograd.
+ConvAlgorithm<float> folded_conv();
 /// Any geometry, as plain loops.
 ConvAlgorithm<double> float64_conv();
+
+/// The convolution with stride 1 and a square kernel of `size` that `folded_conv` runs in place of
+/// `geometry`.
+ConvGeometry fold_geometry(const ConvGeometry& geometry, int64_t size);
+/// The size for which that is fastest.
+int64_t best_folded_size(const ConvGeometry& geometry);
 
 /// The one that the float32 passes use, chosen from the shape alone.
 ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& geometry);

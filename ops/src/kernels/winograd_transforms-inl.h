@@ -1,5 +1,5 @@
 // The one-dimensional transforms of Winograd's convolution on the points 0, a, -a, b, -b and infinity.
-// They take 6 inputs to 4 outputs of a 3-tap filter, or to 2 outputs of a 5-tap filter, in 6 products:
+// They take 6 inputs to 7 - n outputs of a filter with n taps, in 6 products:
 //   y = combine(evaluate(w) * point_scales * transform_input(x))
 
 #if defined(REELGRAD_WINOGRAD_TRANSFORMS_INL_H) == defined(HWY_TARGET_TOGGLE)
