@@ -23,13 +23,14 @@ target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}
 target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS ${CMAKE_DL_LIBS})
 
-foreach(layer IN LISTS REELGRAD_LAYERS)
+foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/src/*.cpp)
   file(GLOB kernels CONFIGURE_DEPENDS ${layer}/src/kernels/*.cpp)
   target_sources(reelgrad PRIVATE ${sources} ${kernels})
   target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
   # A unity build compiles each layer as one file. Kernels stay apart: each includes itself once per target.
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
+  cmake_path(GET layer FILENAME group)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(reelgrad PROPERTIES UNITY_BUILD_MODE GROUP)
 

@@ -2,12 +2,12 @@
 
 set(examples_that_need_data fashion_mnist)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE reelgrad::reelgrad)
-  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name} UNITY_BUILD OFF)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name} UNITY_BUILD OFF C_STANDARD 99 C_EXTENSIONS OFF)
   if(REELGRAD_BUILD_TESTS AND NOT name IN_LIST examples_that_need_data)
     add_test(NAME examples/${name} COMMAND example_${name})
   endif()

@@ -11,7 +11,7 @@ target_compile_definitions(reelgrad_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAS
                            REELGRAD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(folders ${REELGRAD_LAYERS})
+set(folders ${REELGRAD_LAYERS} embedding)
 if(TARGET reelgrad_images)
   list(APPEND folders images)
 endif()
@@ -46,3 +46,5 @@ if(TARGET reelgrad_cli)
   target_compile_definitions(test_cli PRIVATE REELGRAD_PROGRAM="$<TARGET_FILE:reelgrad_cli>")
   add_dependencies(test_cli reelgrad_cli)
 endif()
+
+add_subdirectory(embedding)

@@ -1,5 +1,6 @@
 #include "core/src/log.h"
 
+#include <pthread.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -19,6 +20,8 @@ class RoutingSink final : public spdlog::sinks::base_sink<std::mutex> {
     const std::scoped_lock lock(mutex_);
     host_ = std::move(sink);
   }
+  /// For a forked child, which lacks the thread that may have held the lock.
+  void forget_lock() { new (&mutex_) std::mutex; }
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
@@ -36,6 +39,8 @@ struct Logging {
   Logging() {
     const char* level = std::getenv("REELGRAD_LOG");
     logger.set_level(level != nullptr ? spdlog::level::from_str(level) : spdlog::level::off);
+    logger.set_error_handler([](const std::string&) {});  // spdlog would print what the host's sink throws
+    pthread_atfork(nullptr, nullptr, [] { instance().sink->forget_lock(); });
   }
   static Logging& instance() {
     static Logging* const logging = new Logging;

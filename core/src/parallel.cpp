@@ -5,6 +5,7 @@
 
 #include "core/src/parallel.h"
 
+#include <dlfcn.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
@@ -44,6 +45,15 @@ bool relax(unsigned& round) {
   if (++round % 128 != 0) return false;
   std::this_thread::yield();
   return true;
+}
+
+/// Helpers run our code after a call has returned, so the library or plug-in that holds it must outlast a
+/// `dlclose`.
+void stay_loaded() {
+  Dl_info object;
+  if (dladdr(&forked, &object) == 0) return;
+  // It fails for the main program, which stays anyway. That error is not for the host to find.
+  if (dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();
 }
 
 /// One parallel loop. Each thread starts on its own share, so it meets the data that it wrote in the
@@ -142,6 +152,7 @@ class Team {
   }
 
   Team() : size_(default_size()) {
+    stay_loaded();
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// All of the core library. Optional components have headers of their own.
+// The C++ API. `read_image` needs the component reelgrad::images; other components have headers of their own.
 
 #include <reelgrad/autograd.h>
 #include <reelgrad/core.h>

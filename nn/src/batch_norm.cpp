@@ -35,7 +35,7 @@ void BatchNorm::reset_parameters() {
 }
 
 Tensor BatchNorm::forward(const Tensor& input) const {
-  return BatchNormCall(*this, input.shape()).run(input);
+  return detail::BatchNormCall(*this, input.shape()).run(input);
 }
 
 std::string BatchNorm::extra_repr() const {
@@ -53,18 +53,29 @@ std::string BatchNorm::extra_repr() const {
   return text;
 }
 
-BatchNormCall::BatchNormCall(const BatchNorm& layer, const Shape& input_shape) : layer_(&layer) {
+void sync_batch_norm(Module& model,
+                     const std::function<void(std::span<double> values)>& sum_across_processes) {
+  for (const auto& entry : model.named_modules()) {
+    if (auto* norm = dynamic_cast<BatchNorm*>(entry.second))
+      norm->options().sum_across_processes = sum_across_processes;
+  }
+}
+
+}  // namespace reelgrad::nn
+
+namespace reelgrad::detail {
+
+BatchNormCall::BatchNormCall(const nn::BatchNorm& layer, const Shape& input_shape) : layer_(&layer) {
   const int64_t rank = input_shape.size();
   if (rank < layer.min_rank_ || rank > layer.max_rank_) {
-    detail::fail("{}: input {} has {} dimensions, but must have {}{}", layer.name(), input_shape, rank,
-                 layer.min_rank_,
-                 layer.max_rank_ > layer.min_rank_ ? fmt::format(" or {}", layer.max_rank_) : "");
+    fail("{}: input {} has {} dimensions, but must have {}{}", layer.name(), input_shape, rank,
+         layer.min_rank_, layer.max_rank_ > layer.min_rank_ ? fmt::format(" or {}", layer.max_rank_) : "");
   }
   if (input_shape[1] != layer.num_features()) {
-    detail::fail("{}: input {} has {} channels, but the layer has {}", layer.name(), input_shape,
-                 input_shape[1], layer.num_features());
+    fail("{}: input {} has {} channels, but the layer has {}", layer.name(), input_shape, input_shape[1],
+         layer.num_features());
   }
-  const BatchNormOptions& own = layer.options();
+  const nn::BatchNormOptions& own = layer.options();
   const bool training = layer.is_training();
   if (own.track_running_stats || own.use_global_stats || !training) {
     running_mean = layer.running_mean();
@@ -92,12 +103,4 @@ void BatchNormCall::count_batch() const {
   if (updates_statistics_) ++*layer_->num_batches_tracked().mutable_data<int64_t>();
 }
 
-void sync_batch_norm(Module& model,
-                     const std::function<void(std::span<double> values)>& sum_across_processes) {
-  for (const auto& entry : model.named_modules()) {
-    if (auto* norm = dynamic_cast<BatchNorm*>(entry.second))
-      norm->options().sum_across_processes = sum_across_processes;
-  }
-}
-
-}  // namespace reelgrad::nn
+}  // namespace reelgrad::detail

@@ -6,6 +6,7 @@
 
 #include "io/src/json.h"
 #include "io/src/pixels.h"
+#include "nn/src/layer_list.h"
 #include "nn/src/rng_guard.h"
 #include "nn/src/scoring.h"
 
@@ -44,6 +45,10 @@ int64_t count_values(const StateDict& state) {
 Sequential make_saved_model(const Classifier& classifier, const StateDict& weights) {
   const detail::RngGuard keep_random_numbers;
   const Shape& shape = classifier.preprocessing.image_shape;
+  if (detail::is_layer_list(classifier.architecture)) {
+    return detail::build_layer_list(classifier.architecture, shape, std::ssize(classifier.classes),
+                                    count_values(weights));
+  }
   for (int64_t side = 256;; side *= 2) {
     const Shape step = {shape[0], std::min(shape[1], side), std::min(shape[2], side)};
     Sequential model = make_model(classifier.architecture, step, std::ssize(classifier.classes));
@@ -139,6 +144,15 @@ void freeze_backbone(Module& model) {
   const std::vector<std::string> head = head_keys(model);
   for (const auto& [name, parameter] : model.named_parameters()) {
     parameter.requires_grad_(std::find(head.begin(), head.end(), name) != head.end());
+  }
+}
+
+void enter_training_mode(Module& model) {
+  model.train();
+  for (const auto& entry : model.named_modules()) {
+    const std::vector<Tensor> own = entry.second->parameters();
+    if (!own.empty() && std::none_of(own.begin(), own.end(), std::mem_fn(&Tensor::requires_grad)))
+      entry.second->eval();
   }
 }
 

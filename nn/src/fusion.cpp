@@ -42,7 +42,7 @@ std::size_t conv_before_batch_norm(Layers layers, Tensor& x) {
 std::size_t fuse_batch_norm(Layers layers, Tensor& x) {
   const auto* norm = layer_at<BatchNorm>(layers, 0);
   if (norm == nullptr) return 0;
-  BatchNormCall call(*norm, x.shape());
+  detail::BatchNormCall call(*norm, x.shape());
   const bool relu_first = layer_at<ReLU>(layers, 1) != nullptr;
   const auto* pool = layer_at<MaxPool2d>(layers, relu_first ? 2 : 1);
   const bool relu = relu_first || (pool != nullptr && layer_at<ReLU>(layers, 2) != nullptr);

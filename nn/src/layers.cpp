@@ -53,7 +53,7 @@ std::string Hardtanh::extra_repr() const { return fmt::format("min_val={}, max_v
 
 Tensor GELU::forward(const Tensor& input) const { return gelu(input, options_); }
 std::string GELU::extra_repr() const {
-  return options_.approximate == GeluApproximation::tanh ? "approximate=tanh" : "";
+  return options_.approximate == GELUApproximation::tanh ? "approximate=tanh" : "";
 }
 
 Tensor Softmax::forward(const Tensor& input) const { return softmax(input, dim_); }
@@ -71,7 +71,7 @@ Tensor Dropout2d::forward(const Tensor& input) const { return dropout2d(input, p
 std::string Dropout2d::extra_repr() const { return fmt::format("p={}", p_); }
 
 Tensor MaxPool2d::forward(const Tensor& input) const { return max_pool2d(input, kernel_size_, options_); }
-MaxPoolResult MaxPool2d::forward_with_indices(const Tensor& input) const {
+ValuesAndIndices MaxPool2d::forward_with_indices(const Tensor& input) const {
   return max_pool2d_with_indices(input, kernel_size_, options_);
 }
 std::string MaxPool2d::extra_repr() const {

@@ -19,7 +19,7 @@ Tensor CrossEntropyLoss::operator()(const Tensor& input, const Tensor& target) c
   return cross_entropy(input, target, options_);
 }
 
-NLLLoss::NLLLoss(NllLossOptions options) : options_(std::move(options)) {
+NLLLoss::NLLLoss(NLLLossOptions options) : options_(std::move(options)) {
   register_if_given(*this, "weight", options_.weight);
 }
 
@@ -27,13 +27,13 @@ Tensor NLLLoss::operator()(const Tensor& input, const Tensor& target) const {
   return nll_loss(input, target, options_);
 }
 
-MSELoss::MSELoss(MseLossOptions options) : options_(options) {}
+MSELoss::MSELoss(MSELossOptions options) : options_(options) {}
 
 Tensor MSELoss::operator()(const Tensor& input, const Tensor& target) const {
   return mse_loss(input, target, options_);
 }
 
-BCEWithLogitsLoss::BCEWithLogitsLoss(BceWithLogitsOptions options) : options_(std::move(options)) {
+BCEWithLogitsLoss::BCEWithLogitsLoss(BCEWithLogitsLossOptions options) : options_(std::move(options)) {
   register_if_given(*this, "weight", options_.weight);
   register_if_given(*this, "pos_weight", options_.pos_weight);
 }

@@ -13,6 +13,7 @@
 #include "core/src/arithmetic.h"
 #include "core/src/check.h"
 #include "nn/src/fusion.h"
+#include "nn/src/layer_list.h"
 
 namespace reelgrad::nn {
 namespace {
@@ -173,7 +174,7 @@ Sequential make_model(std::string_view name, const Shape& image_shape, int64_t c
   const auto* found =
       std::find_if(architectures.begin(), architectures.end(),
                    [&](const Architecture& architecture) { return architecture.name == name; });
-  if (found == architectures.end()) {
+  if (found == architectures.end() && !detail::is_layer_list(name)) {
     std::string choices;
     for (const std::string& choice : model_names())
       choices += fmt::format("{}{}", choices.empty() ? "" : ", ", choice);
@@ -183,6 +184,7 @@ Sequential make_model(std::string_view name, const Shape& image_shape, int64_t c
                 "{}: the image shape is {}, but must be [channels, height, width], all positive", name,
                 image_shape);
   detail::check(classes > 0, "{}: the number of classes is {}, but must be positive", name, classes);
+  if (found == architectures.end()) return detail::build_layer_list(name, image_shape, classes);
   const ModelSize size = {image_shape[0], image_shape[1], image_shape[2], classes};
   detail::check(std::min(size.height, size.width) >= found->smallest_side,
                 "{0}: images of {1}x{2} pixels are too small; it needs at least {3}x{3}", name, size.height,

@@ -74,15 +74,6 @@ DataLoader training_loader(const nn::Classifier& classifier, const Dataset& data
                               .augmentation = options.augmentation});
 }
 
-/// Frozen batch norms keep their running statistics.
-void enter_training_mode(nn::Module& model) {
-  model.train();
-  for (const auto& entry : model.named_modules()) {
-    nn::Module& module = *entry.second;
-    if (!module.parameters().empty() && trained_parameters(module).empty()) module.eval();
-  }
-}
-
 bool is_finite_tensor(const Tensor& tensor) {
   const std::vector<double> values = tensor.to_vector<double>();
   return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });

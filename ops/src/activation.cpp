@@ -61,12 +61,12 @@ Tensor leaky_relu(Tensor input, double negative_slope) {
       });
 }
 
-Tensor gelu(const Tensor& input, const GeluOptions& options) {
+Tensor gelu(const Tensor& input, const GELUOptions& options) {
   constexpr auto reads = SmoothFunction::Reads::input;
   constexpr SmoothFunction exact = {"gelu", Formula::gelu, reads, gelu_slope, Formula::gelu_gradient};
   constexpr SmoothFunction approximate = {"gelu_tanh", Formula::gelu_tanh, reads, gelu_tanh_slope,
                                           Formula::gelu_tanh_gradient};
-  return options.approximate == GeluApproximation::tanh ? approximate(input) : exact(input);
+  return options.approximate == GELUApproximation::tanh ? approximate(input) : exact(input);
 }
 
 Tensor silu(const Tensor& input) {

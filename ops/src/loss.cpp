@@ -147,19 +147,19 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntro
              : loss_of_labels("cross_entropy", log_probabilities, class_dim, target, options);
 }
 
-Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossOptions& options) {
   return loss_of_labels(
       "nll_loss", input, check_scores("nll_loss", input, target, options.weight), target,
       {.weight = options.weight, .ignore_index = options.ignore_index, .reduction = options.reduction});
 }
 
-Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
+Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossOptions& options) {
   check_paired("mse_loss", input, target);
   return reduce_losses(pow(input - target, 2), options.reduction);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const BceWithLogitsOptions& options) {
+                                        const BCEWithLogitsLossOptions& options) {
   constexpr const char* op = "binary_cross_entropy_with_logits";
   constexpr detail::SmoothFunction softplus = {"softplus", kernels::Formula::softplus,
                                                detail::SmoothFunction::Reads::input, sigmoid};

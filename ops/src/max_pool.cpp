@@ -82,8 +82,8 @@ Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const MaxPool2dOption
   return detail::recorded_max_pool(input, kernel_size, options, false)[0];
 }
 
-MaxPoolResult max_pool2d_with_indices(const Tensor& input, Size2d kernel_size,
-                                      const MaxPool2dOptions& options) {
+ValuesAndIndices max_pool2d_with_indices(const Tensor& input, Size2d kernel_size,
+                                         const MaxPool2dOptions& options) {
   const std::vector<Tensor> outputs = detail::recorded_max_pool(input, kernel_size, options, true);
   return {outputs[0], outputs[1]};
 }

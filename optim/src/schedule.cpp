@@ -84,11 +84,11 @@ void CosineAnnealingLR::apply(ParamGroup& group, std::size_t /*group_index*/, in
 }
 
 OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, int64_t total_steps,
-                       const OneCycleOptions& options)
+                       const OneCycleLROptions& options)
     : OneCycleLR(optimizer, std::vector(optimizer.param_groups().size(), max_lr), total_steps, options) {}
 
 OneCycleLR::OneCycleLR(Optimizer& optimizer, std::vector<double> max_lrs, int64_t total_steps,
-                       const OneCycleOptions& options)
+                       const OneCycleLROptions& options)
     : LRScheduler(optimizer), max_lrs_(std::move(max_lrs)), total_steps_(total_steps), options_(options) {
   detail::check(total_steps > 0, "OneCycleLR: total_steps is {}, but must be positive", total_steps);
   detail::check(options.pct_start >= 0 && options.pct_start <= 1,

@@ -27,8 +27,8 @@ TEST_CASE("each layer without tensors is its op, with all its options") {
   is(nn::ReLU6(), rg::clamp(x, 0, 6));
   is(nn::Hardtanh(), rg::clamp(x, -1, 1));
   is(nn::LeakyReLU(), rg::leaky_relu(x, 0.01));
-  is(nn::GELU({.approximate = rg::GeluApproximation::tanh}),
-     rg::gelu(x, {.approximate = rg::GeluApproximation::tanh}));
+  is(nn::GELU({.approximate = rg::GELUApproximation::tanh}),
+     rg::gelu(x, {.approximate = rg::GELUApproximation::tanh}));
   is(nn::SiLU(), rg::silu(x));
   is(nn::Sigmoid(), rg::sigmoid(x));
   is(nn::Tanh(), rg::tanh(x));

@@ -46,7 +46,7 @@ std::vector<UnaryRow> unary_table() {
        [](double x) { return x < 0 ? -2 * x : x; }},
       {"gelu", [](const Tensor& x) { return gelu(x); },
        [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; }},
-      {"gelu tanh", [](const Tensor& x) { return gelu(x, {.approximate = rg::GeluApproximation::tanh}); },
+      {"gelu tanh", [](const Tensor& x) { return gelu(x, {.approximate = rg::GELUApproximation::tanh}); },
        [](double x) {
          return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
        }},

@@ -37,13 +37,13 @@ std::map<std::string, std::function<Schedule(optim::Optimizer&)>> fixture_schedu
            [](Optimizer& o) {
              return make_shared<OneCycleLR>(
                  o, std::vector{0.5, 0.2}, 20,
-                 OneCycleOptions{
+                 OneCycleLROptions{
                      .pct_start = 0.25, .anneal_strategy = AnnealStrategy::linear, .cycle_momentum = false});
            }},
           {"one_cycle_three_phase", [](Optimizer& o) {
              return make_shared<OneCycleLR>(
                  o, 0.5, 20,
-                 OneCycleOptions{
+                 OneCycleLROptions{
                      .pct_start = 0.33, .div_factor = 10, .final_div_factor = 100, .three_phase = true});
            }}};
 }

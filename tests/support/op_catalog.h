@@ -48,7 +48,7 @@ inline std::vector<CatalogEntry> exportable_ops() {
       REELGRAD_ENTRY("relu", "rows", relu(x)),
       REELGRAD_ENTRY("leaky_relu", "rows", leaky_relu(x)),
       REELGRAD_ENTRY("gelu", "rows", gelu(x)),
-      REELGRAD_ENTRY("gelu_tanh", "rows", gelu(x, {.approximate = GeluApproximation::tanh})),
+      REELGRAD_ENTRY("gelu_tanh", "rows", gelu(x, {.approximate = GELUApproximation::tanh})),
       REELGRAD_ENTRY("silu", "rows", silu(x)),
       REELGRAD_ENTRY("sigmoid", "rows", sigmoid(x)),
       REELGRAD_ENTRY("tanh", "rows", tanh(x)),

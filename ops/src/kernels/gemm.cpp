@@ -5,8 +5,7 @@
 #include <cblas.h>
 #include <fmt/core.h>
 
-#include <mutex>
-
+#include "ops/src/kernels/blas_call.h"
 #include "ops/src/kernels/typed_dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -39,20 +38,6 @@ namespace {
 
 using detail::Range;
 
-/// Makes the next call of this thread safe and single-threaded. Which build of OpenBLAS is loaded can change
-/// after linking, so it is asked for at run time.
-std::unique_lock<std::mutex> enter_blas() {
-  static std::mutex mutex;
-  static const int build = openblas_get_parallel();
-  if (build == OPENBLAS_SEQUENTIAL) return std::unique_lock(mutex);  // its buffers have no lock
-  // The OpenMP build has a count for each calling thread, and the pthread build one that the host may change.
-  if (build == OPENBLAS_OPENMP || openblas_get_num_threads() != 1) {
-    const std::scoped_lock lock(mutex);
-    openblas_set_num_threads(1);
-  }
-  return {};
-}
-
 template <class T, class Single, class Double>
 constexpr auto by_precision(Single for_float, Double for_double) {
   if constexpr (std::is_same_v<T, float>) {
@@ -76,7 +61,7 @@ void multiply_block(const Product<T>& product, const Block& block, T* output, bo
           *b_data = b.at(block.depth.begin, block.columns.begin);
   const int64_t rows = block.rows.size(), columns = block.columns.size(), depth = block.depth.size();
   output += block.rows.begin * product.columns + block.columns.begin;
-  const auto lock = enter_blas();
+  const BlasCall call;
   if (rows == 1) {  // gemm would copy all of b to use each element once
     if (!accumulate) std::fill_n(output, columns, T(0));
     by_precision<T>(cblas_sgemv, cblas_dgemv)(b.transposed ? CblasColMajor : CblasRowMajor, CblasTrans, depth,

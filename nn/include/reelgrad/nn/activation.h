@@ -43,13 +43,13 @@ class ReLU6 final : public Module {
 
 class GELU final : public Module {
  public:
-  explicit GELU(const GeluOptions& options = {}) : options_(options) {}
+  explicit GELU(const GELUOptions& options = {}) : options_(options) {}
 
   Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
 
  private:
-  GeluOptions options_;
+  GELUOptions options_;
 };
 
 class SiLU final : public Module {

@@ -7,6 +7,10 @@
 #include <optional>
 #include <span>
 
+namespace reelgrad::detail {
+class BatchNormCall;
+}
+
 namespace reelgrad::nn {
 
 struct BatchNormOptions {
@@ -57,7 +61,7 @@ class BatchNorm : public Module {
             std::int64_t max_rank);
 
  private:
-  friend class BatchNormCall;
+  friend class detail::BatchNormCall;
 
   std::int64_t num_features_, min_rank_, max_rank_;
   BatchNormOptions options_;

@@ -11,7 +11,7 @@ namespace reelgrad::nn {
 /// A model from images to logits, with all else that predicting needs. Copies share the model.
 struct Classifier {
   std::shared_ptr<Module> model;
-  /// One of `model_names()`, or any other name for a model of your own.
+  /// What `make_model` was given, or any other name for a model of your own.
   std::string architecture;
   std::vector<std::string> classes;
   Preprocessing preprocessing;
@@ -36,6 +36,9 @@ std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
 bool load_pretrained(Module& model, StateDict weights);
 /// Leaves only the head to be trained.
 void freeze_backbone(Module& model);
+/// Like `train()`, but layers whose parameters are all frozen evaluate, so they keep their running
+/// statistics.
+void enter_training_mode(Module& model);
 
 /// The probabilities [N, classes] of images [C, H, W] of any sizes. Puts the model in evaluation mode.
 Tensor predict(const Classifier& classifier, const std::vector<Tensor>& images);

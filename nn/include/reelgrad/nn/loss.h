@@ -18,29 +18,29 @@ class CrossEntropyLoss final : public Module {
 
 class NLLLoss final : public Module {
  public:
-  explicit NLLLoss(NllLossOptions options = {});
+  explicit NLLLoss(NLLLossOptions options = {});
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 
  private:
-  NllLossOptions options_;
+  NLLLossOptions options_;
 };
 
 class MSELoss final : public Module {
  public:
-  explicit MSELoss(MseLossOptions options = {});
+  explicit MSELoss(MSELossOptions options = {});
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 
  private:
-  MseLossOptions options_;
+  MSELossOptions options_;
 };
 
 class BCEWithLogitsLoss final : public Module {
  public:
-  explicit BCEWithLogitsLoss(BceWithLogitsOptions options = {});
+  explicit BCEWithLogitsLoss(BCEWithLogitsLossOptions options = {});
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 
  private:
-  BceWithLogitsOptions options_;
+  BCEWithLogitsLossOptions options_;
 };
 
 }  // namespace reelgrad::nn

@@ -8,7 +8,8 @@ namespace reelgrad::nn {
 const std::vector<std::string>& model_names();
 
 /// A new classifier from batches of images of `image_shape`, [channels, height, width], to logits [N,
-/// classes].
+/// classes]. `name` is one of `model_names()`, or a list of layers without their input sizes, such as
+/// "Conv2d(8, 3, padding=1), ReLU(), Flatten(), Linear(10)".
 Sequential make_model(std::string_view name, const Shape& image_shape, std::int64_t classes);
 
 /// The state-dict keys of the last `Linear` in `model`: those whose shapes depend on the number of classes.

@@ -13,7 +13,7 @@ class MaxPool2d final : public Module {
   Size2d kernel_size() const { return kernel_size_; }
   const MaxPool2dOptions& options() const { return options_; }
   Tensor forward(const Tensor& input) const override;
-  MaxPoolResult forward_with_indices(const Tensor& input) const;
+  ValuesAndIndices forward_with_indices(const Tensor& input) const;
   std::string extra_repr() const override;
 
  private:

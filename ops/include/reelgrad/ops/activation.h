@@ -11,13 +11,13 @@ Tensor relu(Tensor input);
 /// Overwrites a temporary as `relu` does.
 Tensor leaky_relu(Tensor input, double negative_slope = 0.01);
 
-enum class GeluApproximation : std::uint8_t { none, tanh };
+enum class GELUApproximation : std::uint8_t { none, tanh };
 
-struct GeluOptions {
-  GeluApproximation approximate = GeluApproximation::none;
+struct GELUOptions {
+  GELUApproximation approximate = GELUApproximation::none;
 };
 
-Tensor gelu(const Tensor& input, const GeluOptions& options = {});
+Tensor gelu(const Tensor& input, const GELUOptions& options = {});
 /// input * sigmoid(input).
 Tensor silu(const Tensor& input);
 Tensor sigmoid(const Tensor& input);

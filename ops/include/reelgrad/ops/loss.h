@@ -21,23 +21,23 @@ struct CrossEntropyOptions {
 /// probabilities, with the shape and dtype of the logits.
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options = {});
 
-struct NllLossOptions {
+struct NLLLossOptions {
   Tensor weight = {};
   std::int64_t ignore_index = -100;
   Reduction reduction = Reduction::mean;
 };
 
 /// Like `cross_entropy` with labels, for the output of `log_softmax`.
-Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
+Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossOptions& options = {});
 
-struct MseLossOptions {
+struct MSELossOptions {
   Reduction reduction = Reduction::mean;
 };
 
 /// The squared difference of two tensors of one shape.
-Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options = {});
+Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossOptions& options = {});
 
-struct BceWithLogitsOptions {
+struct BCEWithLogitsLossOptions {
   /// Scales each element's loss; broadcast to the input.
   Tensor weight = {};
   Reduction reduction = Reduction::mean;
@@ -47,6 +47,6 @@ struct BceWithLogitsOptions {
 
 /// Logits against probabilities of the same shape.
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const BceWithLogitsOptions& options = {});
+                                        const BCEWithLogitsLossOptions& options = {});
 
 }  // namespace reelgrad

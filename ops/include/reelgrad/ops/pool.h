@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
+#include <reelgrad/ops/reduce.h>
 #include <reelgrad/ops/window.h>
 
 #include <optional>
@@ -19,13 +20,9 @@ struct MaxPool2dOptions {
 /// A NaN wins its window. Of equal values the first wins, and gets the gradient.
 Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const MaxPool2dOptions& options = {});
 
-struct MaxPoolResult {
-  Tensor values;
-  Tensor indices;  ///< int64, row * W + column in the input
-};
-
-MaxPoolResult max_pool2d_with_indices(const Tensor& input, Size2d kernel_size,
-                                      const MaxPool2dOptions& options = {});
+/// An index is row * W + column in the input.
+ValuesAndIndices max_pool2d_with_indices(const Tensor& input, Size2d kernel_size,
+                                         const MaxPool2dOptions& options = {});
 
 struct AvgPool2dOptions {
   /// The kernel size if left out.

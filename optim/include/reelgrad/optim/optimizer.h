@@ -70,11 +70,14 @@ class Optimizer {
   /// changed.
   void load_state_dict(const StateDict& state);
 
- protected:
+ private:
+  friend class SGD;
+  friend class Adam;
+  friend class AdamW;
+  friend class RMSprop;
+
   Optimizer(std::string name, std::vector<std::string> buffer_names);
   void add_group(std::vector<Tensor> params, ParamGroup::Options options);
-
- private:
   /// The coefficients of a parameter's update number `step`, counted from 1.
   virtual detail::UpdateRule rule(const ParamGroup& group, std::int64_t step) const = 0;
   void check_options(const ParamGroup& group) const;

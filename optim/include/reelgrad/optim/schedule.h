@@ -74,7 +74,7 @@ class CosineAnnealingLR final : public LRScheduler {
 
 enum class AnnealStrategy : std::uint8_t { cos, linear };
 
-struct OneCycleOptions {
+struct OneCycleLROptions {
   /// The share of the steps in which the rate rises.
   double pct_start = 0.3;
   AnnealStrategy anneal_strategy = AnnealStrategy::cos;
@@ -94,16 +94,16 @@ struct OneCycleOptions {
 class OneCycleLR final : public LRScheduler {
  public:
   OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
-             const OneCycleOptions& options = {});
+             const OneCycleLROptions& options = {});
   /// With a peak for each group.
   OneCycleLR(Optimizer& optimizer, std::vector<double> max_lrs, std::int64_t total_steps,
-             const OneCycleOptions& options = {});
+             const OneCycleLROptions& options = {});
 
  private:
   void apply(ParamGroup& group, std::size_t group_index, std::int64_t steps) const override;
   std::vector<double> max_lrs_;
   std::int64_t total_steps_;
-  OneCycleOptions options_;
+  OneCycleLROptions options_;
 };
 
 /// One schedule after another, such as a warm-up and a cosine. The next starts afresh at each milestone.

@@ -1,0 +1,121 @@
+// Image classifiers from C99, or from any language that can call C.
+//
+// A function that fails returns a status other than RG_OK and leaves the model as it was. Text is UTF-8. No
+// pointer may be null unless its function says so. Threads may use separate models at once, and may share one
+// through the functions that take it as const.
+
+#ifndef REELGRAD_C_API_H
+#define REELGRAD_C_API_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Later releases may add kinds of error.
+typedef int32_t rg_status;
+enum {
+  RG_OK = 0,
+  RG_ERROR_ARGUMENT = 1,       ///< a null pointer, or a wrong name, size or value
+  RG_ERROR_FILE = 2,           ///< a file is missing, damaged or cannot be written
+  RG_ERROR_OUT_OF_MEMORY = 3,  ///< the library stays usable
+  RG_ERROR_DIVERGENCE = 4,     ///< the loss or a gradient is NaN or infinite
+  RG_ERROR_OTHER = 5
+};
+
+/// Why the calling thread's latest failed call failed. Valid until its next one.
+const char* rg_last_error(void);
+/// "major.minor.patch".
+const char* rg_version(void);
+
+/// How many threads share an op, the caller included: 1 to 1024, for the whole process.
+rg_status rg_set_num_threads(int count);
+rg_status rg_get_num_threads(int* count);
+/// Restarts the calling thread's random numbers, which give new weights and dropout.
+rg_status rg_manual_seed(uint64_t seed);
+
+typedef int32_t rg_log_level;
+enum { RG_LOG_TRACE, RG_LOG_DEBUG, RG_LOG_INFO, RG_LOG_WARN, RG_LOG_ERROR, RG_LOG_CRITICAL, RG_LOG_OFF };
+/// `message` is valid during the call.
+typedef void (*rg_log_sink)(rg_log_level level, const char* message, void* context);
+
+/// The default is `REELGRAD_LOG`, or else RG_LOG_OFF.
+rg_status rg_set_log_level(rg_log_level level);
+/// Sends messages to `sink`, one call at a time, with any `context`. A null sink restores standard error.
+rg_status rg_set_log_sink(rg_log_sink sink, void* context);
+
+/// Bytes go from 0 to 255, and floats from 0 to 1. CHW has a plane per channel, and HWC interleaves them.
+typedef int32_t rg_pixel_format;
+enum { RG_UINT8_CHW = 1, RG_UINT8_HWC = 2, RG_FLOAT32_CHW = 3, RG_FLOAT32_HWC = 4 };
+
+typedef struct rg_image_shape {
+  int64_t channels, height, width;
+} rg_image_shape;
+
+/// Images one after another in the caller's memory, which is read during the call only. They are resized to
+/// the model's shape, converted between grey and RGB, and normalised.
+typedef struct rg_images {
+  const void* pixels;
+  rg_pixel_format format;
+  int64_t count;
+  rg_image_shape shape;
+} rg_images;
+
+/// A network, with its image shape, normalisation and class names.
+typedef struct rg_model rg_model;
+
+/// A model with new weights, no normalisation, and classes named "0", "1" and so on. `architecture` is the
+/// name of a ready-made one, such as "resnet20", or a list of layers without their input sizes, such as
+/// "Conv2d(8, 3, padding=1), ReLU(), Flatten(), Linear(10)". On failure, `*model` is null.
+rg_status rg_model_create(const char* architecture, rg_image_shape shape, int64_t classes, rg_model** model);
+/// Reads what `rg_model_save` or `reelgrad train` wrote. On failure, `*model` is null.
+rg_status rg_model_load(const char* path, rg_model** model);
+/// Writes a safetensors file that the `reelgrad` program reads. A crash leaves the old file whole.
+rg_status rg_model_save(const rg_model* model, const char* path);
+/// Accepts null.
+void rg_model_destroy(rg_model* model);
+
+/// Loads the weights in a safetensors file, from reelgrad or PyTorch, and nothing else. If they are for
+/// another number of classes, the model keeps its own last layer. `loaded_head`, which may be null, becomes 0
+/// then.
+rg_status rg_model_load_weights(rg_model* model, const char* path, int* loaded_head);
+/// Leaves only the last layer to be trained. Batch norms then keep their running statistics.
+rg_status rg_model_freeze_backbone(rg_model* model);
+
+/// The text is valid as long as the model.
+rg_status rg_model_get_architecture(const rg_model* model, const char** architecture);
+rg_status rg_model_get_image_shape(const rg_model* model, rg_image_shape* shape);
+rg_status rg_model_get_num_classes(const rg_model* model, int64_t* classes);
+/// The text is valid until the names change or the model is destroyed.
+rg_status rg_model_get_class_name(const rg_model* model, int64_t index, const char** name);
+/// One for each class, all different.
+rg_status rg_model_set_class_names(rg_model* model, const char* const* names, int64_t classes);
+/// A pixel x from 0 to 1 enters the network as (x - mean) / std. Each array has a value per channel.
+rg_status rg_model_get_normalization(const rg_model* model, double* mean, double* std, int64_t channels);
+rg_status rg_model_set_normalization(rg_model* model, const double* mean, const double* std,
+                                     int64_t channels);
+
+/// Writes a row with the probability of each class for each image. `probabilities` has room for `capacity`.
+rg_status rg_model_predict(const rg_model* model, const rg_images* images, float* probabilities,
+                           int64_t capacity);
+
+/// Trains one model. Either of the two may be destroyed first.
+typedef struct rg_optimizer rg_optimizer;
+
+/// `name` is "sgd", "adam", "adamw" or "rmsprop", with PyTorch's defaults. On failure, `*optimizer` is null.
+rg_status rg_optimizer_create(rg_model* model, const char* name, double lr, rg_optimizer** optimizer);
+/// Sets an option such as "lr", "momentum", "weight_decay" or "beta1" for the next steps. A flag is 0 or 1.
+rg_status rg_optimizer_set_option(rg_optimizer* optimizer, const char* name, double value);
+/// One step on the mean cross-entropy of a batch, with the number of a class for each image. `loss`, which
+/// may be null, becomes the loss before the step.
+rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* images, const int64_t* labels,
+                                  double* loss);
+/// Accepts null.
+void rg_optimizer_destroy(rg_optimizer* optimizer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

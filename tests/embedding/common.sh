@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the scripts here share. Each takes the build folder, and works in a new folder outside the checkout.
+set -euo pipefail
+
+build=$(cd "$1" && pwd)
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+: "${CMAKE:=cmake}" "${CC:=cc}" "${CXX:=c++}"
+
+fail() { echo "FAILED: $*" >&2 && exit 1; }
+
+# Installs the build, moves it to $work/prefix, and lets CMake, pkg-config and the shell find it there.
+install_and_move() {
+  "$CMAKE" --install "$build" --prefix "$work/first" >/dev/null
+  mv first prefix
+  libraries=$(dirname "$(dirname "$(find "$work/prefix" -name reelgrad.pc)")")
+  export CMAKE_PREFIX_PATH=$work/prefix:${CMAKE_PREFIX_PATH:-}
+  export PKG_CONFIG_PATH=$libraries/pkgconfig:${PKG_CONFIG_PATH:-}
+  export PATH=$work/prefix/bin:$PATH
+}
+
+# extract_samples PAGE: writes each fenced block to samples/PAGE-LINE.LANGUAGE. The name of one that follows the
+# line <!-- compile only --> has .compile-only before the language.
+extract_samples() {
+  mkdir -p samples
+  awk -v page="samples/$(basename "$1" .md)" '
+    /^ *```/ && file { close(file); file = ""; next }
+    /^ *```/ { sub(/^ *```/, ""); file = page "-" NR mark "." ($1 == "" ? "text" : $1); printf "" >file; next }
+    file { print >file; next }
+    NF { mark = /<!-- compile only -->/ ? ".compile-only" : "" }' "$1"
+}
+
+# project_from_manual FOLDER WORD: a project whose CMakeLists.txt is the manual's sample that has the word.
+project_from_manual() {
+  extract_samples "$root/docs/embedding.md"
+  mkdir "$1"
+  cp "$(grep -l "$2" samples/embedding-*.cmake)" "$1/CMakeLists.txt"
+  cp "$root/examples/first_step.cpp" "$1/main.cpp"
+  cp "$root/examples/adapt.c" "$1/main.c"
+}
+
+# configure FOLDER [CMAKE_ARGUMENTS]
+configure() {
+  "$CMAKE" -S "$1" -B "$1/build" -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=WARNING "${@:2}"
+}
+
+# check_no_inherited_flags FOLDER: the project's own sources get our headers and standard, and nothing else.
+check_no_inherited_flags() {
+  local commands
+  commands=$(grep -E "\"command\".* -c $work/$1/main\." "$1/build/compile_commands.json")
+  ! grep -E ' -[DWfO]' <<<"$commands" || fail "$1 inherits flags"
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# A project fetches the sources from a git URL and builds a shared library: scalar and unoptimised, to be quick.
+# shellcheck source=tests/embedding/common.sh
+source "$(dirname "$0")/common.sh"
+
+mkdir repository
+cp -r "$root"/{CMakeLists.txt,cmake,include,core,autograd,ops,optim,io,nn,bindings} repository
+git -C repository init --quiet --initial-branch=main
+git -C repository add .
+git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgSign=false commit --quiet -m sources
+
+project_from_manual host FetchContent
+printf '%s\n' 'enable_language(C)' 'add_executable(app_c main.c)' \
+  'target_link_libraries(app_c PRIVATE reelgrad::reelgrad)' 'enable_testing()' >>host/CMakeLists.txt
+configure host -DREELGRAD_URL="file://$work/repository" -DBUILD_SHARED_LIBS=ON -DCMAKE_UNITY_BUILD=ON \
+  -DREELGRAD_TARGETS=HWY_SCALAR
+check_no_inherited_flags host
+grep -q -e '-O2 .*kernels/gemm' host/build/compile_commands.json || fail "with no build type, kernels are not optimised"
+grep -qx 'CMAKE_BUILD_TYPE:STRING=' host/build/CMakeCache.txt || fail "the host's build type has changed"
+
+configure host -DREELGRAD_ALWAYS_OPTIMIZE=OFF
+"$CMAKE" --build host/build --parallel 2 >log || fail "$(cat log)"
+host/build/app
+host/build/app_c
+
+built=$(find host/build -type f \( -name '*.so*' -o -name '*.a' -o -path '*/bin/*' \) -printf '%f\n')
+[[ $built =~ ^libreelgrad\.so[.0-9]+$ ]] || fail "more was built than the library: $built"
+! grep -rq add_test host/build --include=CTestTestfile.cmake || fail "the host has our tests"
+"$CMAKE" --install host/build --prefix "$work/prefix" >/dev/null
+[[ ! -e prefix ]] || fail "the host installs our files"
+nm -DC --defined-only host/build/_deps/reelgrad-build/libreelgrad.so >symbols
+! grep -m 5 -E ' (reelgrad::kernels|fmt|spdlog|nlohmann|tbb|hwy)::[^ ]*$' symbols || fail "internals are exported"
