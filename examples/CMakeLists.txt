@@ -12,3 +12,9 @@ foreach(source IN LISTS sources)
     add_test(NAME examples/${name} COMMAND example_${name})
   endif()
 endforeach()
+
+if(REELGRAD_BUILD_TESTS)
+  add_test(NAME examples/profile_switch COMMAND example_first_step)
+  set_tests_properties(examples/profile_switch PROPERTIES ENVIRONMENT REELGRAD_PROFILE=1
+                       PASS_REGULAR_EXPRESSION "conv2d weight gradient +\\[64, 1, 28, 28\\]")
+endif()

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
+#include <cstdlib>
 #include <ostream>
 #include <utility>
 
@@ -11,6 +13,22 @@ namespace {
 
 thread_local Profiler* current_profiler = nullptr;
 thread_local detail::OpTimer* current_timer = nullptr;
+
+/// What `REELGRAD_PROFILE=1` gives each thread that runs an op.
+struct PrintingProfiler : Profiler {
+  ~PrintingProfiler() { std::fputs(to_string(*this).c_str(), stderr); }
+};
+
+Profiler* active_profiler() {
+  static const bool always = [] {
+    const char* setting = std::getenv("REELGRAD_PROFILE");
+    return setting != nullptr && std::string_view(setting) == "1";
+  }();
+  if (always && current_profiler == nullptr) {
+    thread_local PrintingProfiler until_the_thread_ends;
+  }
+  return current_profiler;
+}
 
 double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -43,10 +61,10 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) { return o
 
 namespace detail {
 
-bool OpTimer::profiling() { return current_profiler != nullptr; }
+bool OpTimer::profiling() { return active_profiler() != nullptr; }
 
 OpTimer::OpTimer(std::string_view op, const Tensor& first, const Tensor& second, Work work)
-    : profiler_(current_profiler) {
+    : profiler_(active_profiler()) {
   if (profiler_ == nullptr) return;
   row_ = {.op = std::string(op), .shapes = {}, .calls = 1, .flops = work.flops, .bytes = work.bytes};
   if (first.defined()) row_.shapes = to_string(first.shape());

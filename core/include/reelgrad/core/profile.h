@@ -12,6 +12,7 @@ class OpTimer;
 }
 
 /// Times each op that the calling thread runs, forward and backward, for as long as it lives.
+/// With `REELGRAD_PROFILE=1` each thread has one, and prints it to standard error when it ends.
 class Profiler {
  public:
   struct Row {
