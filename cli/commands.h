@@ -22,6 +22,7 @@ struct TrainArguments {
   bool freeze = false;
   std::vector<std::string> augment;
   std::optional<std::int64_t> batch_size;
+  bool distributed = false;
   nn::TrainOptions options;
 };
 
@@ -43,6 +44,11 @@ int run_train(const TrainArguments& arguments);
 int run_eval(const EvalArguments& arguments);
 int run_predict(const PredictArguments& arguments);
 int run_info(const std::string& model);
+
+using DistributedCommand = std::function<int(std::shared_ptr<distributed::ProcessGroup> processes)>;
+/// Runs `command` as one rank of an MPI job, on its share of the cores if `threads` is 0. An error ends the
+/// job.
+int run_distributed(int threads, const DistributedCommand& command);
 
 /// `path` is a model file, or the folder of a run.
 std::filesystem::path model_file(const std::filesystem::path& path);

@@ -39,6 +39,7 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
   CLI::Option* resume =
       command.add_flag("--resume", options.resume, "Continue from the checkpoint in DIR, if there is one");
   command.add_flag("--overwrite", options.overwrite, "Replace an earlier run in DIR")->excludes(resume);
+  command.add_flag("--distributed", train.distributed, "Share each batch among the ranks that mpirun starts");
   add_data_flags(command, train.data, settings_group);
 
   command.option_defaults()->group(settings_group);
@@ -79,6 +80,8 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
   command.add_option("--init", train.init, "Fine-tune these safetensors weights, from reelgrad or PyTorch")
       ->type_name("WEIGHTS");
   command.add_flag("--freeze", train.freeze, "With --init, train only the last layer");
+  command.add_flag("--sync-batch-norm", options.sync_batch_norm,
+                   "With --distributed, normalise over the whole batch rather than each rank's share");
   command.option_defaults()->group("Options");
 }
 
@@ -86,7 +89,7 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
 void remember_settings(CLI::App& command, TrainArguments& train) {
   nn::TrainOptions& options = train.options;
   const Metadata earlier =
-      options.resume ? nn::checkpoint_notes(options.out).value_or(Metadata()) : Metadata();
+      options.resume ? nn::checkpoint_notes(options.out, options.processes).value_or(Metadata()) : Metadata();
   for (CLI::Option* flag :
        command.get_options([](CLI::Option* any) { return any->get_group() == settings_group; })) {
     const std::string name = flag->get_name();
@@ -150,6 +153,13 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
       throw CLI::RequiredError("A command (train, eval, predict, export or info)");
+    if (train.distributed) {
+      return run_distributed(threads, [&](std::shared_ptr<distributed::ProcessGroup> processes) {
+        train.options.processes = std::move(processes);
+        remember_settings(*train_command, train);
+        return run_train(train);
+      });
+    }
     if (train_command->parsed()) remember_settings(*train_command, train);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -20,8 +20,9 @@ std::atomic<bool> stop_requested = false;
 std::atomic<int> stop_signal = 0;
 
 /// A signal may come twice, from a terminal and from a launcher, so a second one does not cut the save short.
+/// mpirun passes SIGUSR1 on without killing the ranks soon after.
 void stop_on_signals() {
-  for (const int number : {SIGINT, SIGTERM}) {
+  for (const int number : {SIGINT, SIGTERM, SIGUSR1}) {
     std::signal(number, [](int received) {
       stop_signal = received;
       stop_requested = true;
@@ -163,7 +164,8 @@ nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& tra
   }
   options.max_grad_norm = 5;
   options.augmentation = chosen_augmentation(arguments.augment, train.image_shape());
-  options.on_progress = nn::progress_printer(std::cout, isatty(STDOUT_FILENO) == 1);
+  // mpirun gives its ranks a terminal even when its own output goes to a file.
+  options.on_progress = nn::progress_printer(std::cout, !arguments.distributed && isatty(STDOUT_FILENO) == 1);
   options.stop = &stop_requested;
   return options;
 }
@@ -175,7 +177,8 @@ int run_train(const TrainArguments& arguments) {
   const std::filesystem::path& out = arguments.options.out;
   const Pretrained pretrained = read_pretrained(arguments);
   const std::string init_fingerprint = fingerprint(pretrained.weights);
-  std::optional<Metadata> earlier = arguments.options.resume ? nn::checkpoint_notes(out) : std::nullopt;
+  std::optional<Metadata> earlier =
+      arguments.options.resume ? nn::checkpoint_notes(out, arguments.options.processes) : std::nullopt;
   if (earlier && (*earlier)["init fingerprint"] != init_fingerprint) {
     throw ArgumentError(
         fmt::format("cannot resume in {}: the run did not start from the weights of --init {}", out.string(),
@@ -187,11 +190,12 @@ int run_train(const TrainArguments& arguments) {
   nn::TrainOptions options = options_for(arguments, data.train);
   options.notes["init fingerprint"] = init_fingerprint;
   stop_on_signals();
+  const std::string ranks = options.processes ? fmt::format("{} ranks of ", options.processes->size()) : "";
   std::cout
       << fmt::format(
-             "{} training and {} validation images {} in {} classes\n{}: batches of {}, {} threads, {}{}\n",
+             "{} training and {} validation images {} in {} classes\n{}: batches of {}, {}{} threads, {}{}\n",
              data.train.size(), data.validation.size(), to_string(classifier.preprocessing.image_shape),
-             classifier.classes.size(), arguments.model, options.batch_size, get_num_threads(),
+             classifier.classes.size(), arguments.model, options.batch_size, ranks, get_num_threads(),
              to_string(active_isa()), earlier ? "; resuming from the checkpoint" : "")
       << std::flush;
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "nn/src/report.h"
+#include "optim/src/collectives.h"
 
 namespace reelgrad {
 namespace detail {
@@ -76,10 +77,18 @@ void RunFolder::write_results(const nn::Classifier& classifier, const TrainingDa
 
 }  // namespace detail
 
-std::optional<Metadata> nn::checkpoint_notes(const std::filesystem::path& out) {
+std::optional<Metadata> nn::checkpoint_notes(const std::filesystem::path& out,
+                                             const std::shared_ptr<distributed::ProcessGroup>& processes) {
+  distributed::ProcessGroup& group = processes ? *processes : *detail::lone_process();
   const std::filesystem::path path = detail::RunFolder::checkpoint_in(out);
-  if (!detail::file_exists(path)) return {};
-  return detail::load_checkpoint(path).notes;
+  bool exists = group.rank() == 0 && detail::file_exists(path);
+  Metadata notes;
+  detail::fail_together(group, [&] {
+    if (exists) notes = detail::load_checkpoint(path).notes;
+  });
+  detail::broadcast_value(group, exists);
+  if (!exists) return {};
+  return detail::broadcast_texts(group, notes);
 }
 
 }  // namespace reelgrad

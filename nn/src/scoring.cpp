@@ -38,7 +38,7 @@ Tensor classifier_logits(const nn::Classifier& classifier, const Tensor& images)
 }
 
 std::optional<nn::Evaluation> score(const nn::Classifier& classifier, const Dataset& dataset,
-                                    const Workers& workers, const std::function<bool()>& should_stop) {
+                                    ProcessGroup& processes, const std::function<bool()>& should_stop) {
   const auto guard = no_grad();
   ensure_evaluation_mode(*classifier.model);
   const Shape& shape = classifier.preprocessing.image_shape;
@@ -47,11 +47,11 @@ std::optional<nn::Evaluation> score(const nn::Classifier& classifier, const Data
   const DataLoader::Epoch batches = loader.epoch(0);
   const int64_t classes = std::ssize(classifier.classes);
 
-  // Each image's loss, prediction and confidence come from one worker, and are 0 for the others.
+  // Each image's loss, prediction and confidence come from one process, and are 0 for the others.
   std::vector<double> results(3 * dataset.size());
   for (int64_t index = 0; index < loader.size(); ++index) {
     if (should_stop()) return {};
-    const Range share = workers.share(loader.batch_size(index));
+    const distributed::Share share = processes.share(loader.batch_size(index));
     if (share.size() == 0) continue;
     const Tensor logits = classifier_logits(classifier, batches.batch(index, share.begin, share.end).images);
     const std::vector<double> log_probabilities = log_softmax(logits, 1).to_vector<double>();
@@ -64,7 +64,7 @@ std::optional<nn::Evaluation> score(const nn::Classifier& classifier, const Data
       results[3 * image + 2] = std::exp(*best);
     }
   }
-  workers.sum(results);
+  processes.sum(results);
 
   nn::Evaluation evaluation;
   for (int64_t image = 0; image < dataset.size(); ++image) {
@@ -83,7 +83,8 @@ std::optional<nn::Evaluation> score(const nn::Classifier& classifier, const Data
 nn::Evaluation nn::evaluate(const Classifier& classifier, const Dataset& dataset) {
   detail::check_classifier("evaluate", classifier);
   detail::check(dataset.size() > 0, "evaluate: the data set is empty");
-  return detail::score(classifier, dataset.with_classes(classifier.classes), {}, [] { return false; })
+  return detail::score(classifier, dataset.with_classes(classifier.classes), *detail::lone_process(),
+                       [] { return false; })
       .value();
 }
 

@@ -2,7 +2,7 @@
 
 #include <reelgrad/nn/classifier.h>
 
-#include "nn/src/workers.h"
+#include "optim/src/collectives.h"
 
 namespace reelgrad::detail {
 
@@ -14,6 +14,6 @@ Tensor classifier_logits(const nn::Classifier& classifier, const Tensor& images)
 /// Evaluates on a data set with the classifier's classes. Gives nothing if `should_stop` says so between
 /// batches.
 std::optional<nn::Evaluation> score(const nn::Classifier& classifier, const Dataset& dataset,
-                                    const Workers& workers, const std::function<bool()>& should_stop);
+                                    ProcessGroup& processes, const std::function<bool()>& should_stop);
 
 }  // namespace reelgrad::detail

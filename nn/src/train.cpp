@@ -10,6 +10,7 @@
 
 #include "core/src/tensor_impl.h"
 #include "io/src/data_stream.h"
+#include "nn/src/across_ranks.h"
 #include "nn/src/rng_guard.h"
 #include "nn/src/run_folder.h"
 #include "nn/src/scoring.h"
@@ -32,7 +33,10 @@ nn::TrainOptions checked_with_defaults(nn::TrainOptions options) {
   check_range("label_smoothing", options.label_smoothing, 0, 1);
   check(*options.lr > 0 && options.max_grad_norm.value_or(1) > 0, "train: {} must be positive",
         *options.lr > 0 ? "max_grad_norm" : "lr");
-  check(!options.resume || !options.out.empty(), "train: resume needs a folder in out");
+  if (!options.processes) options.processes = lone_process();
+  if (options.processes->rank() > 0) options.on_progress = {};
+  check(!options.resume || !options.out.empty() || options.processes->rank() > 0,
+        "train: resume needs a folder in out");
   return options;
 }
 
@@ -86,6 +90,7 @@ class Trainer {
         model_(*classifier.model),
         data_{data.train.with_classes(classifier.classes), data.validation.with_classes(classifier.classes)},
         options_(checked_with_defaults(options)),
+        processes_(*options_.processes),
         loader_(training_loader(classifier, data_.train, options_)),
         parameters_(trained_parameters(model_)),
         optimizer_(make_optimizer(parameters_, options_)),
@@ -96,7 +101,16 @@ class Trainer {
                    .anneal_strategy = optim::AnnealStrategy::linear,
                    .cycle_momentum = false}) {
     check(!parameters_.empty(), "train: the model has no parameter that requires a gradient");
-    if (!options_.out.empty()) open_folder();
+    if (!options_.out.empty() || processes_.size() > 1)
+      settings_ = run_settings(classifier_, data_, options_);
+    check_same_run(processes_, settings_, options_);
+    parallel_.emplace(options_.processes, model_.parameters(), model_.buffers());
+    std::optional<Checkpoint> checkpoint;
+    fail_together(processes_, [&] {
+      if (processes_.rank() == 0 && !options_.out.empty()) checkpoint = open_folder();
+    });
+    broadcast_checkpoint(processes_, checkpoint);
+    if (checkpoint) resume_from(*checkpoint);
     remember_weights();
   }
 
@@ -108,7 +122,10 @@ class Trainer {
     do {
       going = train_epoch() && finish_epoch();
     } while (going && position_.step < last_step_);
-    if (!going) save_state();
+    if (!going) {
+      parallel_->broadcast_state();
+      save_state();
+    }
     model_.zero_grad();
     model_.eval();
     return {
@@ -116,11 +133,14 @@ class Trainer {
   }
 
  private:
-  void open_folder() {
-    settings_ = run_settings(classifier_, data_, options_);
+  /// Returns the checkpoint to resume from, if any.
+  std::optional<Checkpoint> open_folder() {
     const RunFolder& folder = folder_.emplace(options_.out);
-    if (!options_.resume || !folder.has_checkpoint()) return folder.start_afresh(options_.overwrite);
-    const Checkpoint checkpoint = load_checkpoint(folder.checkpoint());
+    if (!options_.resume || !folder.has_checkpoint()) {
+      folder.start_afresh(options_.overwrite);
+      return {};
+    }
+    Checkpoint checkpoint = load_checkpoint(folder.checkpoint());
     check_same_settings(checkpoint.settings, settings_, folder.checkpoint());
     position_ = checkpoint.position;
     const int64_t first = std::min(epoch_start(), total_steps_);
@@ -128,6 +148,11 @@ class Trainer {
                    (position_.step > first) == (position_.images > 0),
                folder.checkpoint(), "is damaged: step {} is not in epoch {}", position_.step,
                epochs_done() + 1);
+    return checkpoint;
+  }
+
+  void resume_from(const Checkpoint& checkpoint) {
+    position_ = checkpoint.position;
     optimizer_->load_state_dict(checkpoint.optimizer);
     model_.load_state_dict(checkpoint.model);
     last_step_ = std::max(last_step_, position_.step);
@@ -151,39 +176,44 @@ class Trainer {
 
   void take_step(const DataLoader::Epoch& batches, int64_t index) {
     const auto batch_size = static_cast<double>(loader_.batch_size(index));
-    const Range share = workers_.share(loader_.batch_size(index));
-    const Batch batch = batches.batch(index, share.begin, share.end);
     seed_this_step();
     optimizer_->zero_grad();
-    const Tensor loss =
-        cross_entropy(classifier_logits(classifier_, batch.images), batch.labels,
-                      {.reduction = Reduction::sum, .label_smoothing = options_.label_smoothing});
-    // Summed over the workers, these are the gradients of the batch's mean loss.
-    loss.backward(full_like(loss, 1 / batch_size));
-    std::array loss_sum = {loss.item()};
-    workers_.sum(loss_sum);
-    if (!std::isfinite(loss_sum[0])) diverge("the loss", position_.step + 1);
+    const double loss = parallel_->backward(loss_of_share(batches, index), loader_.batch_size(index));
+    if (!std::isfinite(loss)) diverge("the loss", position_.step + 1);
     if (options_.max_grad_norm) optim::clip_grad_norm_(parameters_, *options_.max_grad_norm);
     schedule_.seek(position_.step);
     optimizer_->step();
 
     ++position_.step;
-    position_.loss_sum += loss_sum[0];
+    position_.loss_sum += loss * batch_size;
     position_.images += batch_size;
     pace_.steps += 1;
     pace_.images += batch_size;
     pace_.seconds += lap();
   }
 
+  /// Summed over this process's images of the batch.
+  Tensor loss_of_share(const DataLoader::Epoch& batches, int64_t index) const {
+    const distributed::Share share = processes_.share(loader_.batch_size(index));
+    const SharedStatistics statistics(model_, processes_, loader_.batch_size(index),
+                                      options_.sync_batch_norm);
+    if (share.size() == 0 && !statistics.needs_every_process()) return {};
+    const Batch batch = batches.batch(index, share.begin, share.end);
+    return cross_entropy(classifier_logits(classifier_, batch.images), batch.labels,
+                         {.reduction = Reduction::sum, .label_smoothing = options_.label_smoothing});
+  }
+
   /// Gives dropout numbers that depend on the step alone, so a checkpoint need not hold them.
   void seed_this_step() const {
     set_rng_state(
-        {.seed = data_stream(options_.seed, RandomUse::model).child(workers_.rank).bits(position_.step)});
+        {.seed = data_stream(options_.seed, RandomUse::model).child(processes_.rank()).bits(position_.step)});
   }
 
   /// Validates and writes the files, also where `max_steps` has cut the epoch short. False if it was stopped.
   bool finish_epoch() {
-    const auto evaluation = score(classifier_, data_.validation, workers_, [this] { return should_stop(); });
+    parallel_->broadcast_state();  // so that every process evaluates the running statistics that are saved
+    const auto evaluation =
+        score(classifier_, data_.validation, processes_, [this] { return should_stop(); });
     lap();
     if (!evaluation) return false;
     if (!std::isfinite(evaluation->loss)) diverge("the validation loss", position_.step);
@@ -194,7 +224,9 @@ class Trainer {
       if (position_.step == epoch_end()) position_ = {.step = position_.step, .history = shown_history_};
     }
     save_state();
-    if (folder_) folder_->write_results(classifier_, data_, shown_history_, *evaluation);
+    fail_together(processes_, [&] {
+      if (folder_) folder_->write_results(classifier_, data_, shown_history_, *evaluation);
+    });
     lap_start_ = std::chrono::steady_clock::now();
     show_progress(shown_history_.back().epoch, shown_history_.back().train_loss, shown_history_.back());
     return true;
@@ -202,7 +234,7 @@ class Trainer {
 
   bool should_stop() const {
     std::array votes = {options_.stop != nullptr && *options_.stop ? 1.0 : 0.0};
-    workers_.sum(votes);
+    processes_.sum(votes);
     return votes[0] > 0;
   }
 
@@ -211,10 +243,11 @@ class Trainer {
     for (const auto& [name, tensor] : weights) {
       if (!is_finite_tensor(tensor)) diverge(fmt::format("\"{}\"", name), position_.step);
     }
-    if (folder_) {
+    fail_together(processes_, [&] {
+      if (!folder_) return;
       save_checkpoint({weights, optimizer_->state_dict(), position_, settings_, options_.notes},
                       folder_->checkpoint());
-    }
+    });
     remember_weights();
   }
 
@@ -259,7 +292,7 @@ class Trainer {
   nn::Module& model_;
   const TrainingData data_;
   const nn::TrainOptions options_;
-  const Workers workers_;
+  ProcessGroup& processes_;
   const DataLoader loader_;
   const std::vector<Tensor> parameters_;
   const std::unique_ptr<optim::Optimizer> optimizer_;
@@ -267,7 +300,8 @@ class Trainer {
   int64_t last_step_;          // where this call ends
   optim::OneCycleLR schedule_;
 
-  std::optional<RunFolder> folder_;
+  std::optional<distributed::DataParallel> parallel_;
+  std::optional<RunFolder> folder_;  // of rank 0
   Metadata settings_;
   RunPosition position_;
   std::vector<nn::EpochMetrics> shown_history_;  // with the epoch that `max_steps` cut short

@@ -3,6 +3,7 @@
 #include <reelgrad/core/error.h>
 #include <reelgrad/io/data_loader.h>
 #include <reelgrad/nn/classifier.h>
+#include <reelgrad/optim/process_group.h>
 
 #include <atomic>
 #include <functional>
@@ -74,6 +75,12 @@ struct TrainOptions {
   const std::atomic<bool>* stop = nullptr;
   /// Kept in the checkpoint for `checkpoint_notes`.
   Metadata notes = {};
+
+  /// Processes that all call `train` with the same data and settings, and each compute a share of every
+  /// batch. Only rank 0 uses `out` and calls `on_progress`. A `stop` on any of them stops all.
+  std::shared_ptr<distributed::ProcessGroup> processes = {};
+  /// Batch norms take their statistics over the whole batch, rather than over each process's share.
+  bool sync_batch_norm = false;
 };
 
 struct TrainResult {
@@ -88,8 +95,10 @@ struct TrainResult {
 /// stays in evaluation mode. After a `DivergenceError`, model and files are as after the last good epoch.
 TrainResult train(const Classifier& classifier, const TrainingData& data, const TrainOptions& options = {});
 
-/// The `notes` of the checkpoint in the folder `out`, or nothing if there is no checkpoint.
-std::optional<Metadata> checkpoint_notes(const std::filesystem::path& out);
+/// The `notes` of the checkpoint in the folder `out`, or nothing if there is no checkpoint. With `processes`,
+/// which all call it, rank 0 reads them for all.
+std::optional<Metadata> checkpoint_notes(const std::filesystem::path& out,
+                                         const std::shared_ptr<distributed::ProcessGroup>& processes = {});
 
 /// For `on_progress`: a bar that redraws itself if `out` is a terminal, or else plain lines.
 std::function<void(const TrainProgress&)> progress_printer(std::ostream& out, bool is_terminal);

@@ -1,0 +1,42 @@
+# reelgrad::mpi, which trains across processes. It is a library of its own, so that nothing else needs MPI.
+
+set(wanted OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD)
+  set(wanted AUTO)
+endif()
+set(REELGRAD_WITH_MPI ${wanted} CACHE STRING "Build reelgrad::mpi and --distributed: ON, OFF, or AUTO if MPI is found")
+if(NOT REELGRAD_WITH_MPI)
+  return()
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+if(REELGRAD_WITH_MPI STREQUAL AUTO)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  message(STATUS "REELGRAD_WITH_MPI, which needs Open MPI: ${MPI_CXX_FOUND}")
+  if(NOT MPI_CXX_FOUND)
+    return()
+  endif()
+else()
+  find_package(MPI 3 REQUIRED COMPONENTS CXX)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS optim/src/mpi/*.cpp)
+add_library(reelgrad_mpi ${sources})
+add_library(reelgrad::mpi ALIAS reelgrad_mpi)
+target_include_directories(reelgrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(reelgrad_mpi PUBLIC reelgrad MPI::MPI_CXX PRIVATE fmt::fmt)
+
+reelgrad_package(mpi DESCRIPTION "Training across processes for reelgrad" PUBLIC_DEPENDENCIES
+  FIND "find_dependency(MPI COMPONENTS CXX)" "find_dependency(fmt CONFIG)"
+  MODULES ompi-cxx fmt)
+
+# How tests start ranks: on this host alone, also as root, and on fewer cores than ranks. Containers may forbid
+# the single copy between processes, and Open MPI leaks.
+set(REELGRAD_TEST_MPIRUN env ASAN_OPTIONS=detect_leaks=0 ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe
+    --mca plm isolated --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader
+    --mca btl_vader_single_copy_mechanism none --mca mpi_yield_when_idle 1)
+
+function(reelgrad_add_mpi_test name ranks target)
+  add_test(NAME ${name} COMMAND ${REELGRAD_TEST_MPIRUN} -n ${ranks} $<TARGET_FILE:${target}>)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 180)
+endfunction()
