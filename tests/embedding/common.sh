@@ -49,6 +49,6 @@ configure() {
 # check_no_inherited_flags FOLDER: the project's own sources get our headers and standard, and nothing else.
 check_no_inherited_flags() {
   local commands
-  commands=$(grep -E "\"command\".* -c $work/$1/main\." "$1/build/compile_commands.json")
+  commands=$(grep -E "\"command\".* -c $work/$1/main\." "$1/build/compile_commands.json") || fail "$1 has no main"
   ! grep -E ' -[DWfO]' <<<"$commands" || fail "$1 inherits flags"
 }

@@ -12,13 +12,12 @@ git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgSi
 project_from_manual host FetchContent
 printf '%s\n' 'enable_language(C)' 'add_executable(app_c main.c)' \
   'target_link_libraries(app_c PRIVATE reelgrad::reelgrad)' 'enable_testing()' >>host/CMakeLists.txt
-configure host -DREELGRAD_URL="file://$work/repository" -DBUILD_SHARED_LIBS=ON -DCMAKE_UNITY_BUILD=ON \
-  -DREELGRAD_TARGETS=HWY_SCALAR
+configure host -DREELGRAD_URL="file://$work/repository" -DBUILD_SHARED_LIBS=ON -DREELGRAD_TARGETS=HWY_SCALAR
 check_no_inherited_flags host
 grep -q -e '-O2 .*kernels/gemm' host/build/compile_commands.json || fail "with no build type, kernels are not optimised"
 grep -qx 'CMAKE_BUILD_TYPE:STRING=' host/build/CMakeCache.txt || fail "the host's build type has changed"
 
-configure host -DREELGRAD_ALWAYS_OPTIMIZE=OFF
+configure host -DREELGRAD_ALWAYS_OPTIMIZE=OFF -DCMAKE_UNITY_BUILD=ON -DFETCHCONTENT_FULLY_DISCONNECTED=ON
 "$CMAKE" --build host/build --parallel 2 >log || fail "$(cat log)"
 host/build/app
 host/build/app_c

@@ -1,6 +1,7 @@
 // The library as a guest of a host that is busy, short of memory or particular about its settings.
 
 #include <cblas.h>
+#include <dlfcn.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <reelgrad/reelgrad.h>
@@ -73,7 +74,11 @@ TEST_CASE(
   const rg::Tensor expected = trained_weights(0);
   openblas_set_num_threads(2);
   CHECK(same_bits(trained_weights(0), expected));
-  CHECK(openblas_get_num_threads() == 1);
+  if (openblas_get_parallel() == OPENBLAS_OPENMP) {
+    CHECK(reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"))() == 2);
+  } else {
+    CHECK(openblas_get_num_threads() == 1);
+  }
 
   const int threads = rg::get_num_threads();
   std::atomic<bool> done = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cblas.h>
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -16,13 +17,17 @@ class BlasCall {
   BlasCall() {
     static const int build = prepare();
     lock_ = std::unique_lock(mutex_);
+    if (get_openmp_threads_ != nullptr) host_threads_ = get_openmp_threads_();
     // The OpenMP build has a count for each calling thread, and the pthread build one that the host may
     // change.
     if (build == OPENBLAS_OPENMP || openblas_get_num_threads() != 1) openblas_set_num_threads(1);
     ++running_;
     if (build != OPENBLAS_SEQUENTIAL) lock_.unlock();  // whose buffers have no lock of their own
   }
-  ~BlasCall() { --running_; }
+  ~BlasCall() {
+    if (set_openmp_threads_ != nullptr) set_openmp_threads_(host_threads_);
+    --running_;
+  }
   BlasCall(const BlasCall&) = delete;
   BlasCall& operator=(const BlasCall&) = delete;
 
@@ -35,12 +40,20 @@ class BlasCall {
     };
     const auto resume = [] { mutex_.unlock(); };
     pthread_atfork(drain, resume, resume);
-    return openblas_get_parallel();
+    const int build = openblas_get_parallel();
+    if (build == OPENBLAS_OPENMP) {  // its count is also that of the host's own parallel regions
+      get_openmp_threads_ = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"));
+      set_openmp_threads_ = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
+    }
+    return build;
   }
 
   static inline std::mutex mutex_;
   static inline std::atomic<int> running_ = 0;
+  static inline int (*get_openmp_threads_)() = nullptr;
+  static inline void (*set_openmp_threads_)(int) = nullptr;
   std::unique_lock<std::mutex> lock_;
+  int host_threads_ = 1;
 };
 
 }  // namespace reelgrad::kernels
