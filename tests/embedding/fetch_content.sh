@@ -27,5 +27,5 @@ built=$(find host/build -type f \( -name '*.so*' -o -name '*.a' -o -path '*/bin/
 ! grep -rq add_test host/build --include=CTestTestfile.cmake || fail "the host has our tests"
 "$CMAKE" --install host/build --prefix "$work/prefix" >/dev/null
 [[ ! -e prefix ]] || fail "the host installs our files"
-nm -DC --defined-only host/build/_deps/reelgrad-build/libreelgrad.so >symbols
-! grep -m 5 -E ' (reelgrad::kernels|fmt|spdlog|nlohmann|tbb|hwy)::[^ ]*$' symbols || fail "internals are exported"
+nm -D --defined-only host/build/_deps/reelgrad-build/libreelgrad.so >symbols
+! grep -m 5 -E ' _ZNK?(8reelgrad7kernels|3fmt|6spdlog|8nlohmann|3tbb|3hwy)' symbols || fail "internals are exported"
