@@ -41,10 +41,10 @@ std::map<std::string, std::intptr_t> process_settings() {
 }
 
 /// Unloads the plug-in at once, while its helper threads still wait for more work.
-void use_plugin(const char* path) {
+void use_plugin(const char* path, const char* function) {
   void* plugin = dlopen(path, RTLD_NOW);
   if (plugin == nullptr) throw std::runtime_error(dlerror());
-  if (reinterpret_cast<int (*)()>(dlsym(plugin, "plugin_train"))() != 0) std::puts("the plug-in failed");
+  if (reinterpret_cast<int (*)()>(dlsym(plugin, function))() != 0) std::puts("the plug-in failed");
   dlclose(plugin);
 }
 
@@ -55,14 +55,12 @@ int main(int, char** argv) {
   std::fesetround(FE_DOWNWARD);
   auto before = process_settings();
   for (int round = 0; round < 5; ++round) {
-    // On a thread that ends, as the destructors of a thread's variables also hold a plug-in in memory.
-    std::thread(use_plugin, argv[1]).join();
-    dlclose(dlopen(argv[1], RTLD_NOW));
+    use_plugin(argv[1], "plugin_fill");
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  use_plugin(argv[1]);
+  use_plugin(argv[1], "plugin_train");
   for (const auto& [name, value] : process_settings()) {
     if (before[name] != value) std::printf("%s has changed\n", name.c_str());
   }
-  use_plugin(argv[1]);  // and the program ends while helpers linger
+  use_plugin(argv[1], "plugin_train");  // and the program ends while helpers linger
 }

@@ -1,6 +1,13 @@
 #include <reelgrad/c_api.h>
+#include <reelgrad/core.h>
 
 #include <vector>
+
+/// Uses no scratch memory, whose thread-local destructor would hold the plug-in in memory by itself.
+extern "C" int plugin_fill() {
+  reelgrad::set_num_threads(2);
+  return reelgrad::ones({1 << 20}).data<float>()[5] == 1 ? 0 : 1;
+}
 
 /// Trains on two threads, makes one call fail, and returns 0 if all went as it should.
 extern "C" int plugin_train() {
