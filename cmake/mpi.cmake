@@ -1,7 +1,8 @@
 # reelgrad::mpi, which trains across processes. It is a library of its own, so that nothing else needs MPI.
 
+# Open MPI leaks, so the sanitizer build is the one that tests the program without it.
 set(wanted OFF)
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD AND NOT REELGRAD_SANITIZE)
   set(wanted AUTO)
 endif()
 set(REELGRAD_WITH_MPI ${wanted} CACHE STRING "Build reelgrad::mpi and --distributed: ON, OFF, or AUTO if MPI is found")
@@ -31,8 +32,8 @@ reelgrad_package(mpi DESCRIPTION "Training across processes for reelgrad" PUBLIC
   MODULES ompi-cxx fmt)
 
 # How tests start ranks: on this host alone, also as root, and on fewer cores than ranks. Containers may forbid
-# the single copy between processes, and Open MPI leaks.
-set(REELGRAD_TEST_MPIRUN env ASAN_OPTIONS=detect_leaks=0 ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe
+# the single copy between processes.
+set(REELGRAD_TEST_MPIRUN ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe
     --mca plm isolated --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader
     --mca btl_vader_single_copy_mechanism none --mca mpi_yield_when_idle 1)
 

@@ -54,6 +54,12 @@ END
   cpp/build/app
 fi
 
+if pkg-config --exists reelgrad-mpi; then
+  consumer ranks CXX 'REQUIRED COMPONENTS mpi' "$root/examples/data_parallel.cpp" reelgrad::mpi
+  configure ranks
+  "$CMAKE" --build ranks/build
+fi
+
 if [[ -e $build/bin/reelgrad ]]; then
   # One grey pixel, as a PNG file.
   base64 -d >grey.png <<<iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg==

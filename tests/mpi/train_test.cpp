@@ -120,7 +120,7 @@ TEST_CASE("each image is evaluated once, ranks draw their own random numbers, an
 }
 
 /// `data`, with `action` called on each training image that is read.
-TrainingData with_hook(const TrainingData& data, const std::function<Tensor(Tensor)>& action) {
+TrainingData with_hook(const TrainingData& data, const std::function<Tensor(const Tensor&)>& action) {
   const Dataset train = data.train;
   return {Dataset({train.image_shape(), train.labels(),
                    [=](std::int64_t i) { return action(train.image(i)); }, train.classes()}),
@@ -138,7 +138,7 @@ TEST_CASE("a stop on one rank stops all, and they resume from the folder of rank
   int reads = 0;
   options.out = folder / "run";
   options.stop = &stop;
-  const auto stop_midway = [&](Tensor image) { return stop = is_last_rank() && ++reads > 23 + 12, image; };
+  const auto stop_midway = [&](const Tensor& image) { return stop = is_last_rank() && ++reads > 23 + 12, image; };
   const nn::TrainResult first = train_together(stopped, with_hook(data, stop_midway), options);
   CHECK(first.stopped);
   CHECK(first.steps > 4);
