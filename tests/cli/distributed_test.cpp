@@ -45,7 +45,8 @@ TEST_CASE("a lone rank has the cores of a plain run, although mpirun binds it to
   const Workspace here;
   const std::string plain = here.run("train --out alone --max-steps 1 " + small_run).output;
   const size_t end = plain.find(" threads"), begin = plain.rfind(' ', end - 1);
-  run_ranks(here, 1, small_run + "--max-steps 1").check(0, {"of" + plain.substr(begin, end - begin) + " threads"});
+  run_ranks(here, 1, small_run + "--max-steps 1")
+      .check(0, {"of" + plain.substr(begin, end - begin) + " threads"});
 }
 
 TEST_CASE("a signal to one rank or to mpirun, or a killed rank, ends the job with a whole checkpoint") {

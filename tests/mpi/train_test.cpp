@@ -138,7 +138,9 @@ TEST_CASE("a stop on one rank stops all, and they resume from the folder of rank
   int reads = 0;
   options.out = folder / "run";
   options.stop = &stop;
-  const auto stop_midway = [&](const Tensor& image) { return stop = is_last_rank() && ++reads > 23 + 12, image; };
+  const auto stop_midway = [&](const Tensor& image) {
+    return stop = is_last_rank() && ++reads > 23 + 12, image;
+  };
   const nn::TrainResult first = train_together(stopped, with_hook(data, stop_midway), options);
   CHECK(first.stopped);
   CHECK(first.steps > 4);
