@@ -9,6 +9,10 @@ target_include_directories(reelgrad_test_support SYSTEM PUBLIC ${PROTOZERO_INCLU
 target_link_libraries(reelgrad_test_support PUBLIC reelgrad doctest::doctest fmt::fmt TBB::tbb)
 target_compile_definitions(reelgrad_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            REELGRAD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  # There doctest names its cases after their lines, which clash in a unity build.
+  target_compile_options(reelgrad_test_support PUBLIC -DDOCTEST_COUNTER=__COUNTER__ -Wno-c2y-extensions)
+endif()
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(folders ${REELGRAD_LAYERS} embedding)

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 #include <reelgrad/core.h>
 
+#include <algorithm>
 #include <functional>
 #include <initializer_list>
 #include <ostream>
