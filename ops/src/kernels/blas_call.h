@@ -10,6 +10,19 @@
 
 namespace reelgrad::kernels {
 
+/// OpenBLAS's own function `name`. The `linked` one is another library's if the host loaded that first, as
+/// PyTorch does MKL, and would then run on threads of its own and give other bits.
+template <class Function>
+Function* from_openblas(Function* linked, const char* name) {
+  Dl_info library = {};
+  if (dladdr(reinterpret_cast<void*>(&openblas_get_config), &library) == 0) return linked;
+  void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return linked;  // it is part of the program
+  void* own = dlsym(handle, name);
+  dlclose(handle);
+  return own != nullptr ? reinterpret_cast<Function*>(own) : linked;
+}
+
 /// While it lives, the calling thread's calls of OpenBLAS are safe and single-threaded. Which build of
 /// OpenBLAS is loaded can change after linking, so it is asked for at run time.
 class BlasCall {

@@ -64,14 +64,17 @@ void multiply_block(const Product<T>& product, const Block& block, T* output, bo
   const BlasCall call;
   if (rows == 1) {  // gemm would copy all of b to use each element once
     if (!accumulate) std::fill_n(output, columns, T(0));
-    by_precision<T>(cblas_sgemv, cblas_dgemv)(b.transposed ? CblasColMajor : CblasRowMajor, CblasTrans, depth,
-                                              columns, 1, b_data, b.stride, a_data,
-                                              a.transposed ? a.stride : 1, 1, output, 1);
+    static const auto gemv = from_openblas(by_precision<T>(cblas_sgemv, cblas_dgemv),
+                                           by_precision<T>("cblas_sgemv", "cblas_dgemv"));
+    gemv(b.transposed ? CblasColMajor : CblasRowMajor, CblasTrans, depth, columns, 1, b_data, b.stride,
+         a_data, a.transposed ? a.stride : 1, 1, output, 1);
     return;
   }
-  by_precision<T>(cblas_sgemm, cblas_dgemm)(
-      CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans, rows,
-      columns, depth, 1, a_data, a.stride, b_data, b.stride, accumulate ? 1 : 0, output, product.columns);
+  static const auto gemm =
+      from_openblas(by_precision<T>(cblas_sgemm, cblas_dgemm), by_precision<T>("cblas_sgemm", "cblas_dgemm"));
+  gemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans,
+       rows, columns, depth, 1, a_data, a.stride, b_data, b.stride, accumulate ? 1 : 0, output,
+       product.columns);
 }
 
 /// How many parts each side is cut into.
