@@ -34,6 +34,17 @@ void BatchNorm::reset_parameters() {
   if (bias_.defined()) init::constant_(bias_, 0);
 }
 
+void BatchNorm::replace_tensor(std::string_view name, const Tensor& tensor) {
+  replace_registered(name, tensor);
+  for (const auto& [key, member] : {std::pair{"weight", &weight_},
+                                    {"bias", &bias_},
+                                    {"running_mean", &running_mean_},
+                                    {"running_var", &running_var_},
+                                    {"num_batches_tracked", &num_batches_tracked_}}) {
+    if (name == key) *member = tensor;
+  }
+}
+
 Tensor BatchNorm::forward(const Tensor& input) const {
   return detail::BatchNormCall(*this, input.shape()).run(input);
 }

@@ -23,6 +23,10 @@ void WeightedLayer::reset_parameters() {
   if (bias_.defined()) init::uniform_(bias_, -bound, bound);
 }
 
+void WeightedLayer::replace_tensor(std::string_view name, const Tensor& tensor) {
+  (name == "weight" ? weight_ : bias_) = replace_registered(name, tensor);
+}
+
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options)
     : WeightedLayer({out_features, in_features}, options.bias, out_features) {}
 

@@ -233,6 +233,24 @@ Module& Module::register_module(std::string name, const AnyModule& child) {
   return *children_.emplace_back(std::move(name), child.ptr()).second;
 }
 
+Tensor Module::replace_registered(std::string_view name, const Tensor& tensor) {
+  const auto slot = std::find_if(slots_.begin(), slots_.end(), [&](const Slot& s) { return s.name == name; });
+  if (slot == slots_.end()) detail::fail("replace_tensor: this {} has no \"{}\"", this->name(), name);
+  detail::check(tensor.defined(), "replace_tensor: {} is an undefined tensor", name);
+  return slot->tensor = tensor;
+}
+
+void set_data(const Tensor& leaf, const Tensor& values) {
+  detail::check(leaf.is_leaf(), "set_data: tensor {} is the result of an op", leaf.shape());
+  detail::check(values.shape() == leaf.shape(), "set_data: the values are {}, but the tensor is {}",
+                values.shape(), leaf.shape());
+  const Tensor view = detail::raw_view(values, values.shape(), values.strides());
+  view.requires_grad_(leaf.requires_grad());
+  if (const Tensor grad = leaf.grad(); grad.defined())
+    view.set_grad(grad.dtype() == view.dtype() ? grad : detail::raw_copy(grad, view.dtype()));
+  detail::impl(leaf) = detail::impl(view);
+}
+
 std::string to_string(const Module& module) { return describe_module(module, 0); }
 std::ostream& operator<<(std::ostream& out, const Module& module) { return out << to_string(module); }
 

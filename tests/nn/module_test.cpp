@@ -200,3 +200,25 @@ TEST_CASE("a module's wrong gradient is reported under the name of the parameter
   check_error([&] { nn::gradcheck(model, rg::ones({2})); }, {"0.scale at [0]", "is 1 by the tape", "1.01"});
   CHECK(model.parameters()[0].dtype() == rg::float32);
 }
+
+TEST_CASE("layers and optimisers follow a replaced tensor and replaced data") {
+  nn::Linear dense(1, 1, {.bias = false});
+  const Tensor weight = rg::full({1, 1}, 2, {.requires_grad = true});
+  dense.replace_tensor("weight", weight);
+  CHECK(dense.parameters()[0].is_same(weight));
+  check_error([&] { dense.replace_tensor("bias", weight); }, {"Linear", "bias"});
+
+  rg::optim::SGD sgd(dense.parameters(), {.lr = 1});
+  dense(rg::ones({1})).backward();
+  const Tensor values = rg::full({1, 1}, 5, {.dtype = rg::float64});
+  nn::set_data(weight, values);
+  sgd.step();
+  CHECK(values.item() == 4);
+  check_error([&] { nn::set_data(weight, rg::ones({2})); }, {"[2]", "[1, 1]"});
+
+  nn::BatchNorm1d norm(1, {.momentum = 1});
+  const Tensor mean = rg::zeros({1});
+  norm.replace_tensor("running_mean", mean);
+  norm(rg::tensor({2.0, 4.0}).reshape({2, 1}));
+  CHECK(mean.item() == 3);
+}

@@ -52,6 +52,8 @@ class BatchNorm : public Module {
   void reset_running_stats();
   /// Resets the running statistics too.
   void reset_parameters();
+  /// Uses `tensor` itself as the parameter or buffer `name` from now on.
+  void replace_tensor(std::string_view name, const Tensor& tensor);
 
   Tensor forward(const Tensor& input) const final;
   std::string extra_repr() const override;

@@ -12,6 +12,8 @@ class WeightedLayer : public Module {
   const Tensor& bias() const { return bias_; }
   /// Draws both uniformly from within 1 / sqrt(fan-in) of zero.
   void reset_parameters();
+  /// Uses `tensor` itself as "weight" or "bias" from now on, as when two layers share one.
+  void replace_tensor(std::string_view name, const Tensor& tensor);
 
  protected:
   WeightedLayer(const Shape& weight_shape, bool has_bias, std::int64_t bias_size);

@@ -119,6 +119,10 @@ class Module {
     return static_cast<M&>(register_module(std::move(name), AnyModule(std::move(child))));
   }
 
+ protected:
+  /// Puts `tensor` in the place of the parameter or buffer that was registered as `name`, and returns it.
+  Tensor replace_registered(std::string_view name, const Tensor& tensor);
+
  private:
   struct Slot {
     std::string name;
@@ -136,6 +140,10 @@ class Module {
   Named<std::shared_ptr<Module>> children_;
   bool training_ = true;
 };
+
+/// Points every handle of `leaf` at the memory of `values`, which must have its shape. Modules and optimisers
+/// that hold it follow, and its gradient takes the new dtype.
+void set_data(const Tensor& leaf, const Tensor& values);
 
 /// The tree of modules with their settings, one to a line.
 std::string to_string(const Module& module);
