@@ -1,19 +1,30 @@
-"""PyTorch's side of the benchmark. It answers the commands that worker.cpp describes."""
+"""PyTorch's side of the benchmark. It answers the commands that worker.cpp describes.
+
+With the argument "reelgrad", the same code runs on reelgrad's Python module.
+"""
 
 import json
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
 from networks import CLASSES, Layers
-from safetensors.torch import load_file, save_file
-from torch import nn
+
+ON_PYTORCH = sys.argv[1:] != ["reelgrad"]
+if TYPE_CHECKING or ON_PYTORCH:
+    import torch
+    from safetensors.torch import load_file, save_file
+    from torch import nn
+else:
+    import reelgrad as torch
+    from reelgrad import load as load_file
+    from reelgrad import nn
+    from reelgrad import save as save_file
 
 
-class Residual(nn.Module):
+class Residual(nn.Module):  # type: ignore[misc]
     def __init__(self, body: Layers, skip: Layers) -> None:
         super().__init__()
         self.body, self.skip = build(body), build(skip)
@@ -65,14 +76,17 @@ class Peer:
         batch = {"images": torch.randn(batch_shape), "labels": torch.randint(CLASSES, batch_shape[:1])}
         save_file(batch, Path(folder, "batch.safetensors"))
 
-    def load(self, layers: Layers, folder: str, threads: int, channels_last: bool, compiled: bool) -> None:
+    def load(
+        self, layers: Layers, folder: str, threads: int, channels_last: bool = False, compiled: bool = False
+    ) -> None:
         torch.set_num_threads(threads)
-        layout = torch.channels_last if channels_last else torch.contiguous_format
         self.model: Any = build(layers)
         self.model.load_state_dict(load_file(Path(folder, "weights.safetensors")))
-        self.model.to(memory_format=layout)
         batch = load_file(Path(folder, "batch.safetensors"))
-        self.images, self.labels = batch["images"].contiguous(memory_format=layout), batch["labels"]
+        self.images, self.labels = batch["images"], batch["labels"]
+        if channels_last:
+            self.model.to(memory_format=torch.channels_last)
+            self.images = self.images.contiguous(memory_format=torch.channels_last)
         self.sgd = torch.optim.SGD(self.model.parameters(), lr=0.01, momentum=0.9, fused=True)
         if compiled:
             self.model = torch.compile(self.model)
@@ -97,7 +111,8 @@ class Peer:
 
 
 def main() -> None:
-    torch.set_flush_denormal(True)  # momentum decays into denormals over thousands of steps on one batch
+    if ON_PYTORCH:
+        torch.set_flush_denormal(True)  # momentum decays into denormals over thousands of steps on one batch
     peer = Peer()
     for line in sys.stdin:
         request = json.loads(line)

@@ -1,0 +1,87 @@
+"""`save` and `load`. Files are safetensors, never pickles, so loading one runs no code."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from . import _C
+from ._errors import FileError
+from ._tensor import Tensor
+from ._types import Device, device
+
+Path = str | os.PathLike[str]
+
+# Anything but a flat dict of tensors has its structure in this entry of the metadata, as JSON.
+_STRUCTURE_KEY = "reelgrad.structure"
+_STRUCTURE_VERSION = 1
+
+
+def encoded_path(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"the path {path!r} holds a null character")
+    return encoded
+
+
+def _flatten(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
+    def child(key: object, entry: Any) -> Any:
+        return _flatten(entry, f"{name}.{key}" if name else str(key), tensors)
+
+    if isinstance(value, Tensor):
+        while not name or name in tensors:
+            name += "_"
+        tensors[name] = value
+        return {"mask" if value._is_bool else "tensor": name}
+    if isinstance(value, Mapping):
+        return {"dict": [[child(key, key), child(key, entry)] for key, entry in value.items()]}
+    if isinstance(value, list | tuple):
+        return {"list" if isinstance(value, list) else "tuple": [child(*entry) for entry in enumerate(value)]}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    where = f" at {name!r}" if name else ""
+    raise TypeError(
+        f"save: cannot store the {type(value).__name__}{where}; save a state_dict() or plain values"
+    )
+
+
+def _rebuild(node: Any, tensors: dict[str, Tensor]) -> Any:
+    if not isinstance(node, dict):
+        return node
+    ((kind, content),) = node.items()
+    if kind in ("tensor", "mask"):
+        return tensors[content].bool() if kind == "mask" else tensors[content]
+    if kind == "dict":
+        return {_rebuild(key, tensors): _rebuild(entry, tensors) for key, entry in content}
+    return {"list": list, "tuple": tuple}[kind](_rebuild(entry, tensors) for entry in content)
+
+
+def save(obj: Any, f: Path) -> None:
+    """Writes a state dict, or any dicts, lists and tuples of tensors, numbers and strings."""
+    tensors: dict[str, Tensor] = {}
+    structure = _flatten(obj, "", tensors)
+    is_flat = structure == {"dict": [[name, {"tensor": name}] for name in tensors]}
+    metadata = (
+        {"format": "pt"}
+        if is_flat
+        else {_STRUCTURE_KEY: json.dumps({"version": _STRUCTURE_VERSION, "root": structure})}
+    )
+    _C.save(tensors, encoded_path(f), metadata)
+
+
+def load(f: Path, map_location: Device = None, *, weights_only: bool | None = None) -> Any:
+    """Reads what `save` wrote, or any safetensors file as a dict of tensors."""
+    device(map_location)
+    os.stat(f)  # for FileNotFoundError
+    tensors, metadata = _C.load(encoded_path(f))
+    if _STRUCTURE_KEY not in metadata:
+        return tensors
+    try:
+        structure = json.loads(metadata[_STRUCTURE_KEY])
+        if structure["version"] != _STRUCTURE_VERSION:
+            raise FileError(
+                f"{f} has structure version {structure['version']}, but only {_STRUCTURE_VERSION} is known"
+            )
+        return _rebuild(structure["root"], tensors)
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise FileError(f"{f}: its metadata {_STRUCTURE_KEY!r} is damaged: {error!r}") from error

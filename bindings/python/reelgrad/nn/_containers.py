@@ -1,0 +1,133 @@
+"""Modules that hold others."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .. import _C
+from ._module import Module
+from ._native import can_fuse
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _ModuleSequence(Module):
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._modules.values())
+
+    def __setitem__(self, idx: int, module: Module) -> None:
+        self.add_module(list(self._modules)[operator.index(idx)], module)
+
+    def __delitem__(self, idx: int | slice) -> None:
+        modules = list(self)
+        del modules[idx]
+        self._renumber(modules)
+
+    def __iadd__(self, modules: Iterable[Module]) -> Self:
+        return self.extend(modules)
+
+    def _renumber(self, modules: list[Module]) -> None:
+        self._modules = ModuleList(modules)._modules
+
+    def append(self, module: Module) -> Self:
+        number = len(self)
+        while str(number) in self._modules:  # as in a slice of a Sequential, which keeps its names
+            number += 1
+        self.add_module(str(number), module)
+        return self
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        for module in list(modules):
+            self.append(module)
+        return self
+
+    def insert(self, index: int, module: Module) -> Self:
+        modules = list(self)
+        modules.insert(index, module)
+        self._renumber(modules)
+        return self
+
+    def pop(self, key: int) -> Any:
+        module = list(self)[key]
+        del self[key]
+        return module
+
+
+class ModuleList(_ModuleSequence):
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        self.extend(modules or ())
+
+    def __getitem__(self, idx: int | slice) -> Any:
+        return ModuleList(list(self)[idx]) if isinstance(idx, slice) else list(self)[idx]
+
+
+class Sequential(_ModuleSequence):
+    """Runs its children in order. Each run of built-in layers goes to C++ at once, which fuses neighbours."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            for name, module in args[0].items():
+                self.add_module(name, module)
+        else:
+            self.extend(args)
+
+    def __getitem__(self, idx: int | slice) -> Any:
+        return (
+            Sequential(dict(list(self._modules.items())[idx])) if isinstance(idx, slice) else list(self)[idx]
+        )
+
+    def __add__(self, other: Sequential) -> Sequential:
+        return Sequential(*self, *other)
+
+    def forward(self, input: Any) -> Any:
+        run: list[_C.Layer] = []
+        for module in self:
+            if can_fuse(module, first=not run):
+                run.append(module._native())
+                continue
+            if run:
+                input, run = _C.run_layers(run, input), []
+            input = module(input)
+        return _C.run_layers(run, input) if run else input
+
+
+class ModuleDict(Module):
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        super().__init__()
+        self.update(modules or {})
+
+    def __getitem__(self, key: str) -> Any:
+        return self._modules[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key]
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def keys(self) -> Iterable[str]:
+        return self._modules.keys()
+
+    def values(self) -> Iterable[Any]:
+        return self._modules.values()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        return self._modules.items()
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        for key, module in dict(modules).items():
+            self[key] = module

@@ -1,0 +1,77 @@
+#include <array>
+
+#include "binding.h"
+
+namespace reelgrad::python {
+namespace {
+
+/// Python's `with` blocks restore a mode themselves, so the guard that sets it is never ended.
+template <class Guard>
+void set_mode(bool enabled) {
+  alignas(Guard) std::array<std::byte, sizeof(Guard)> memory;
+  new (memory.data()) Guard(enabled);
+}
+
+using Tensors = std::vector<Tensor>;
+using MaybeTensors = std::vector<MaybeTensor>;
+/// From the gradients of the outputs and the saved tensors.
+using PythonRule = std::function<MaybeTensors(const Tensors&, const MaybeTensors&)>;
+
+Tensors record_function(const std::string& name, const Tensors& inputs, const MaybeTensors& saved,
+                        const Tensors& outputs, const PythonRule& rule) {
+  return autograd::record({.name = name, .inputs = inputs, .saved = or_undefined(saved)}, outputs,
+                          [rule, saved_count = saved.size(),
+                           output_count = outputs.size()](const autograd::BackwardContext& context) {
+                            Tensors gradients(output_count), kept(saved_count);
+                            for (std::size_t i = 0; i < output_count; ++i) gradients[i] = context.grad(i);
+                            for (std::size_t i = 0; i < saved_count; ++i) kept[i] = context.saved(i);
+                            const PythonRule running =
+                                rule;  // outlives the entry, should Python code free that
+                            return or_undefined(running(gradients, or_none(kept)));
+                          });
+}
+
+}  // namespace
+
+void bind_autograd(nb::module_& m) {
+  m.def("is_grad_enabled", is_grad_enabled);
+  m.def("set_grad_enabled", set_mode<GradModeGuard>);
+  m.def("is_anomaly_enabled", autograd::is_anomaly_enabled);
+  m.def("set_anomaly_enabled", set_mode<autograd::AnomalyGuard>);
+
+  m.def("is_recorded", autograd::is_recorded);
+  m.def("is_leaf", [](const Tensor& x) { return x.is_leaf(); });
+  m.def("requires_grad", [](const Tensor& x) { return x.requires_grad(); });
+  m.def("set_requires_grad", [](const Tensor& x, bool requires_grad) { x.requires_grad_(requires_grad); });
+  m.def("get_grad", [](const Tensor& x) { return or_none(x.grad()); });
+  m.def(
+      "set_grad", [](const Tensor& x, const MaybeTensor& grad) { x.set_grad(or_undefined(grad)); },
+      "tensor"_a, "grad"_a.none());
+
+  m.def(
+      "backward",
+      [](const Tensor& x, const MaybeTensor& gradient, bool retain_graph, bool create_graph) {
+        x.backward(or_undefined(gradient), {.retain_graph = retain_graph, .create_graph = create_graph});
+      },
+      "tensor"_a, "gradient"_a.none(), "retain_graph"_a, "create_graph"_a, Unlocked());
+  m.def(
+      "grad",
+      [](const Tensors& outputs, const Tensors& inputs, const MaybeTensors& grad_outputs, bool retain_graph,
+         bool create_graph, bool allow_unused) {
+        return or_none(autograd::grad(
+            outputs, inputs, {or_undefined(grad_outputs), retain_graph, create_graph, allow_unused}));
+      },
+      Unlocked());
+  m.def("record", record_function);
+  m.def(
+      "gradcheck",
+      [](const autograd::MultiOutputFunction& function, const Tensors& inputs, bool second_order, double eps,
+         double atol, double rtol, bool raise_exception, bool fast_mode) {
+        const autograd::GradcheckOptions options = {eps, atol, rtol, raise_exception, fast_mode};
+        return second_order ? autograd::gradgradcheck(function, inputs, options)
+                            : autograd::gradcheck(function, inputs, options);
+      },
+      Unlocked());
+}
+
+}  // namespace reelgrad::python

@@ -1,0 +1,121 @@
+#pragma once
+
+// What the parts of reelgrad._C share: how tensors and options cross between Python and C++.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+#include <reelgrad/reelgrad.h>
+
+namespace reelgrad::python {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
+using std::int64_t;
+
+/// The C++ part of a `reelgrad.Tensor`. An in-place op may point it elsewhere, so it is read under the GIL.
+struct TensorBase {
+  Tensor tensor;
+};
+
+/// The Python class of the tensors that C++ returns.
+inline nb::handle tensor_class;
+
+/// Runs a function without the GIL. Its arguments are copies, made beforehand.
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+using MaybeTensor = std::optional<Tensor>;
+using Ints = std::vector<int64_t>;
+/// `3` or `(3, 5)`.
+using Sizes = std::variant<int64_t, Ints>;
+/// `1`, `(1, 2)`, `((top, bottom), (left, right))`, "same" or "valid".
+using Padding = std::variant<int64_t, std::string, std::vector<Sizes>>;
+
+/// A tensor or a number.
+struct AnyOperand {
+  Operand value = 0;
+};
+
+inline Tensor or_undefined(const MaybeTensor& tensor) { return tensor.value_or(Tensor()); }
+inline MaybeTensor or_none(const Tensor& tensor) {
+  return tensor.defined() ? MaybeTensor(tensor) : std::nullopt;
+}
+std::vector<Tensor> or_undefined(const std::vector<MaybeTensor>& tensors);
+std::vector<MaybeTensor> or_none(const std::vector<Tensor>& tensors);
+
+/// `count` values, of which a single one stands for all.
+Ints expand_sizes(const char* name, const Sizes& sizes, std::size_t count);
+int64_t size_1d(const char* name, const Sizes& sizes);
+Size2d size_2d(const char* name, const Sizes& sizes);
+Padding1d padding_1d(const Padding& padding);
+Padding2d padding_2d(const Padding& padding);
+MaxPool2dOptions max_pool_options(const std::optional<Sizes>& stride, const Padding& padding,
+                                  const Sizes& dilation, bool ceil_mode);
+
+/// The position of `value` among `choices`, which are in the order of an enum.
+int choose(const char* name, const std::string& value, std::initializer_list<const char*> choices);
+
+void bind_tensor(nb::module_& m);
+void bind_arrays(nb::module_& m);
+void bind_rows(nb::module_& m);
+void bind_math(nb::module_& m);
+void bind_functional(nb::module_& m);
+void bind_autograd(nb::module_& m);
+void bind_layers(nb::module_& m);
+void bind_optim(nb::module_& m);
+
+}  // namespace reelgrad::python
+
+namespace nanobind::detail {
+
+template <>
+struct type_caster<reelgrad::Tensor> {
+  NB_TYPE_CASTER(reelgrad::Tensor, const_name("reelgrad.Tensor"))
+  using Base = reelgrad::python::TensorBase;
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    Base* base = nullptr;
+    if (!try_cast(source, base, false) || base == nullptr) return false;
+    value = base->tensor;
+    return true;
+  }
+
+  static handle from_cpp(const reelgrad::Tensor& tensor, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    try {
+      object result = inst_alloc(reelgrad::python::tensor_class);
+      new (inst_ptr<Base>(result)) Base{tensor};
+      inst_mark_ready(result);
+      return result.release();
+    } catch (python_error& error) {
+      error.restore();
+      return {};
+    }
+  }
+};
+
+template <>
+struct type_caster<reelgrad::python::AnyOperand> {
+  NB_TYPE_CASTER(reelgrad::python::AnyOperand, const_name("reelgrad.Tensor | float"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    if (read<reelgrad::Tensor>(source)) return true;
+    if (PySequence_Check(source.ptr()) != 0) return false;  // an array or a string, which might convert
+    return PyIndex_Check(source.ptr()) != 0 ? read<std::int64_t>(source) : read<double>(source);
+  }
+
+  template <class T>
+  bool read(handle source) noexcept {
+    T held = {};
+    if (!try_cast(source, held)) return false;
+    value.value = std::move(held);
+    return true;
+  }
+};
+
+}  // namespace nanobind::detail

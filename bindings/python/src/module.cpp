@@ -1,0 +1,75 @@
+#include "binding.h"
+
+namespace reelgrad::python {
+namespace {
+
+void raise_as(const char* name, const std::exception& error) {
+  const std::string_view text = error.what();  // may quote a file that is not UTF-8
+  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  PyErr_SetObject(nb::module_::import_("reelgrad._errors").attr(name).ptr(), message.ptr());
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const ArgumentError& error) {
+    raise_as("ArgumentError", error);
+  } catch (const AutogradError& error) {
+    raise_as("AutogradError", error);
+  } catch (const FileError& error) {
+    raise_as("FileError", error);
+  } catch (const OutOfMemoryError& error) {
+    raise_as("OutOfMemoryError", error);
+  } catch (const Error& error) {
+    raise_as("Error", error);
+  }
+}
+
+void bind_runtime(nb::module_& m) {
+  m.def("version", [] { return std::string(version()); });
+  m.def("set_num_threads", set_num_threads, "num"_a, Unlocked());
+  m.def("get_num_threads", get_num_threads);
+  m.def("set_winograd_enabled", set_winograd_enabled, "enabled"_a);
+  m.def("is_winograd_enabled", is_winograd_enabled);
+  m.def("memory_allocated", [] { return memory_stats().allocated_bytes; });
+  m.def("empty_cache", empty_cache, Unlocked());
+  m.def("manual_seed", manual_seed);
+  m.def("get_rng_state", [] { return std::pair(get_rng_state().seed, get_rng_state().draws); });
+  m.def("set_rng_state", [](std::uint64_t seed, std::uint64_t draws) { set_rng_state({seed, draws}); });
+}
+
+// Paths come as the bytes of `os.fsencode`.
+void bind_files(nb::module_& m) {
+  m.def("save", [](const StateDict& tensors, const nb::bytes& path, const Metadata& metadata) {
+    const std::string file = path.c_str();
+    const nb::gil_scoped_release unlocked;
+    save(tensors, file, metadata);
+  });
+  m.def("load", [](const nb::bytes& path) {
+    const std::string file = path.c_str();
+    const nb::gil_scoped_release unlocked;
+    std::pair<StateDict, Metadata> contents;
+    contents.first = load(file, contents.second);
+    return contents;
+  });
+  m.def("export_onnx", [](const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
+                          const nb::bytes& path, const StateDict& names, const std::string& input_name,
+                          const std::string& output_name, bool dynamic_batch) {
+    const std::string file = path.c_str();
+    const nb::gil_scoped_release unlocked;
+    export_onnx(model, example, file, {names, input_name, output_name, dynamic_batch});
+  });
+}
+
+}  // namespace
+
+NB_MODULE(_C, m) {
+  // Daemon threads and other packages' caches hold tensors at exit, which is no fault to report to a user.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+  for (const auto bind : {bind_tensor, bind_arrays, bind_rows, bind_math, bind_functional, bind_autograd,
+                          bind_layers, bind_optim, bind_runtime, bind_files})
+    bind(m);
+}
+
+}  // namespace reelgrad::python

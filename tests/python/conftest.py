@@ -1,0 +1,21 @@
+import random
+import zlib
+
+import numpy as np
+import pytest
+import reelgrad
+import torch
+
+# The tensors are tiny, and PyTorch's idle threads would spin.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def rng(request):
+    """Seeds everything from the name of the test."""
+    seed = zlib.crc32(request.node.name.encode())
+    for source in random, np.random:
+        source.seed(seed)
+    for framework in torch, reelgrad:
+        framework.manual_seed(seed)
+    return np.random.default_rng(seed)
