@@ -20,6 +20,8 @@ target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_include_directories(reelgrad SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${REELGRAD_TARGETS}>:REELGRAD_TARGETS=${REELGRAD_TARGETS}>)
+# Scalar code uses Highway's one-lane target with every compiler: in its emulated vectors, x / 0 is 0.
+target_compile_definitions(reelgrad PRIVATE HWY_BROKEN_EMU128=1)
 target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS ${CMAKE_DL_LIBS})
 
