@@ -22,6 +22,7 @@ struct TrainArguments {
   bool freeze = false;
   std::vector<std::string> augment;
   std::optional<std::int64_t> batch_size;
+  std::optional<std::string> optimizer;
   bool distributed = false;
   nn::TrainOptions options;
 };
@@ -43,6 +44,7 @@ struct PredictArguments {
 int run_train(const TrainArguments& arguments);
 int run_eval(const EvalArguments& arguments);
 int run_predict(const PredictArguments& arguments);
+int run_export(const std::string& model, const std::string& out);
 int run_info(const std::string& model);
 
 using DistributedCommand = std::function<int(std::shared_ptr<distributed::ProcessGroup> processes)>;

@@ -53,9 +53,10 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       ->check(at_least_one());
   command.add_option("--batch-size", train.batch_size, "Default 128, and down to 16 for few images")
       ->check(at_least_one());
-  command.add_option("--optimizer", options.optimizer, "sgd has Nesterov momentum")
-      ->check(CLI::IsMember(std::vector<std::string>{"sgd", "adam", "adamw", "rmsprop"}))
-      ->capture_default_str();
+  command
+      .add_option("--optimizer", train.optimizer,
+                  "Default sgd, with Nesterov momentum; adamw to fine-tune a whole model")
+      ->check(CLI::IsMember(std::vector<std::string>{"sgd", "adam", "adamw", "rmsprop"}));
   command.add_option("--lr", options.lr, "The peak learning rate; default up to 0.05 for sgd, or else 0.001");
   command.add_option("--weight-decay", options.weight_decay, "Default 0.0005, or 0.01 for adamw");
   command.add_option("--label-smoothing", options.label_smoothing, "From 0 to 1")->capture_default_str();
@@ -145,6 +146,12 @@ int run(int argc, char** argv) {
   predict_command->add_flag("--json", predict.json, "Print JSON");
 
   std::string model;
+  std::string onnx;
+  CLI::App* export_command = add_command("export", "Write a model as ONNX", "export runs/photos photos.onnx");
+  export_command->add_option("model", model, model_help)->required();
+  export_command->add_option("out", onnx, "The file to write: normalised images [N, C, H, W] to logits")
+      ->required();
+
   CLI::App* info_command =
       add_command("info", "Describe this machine's set-up, and a model", "info runs/photos");
   info_command->add_option("model", model, model_help);
@@ -168,7 +175,7 @@ int run(int argc, char** argv) {
   if (train_command->parsed()) return run_train(train);
   if (eval_command->parsed()) return run_eval(eval);
   if (predict_command->parsed()) return run_predict(predict);
-  return run_info(model);
+  return export_command->parsed() ? run_export(model, onnx) : run_info(model);
 }
 
 }  // namespace

@@ -158,9 +158,11 @@ nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& tra
   options.batch_size = arguments.batch_size.value_or(std::clamp<std::int64_t>(fitting, 16, 128));
   if (!options.epochs && !options.max_steps)
     options.epochs = std::clamp<std::int64_t>(8000 / train.size(), 10, 30);
+  // The weights of others come at any scale, which a step of Adam follows better than one of SGD.
+  options.optimizer =
+      arguments.optimizer.value_or(arguments.init.empty() || arguments.freeze ? "sgd" : "adamw");
   if (!options.lr && options.optimizer == "sgd") {
-    const double full_rate = arguments.init.empty() || arguments.freeze ? 0.05 : 0.02;
-    options.lr = full_rate * std::min(1.0, std::sqrt(static_cast<double>(options.batch_size) / 128));
+    options.lr = 0.05 * std::min(1.0, std::sqrt(static_cast<double>(options.batch_size) / 128));
   }
   options.max_grad_norm = 5;
   options.augmentation = chosen_augmentation(arguments.augment, train.image_shape());

@@ -111,8 +111,13 @@ Dataset Dataset::with_classes(std::vector<std::string> classes) const {
       break;
     }
   }
+  // Being matched to another set's plain numbers gives this one no names.
+  bool named = has_class_names_;
+  for (std::size_t i = 0; i < classes.size(); ++i) named = named || classes[i] != std::to_string(i);
   parts.classes = std::move(classes);
-  return Dataset(std::move(parts));
+  Dataset result(std::move(parts));
+  result.has_class_names_ = named;
+  return result;
 }
 
 TrainingData stratified_split(const Dataset& dataset, double fraction, std::uint64_t seed) {

@@ -22,6 +22,9 @@ TEST_CASE("from a folder of pictures to predictions and ONNX") {
       .check(1, {"absent.png: cannot open", "\"class\": \"青\""});
   here.run("info run")
       .check(0, {"architecture: lenet", "[1, 6, 14, 14]", "[6, 3, 5, 5]", "456", "instruction set", "BLAS"});
+  here.run("export run run.onnx").check(0);
+  CHECK(read_file(here / "run.onnx").find("MaxPool") != std::string::npos);
+  here.run("export run run/model.safetensors").check(1, {"the model itself"});
 
   const std::string first = here.model("run");
   here.run(train_lenet + "--epochs 1").check(1, {"earlier run", "overwrite"});

@@ -110,6 +110,7 @@ TEST_CASE("classes match by name, or by position if there are no names") {
   CHECK(noise_dataset(2, {"a", "b"}).with_classes({"b", "c", "a"}).labels() == Integers{2, 0});
   CHECK(noise_dataset(2).with_classes({"1", "0"}).labels() == Integers{1, 0});
   CHECK(noise_dataset(2).with_classes({"x", "0"}).labels() == Integers{0, 1});
+  CHECK(noise_dataset(2).with_classes({"0", "1"}).with_classes({"x", "y"}).labels() == Integers{0, 1});
   check_error([] { noise_dataset(3).with_classes({"x", "y"}); }, {"image 2 has label 2"});
   check_error([] { noise_dataset(2, {"a", "a"}); }, {"two classes"});
   check_error([] { noise_dataset(1, {"caf\xe9"}); }, {"UTF-8"});
