@@ -59,4 +59,11 @@ if(TARGET reelgrad_mpi)
   endif()
 endif()
 
+# `./run fuzz` builds these for real. This target is never built, and shows them to clang-tidy.
+if(TARGET reelgrad_images)
+  add_library(fuzzers_to_lint OBJECT EXCLUDE_FROM_ALL fuzz/parsers.cpp fuzz/seeds.cpp)
+  target_link_libraries(fuzzers_to_lint PRIVATE reelgrad_test_pictures)
+  target_compile_definitions(fuzzers_to_lint PRIVATE FUZZED_PARSER=parse_idx)
+endif()
+
 add_subdirectory(embedding)

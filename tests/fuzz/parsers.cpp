@@ -1,0 +1,47 @@
+// Any bytes must give a result or a `FileError`. FUZZED_PARSER names the function that a program fuzzes.
+
+#include <reelgrad/io.h>
+
+#include "io/src/data_sources.h"
+#include "tests/support/files.h"
+
+namespace reelgrad::testing {
+
+void read_ends(const DatasetParts& parts) {
+  for (const int64_t index : {int64_t{0}, std::ssize(parts.labels) - 1}) {
+    const Tensor image = parts.image(index);
+    resize_image(image, {image.size(0), 3, 5});
+  }
+}
+
+/// Reads the array as images beside plain labels, and as labels beside plain images.
+void read_as_dataset(const detail::ArrayFile& array) {
+  array.read(0, array.shape);
+  if (array.shape.empty() || array.shape[0] > 100000) return;
+  const int64_t count = array.shape[0];
+  const bool is_labels = array.shape.size() <= 2;
+  const detail::ArrayFile plain = detail::array_in_memory("plain", std::string(count, '\0'),
+                                                          is_labels ? Shape{count, 1, 1} : Shape{count}, {});
+  read_ends(is_labels ? detail::open_arrays(plain, array) : detail::open_arrays(array, plain));
+}
+
+void parse_safetensors(const std::filesystem::path& path) {
+  for (const auto& entry : load(path)) entry.second.to_vector<double>();
+}
+void parse_idx(const std::filesystem::path& path) { read_as_dataset(detail::open_idx(path)); }
+void parse_npy(const std::filesystem::path& path) { read_as_dataset(detail::open_npy(path)); }
+void parse_cifar(const std::filesystem::path& path) { read_ends(detail::open_cifar({path})); }
+void parse_image(const std::filesystem::path& path) { resize_image(read_image(path), {1, 3, 5}); }
+
+}  // namespace reelgrad::testing
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
+  static const reelgrad::testing::TempFolder folder;
+  std::filesystem::remove(folder / "input");  // faster than truncating it
+  try {
+    reelgrad::testing::FUZZED_PARSER(folder.write("input", {reinterpret_cast<const char*>(data), size}));
+  } catch (const reelgrad::FileError&) {
+    return 0;
+  }
+  return 0;
+}
