@@ -6,6 +6,7 @@
 #include "core/src/parallel.h"
 
 #include <dlfcn.h>
+#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
@@ -156,6 +157,15 @@ class Team {
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
   }
 
+  /// No larger than TBB allows now, because TBB prints a warning about one that is.
+  tbb::task_arena& arena() {
+    const auto slots = static_cast<int>(std::min<std::size_t>(
+        size_, tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)));
+    if (!arena_ || arena_slots_ != slots) arena_ = std::make_unique<tbb::task_arena>(slots, 1);
+    arena_slots_ = slots;
+    return *arena_;
+  }
+
   void recruit() noexcept {
     if (helpers_ >= size_ - 1) return;
     const std::scoped_lock lock(arena_mutex_);
@@ -163,8 +173,7 @@ class Team {
       if (seats_[seat].exchange(true)) continue;
       ++helpers_;
       try {
-        if (!arena_) arena_ = std::make_unique<tbb::task_arena>(size_.load(), 1);
-        arena_->enqueue([this, seat] { help(seat); });
+        arena().enqueue([this, seat] { help(seat); });
       } catch (const std::exception&) {
         return leave(seat);  // the caller does the work itself
       }
@@ -202,6 +211,7 @@ class Team {
   std::array<Post, post_count> posts_;
   std::mutex arena_mutex_;
   std::unique_ptr<tbb::task_arena> arena_;
+  int arena_slots_ = 0;
 };
 
 }  // namespace

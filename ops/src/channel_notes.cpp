@@ -8,10 +8,13 @@ namespace {
 
 struct ChannelNote {
   std::vector<kernels::ChannelSums> sums;
-  const TapeEntry* reader;
+  std::uint64_t reader;
   Shape shape;
   std::uint64_t version;
 };
+
+/// A note can outlive its reader, whose address a later entry may then have. Its number is never used again.
+std::uint64_t number_of(const TapeEntry* reader) { return reader != nullptr ? reader->sequence : 0; }
 
 /// Each piece of a plane ends in a sum across lanes, which short planes do not pay for.
 std::optional<kernels::ChannelLayout> summable_layout(const Tensor& tensor) {
@@ -24,14 +27,15 @@ std::optional<kernels::ChannelLayout> summable_layout(const Tensor& tensor) {
 
 void leave_channel_sums(const Tensor& tensor, const kernels::ChannelSummer& summer, const TapeEntry* reader) {
   Storage& storage = *impl(tensor).storage;
-  storage.note = ChannelNote{summer.totals(), reader, tensor.shape(), storage.version};
+  storage.note = ChannelNote{summer.totals(), number_of(reader), tensor.shape(), storage.version};
 }
 
 const std::vector<kernels::ChannelSums>* noted_channel_sums(const Tensor& tensor, const TapeEntry* reader) {
   const Storage& storage = *impl(tensor).storage;
   const auto* note = std::any_cast<ChannelNote>(&storage.note);
-  const bool holds = note != nullptr && note->reader == reader && note->version == storage.version &&
-                     note->shape == tensor.shape() && tensor.is_contiguous();
+  const bool holds = note != nullptr && note->reader == number_of(reader) &&
+                     note->version == storage.version && note->shape == tensor.shape() &&
+                     tensor.is_contiguous();
   return holds ? &note->sums : nullptr;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <unordered_set>
 
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
@@ -40,9 +41,13 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm, c
   const detail::OpTimer timer("clip_grad_norm_", {});
   std::vector<Tensor> grads;
   detail::JointLoop loop;
+  std::unordered_set<const void*> seen;  // two tasks must not scale the same memory
   for (const Tensor& parameter : parameters) {
     if (!parameter.grad().defined()) continue;
     grads.push_back(detail::packed("clip_grad_norm_", parameter.grad()));
+    detail::check(grads.back().numel() == 0 || seen.insert(grads.back().data_ptr()).second,
+                  "clip_grad_norm_: parameter {} {} is listed twice, or shares its gradient with another",
+                  &parameter - parameters.data(), parameter.shape());
     parameter.set_grad(grads.back());
     loop.add(grads.back());
   }

@@ -2,9 +2,11 @@
 
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cfenv>
+#include <cstdio>
 #include <thread>
 
 #include "tests/support/testing.h"
@@ -99,6 +101,22 @@ TEST_CASE("loops finish inside the host's TBB tasks, and when the host allows no
   });
   const tbb::global_control alone(tbb::global_control::max_allowed_parallelism, 1);
   CHECK(each_task_runs_once(50));
+}
+
+TEST_CASE("asking for more threads than TBB allows prints nothing") {
+  const tbb::global_control few(tbb::global_control::max_allowed_parallelism, 2);
+  std::FILE* errors = std::tmpfile();
+  REQUIRE(errors != nullptr);
+  const int threads = rg::get_num_threads(), real_errors = dup(STDERR_FILENO);
+  dup2(fileno(errors), STDERR_FILENO);
+  rg::set_num_threads(37);
+  const bool right = each_task_runs_once(50);
+  rg::set_num_threads(threads);
+  dup2(real_errors, STDERR_FILENO);
+  close(real_errors);
+  CHECK(right);
+  CHECK(lseek(fileno(errors), 0, SEEK_END) == 0);
+  std::fclose(errors);
 }
 
 TEST_CASE("tasks flush denormals and round to nearest, and the caller's flags stay as they were") {

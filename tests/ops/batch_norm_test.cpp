@@ -138,6 +138,25 @@ TEST_CASE("sums that convolutions take for batch norm give the same results") {
   }
 }
 
+TEST_CASE("a gradient that outlives its batch norm brings no sums to a later one") {
+  rg::manual_seed(45);
+  const auto new_input = [] { return rg::randn({2, 4, 8, 8}, {.requires_grad = true}); };
+  const rg::Tensor weight = rg::randn({4, 4, 3, 3});
+  const rg::Tensor kept = [&] {
+    const rg::Tensor y = normalized(new_input());
+    return rg::autograd::grad({sum(conv2d(y, weight))}, {y})[0];
+  }();
+  std::vector<rg::Tensor> outputs;  // all alive, so that one takes the place of the first in memory
+  for (int i = 0; i < 50; ++i) {
+    const rg::Tensor x = new_input();
+    outputs.push_back(normalized(x));
+    const auto gradient = [&](const rg::Tensor& dy) {
+      return rg::autograd::grad({outputs.back()}, {x}, {.grad_outputs = {dy}, .retain_graph = true})[0];
+    };
+    CHECK(same_bits(gradient(kept), gradient(kept.clone())));
+  }
+}
+
 TEST_CASE("a large mean does not spoil the variance") {
   rg::manual_seed(43);
   on_each_isa([] {

@@ -89,6 +89,25 @@ TEST_CASE("conv2d with each option") {
   });
 }
 
+TEST_CASE("a stride or dilation far beyond the image takes little memory") {
+  rg::manual_seed(24);
+  constexpr std::int64_t far = 20'000;
+  for (const std::int64_t groups : {1, 4}) {
+    for (const rg::Conv2dOptions& options : {rg::Conv2dOptions{.stride = far, .groups = groups},
+                                             {.stride = far, .padding = far, .groups = groups},
+                                             {.padding = far, .dilation = far, .groups = groups}}) {
+      const rg::Tensor x = rg::randn({1, 4, 3, 3}, {.requires_grad = true}),
+                       w = rg::randn({4, 4 / groups, 3, 3}, {.requires_grad = true});
+      rg::empty_cache();
+      const std::int64_t before = rg::memory_stats().allocated_bytes;
+      const rg::Tensor y = conv2d(x, w, {}, options);
+      sum(y).backward();
+      CHECK(rg::memory_stats().peak_allocated_bytes - before < 100 << 20);
+      CHECK(relative_error(y, naive_conv2d(x.detach(), w.detach(), {}, options)) < 5e-6);
+    }
+  }
+}
+
 TEST_CASE("conv2d on random shapes") {
   rg::manual_seed(21);
   for (int i = 0; i < 12; ++i) {

@@ -69,3 +69,10 @@ TEST_CASE("a NaN gradient gives a NaN norm, or an error if asked") {
   }
   check_error([] { clip_grad_norm_({}, -1); }, {"max_norm is -1"});
 }
+
+TEST_CASE("clipping refuses to count and scale a gradient twice") {
+  const Tensor param = holding_gradient(rg::tensor({3.0, -4.0}));
+  for (const Tensor& again : {param, holding_gradient(param.grad())})
+    check_error([&] { clip_grad_norm_({param, again}, 1); }, {"parameter 1 [2]", "twice"});
+  CHECK(same_bits(param.grad(), rg::tensor({3.0, -4.0})));
+}

@@ -43,6 +43,14 @@ double folded_cost(const ConvGeometry& g, int64_t size) {
          per_folded_weight * folded.weight_count();
 }
 
+/// The depthwise kernel's memory grows with the area of a stride and of a window, whatever the image's size.
+bool suits_depthwise(const ConvGeometry& g) {
+  constexpr double largest_stride_area = 1 << 10, largest_window_area = 1 << 16;
+  return g.groups == g.in_channels && g.groups == g.out_channels && g.groups >= 4 &&
+         1.0 * g.rows.stride * g.columns.stride <= largest_stride_area &&
+         1.0 * g.rows.extent() * g.columns.extent() <= largest_window_area;
+}
+
 void log_new_shape(const ConvGeometry& g, std::string_view algorithm) {
   constexpr std::size_t most_remembered = 1024;
   thread_local std::set<std::pair<ConvGeometry, std::string_view>> seen;
@@ -68,7 +76,7 @@ ConvAlgorithm<T> algorithm_for(const ConvGeometry& geometry) {
 }  // namespace
 
 ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
-  if (g.groups == g.in_channels && g.groups == g.out_channels && g.groups >= 4) return depthwise_conv();
+  if (suits_depthwise(g)) return depthwise_conv();
   if (!is_winograd_enabled() || g.groups != 1 || g.rows.dilation != 1 || g.columns.dilation != 1)
     return direct_conv();
   const int64_t size = g.rows.kernel;
