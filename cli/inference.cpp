@@ -103,6 +103,9 @@ int run_export(const std::string& model, const std::string& out) {
   if (std::filesystem::equivalent(path, out, absent)) {
     throw ArgumentError(fmt::format("{} is the model itself; name another file for the ONNX model", out));
   }
+  if (std::filesystem::path(out).extension() == ".safetensors") {
+    throw ArgumentError(fmt::format("{} is a name for weights; name an .onnx file for the ONNX model", out));
+  }
   OnnxOptions options = {.names = classifier.model->state_dict(), .output_name = "logits"};
   load(path, options.metadata);
   options.metadata.erase("format");

@@ -20,6 +20,17 @@ std::optional<Split> split_named(std::string_view word) {
   return {};
 }
 
+/// In lower case.
+std::vector<std::string> words_in_name(const std::filesystem::path& path) {
+  const std::string name = lower_case(path.filename().string());
+  std::vector<std::string> words;
+  for (size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
+    end = std::min(name.find_first_of("-_. ", begin), name.size());
+    words.push_back(name.substr(begin, end - begin));
+  }
+  return words;
+}
+
 /// What the words in a name such as "t10k-images-idx3-ubyte.gz" or "Y_train.npy" say about the file.
 struct FileName {
   enum Role { other, images, labels, cifar_batch };
@@ -31,9 +42,7 @@ struct FileName {
   explicit FileName(const std::filesystem::path& path) {
     const std::string name = lower_case(path.filename().string());
     bool is_array = name.ends_with(".npy");
-    for (size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
-      end = std::min(name.find_first_of("-_. ", begin), name.size());
-      const std::string word = name.substr(begin, end - begin);
+    for (const std::string& word : words_in_name(path)) {
       split = split_named(word).value_or(split);
       if (is_one_of(word, {"labels", "label", "targets", "y"})) {
         role = labels;
@@ -101,7 +110,65 @@ std::optional<DataSource> find_split_source(const std::filesystem::path& folder)
   if (!sources.empty()) return sources.begin()->second;
   const Paths entries = list_folder(folder);
   if (std::none_of(entries.begin(), entries.end(), is_folder)) return {};
+  if (entries.size() == 1 && entries[0].filename() == folder.filename()) {  // as "train.zip" unpacks
+    return find_split_source(entries[0]);
+  }
   return DataSource{DataSource::class_folders, {folder}};
+}
+
+std::optional<Split> split_in_name(const std::filesystem::path& folder) {
+  for (const std::string& word : words_in_name(folder)) {
+    if (const std::optional<Split> split = split_named(word)) return split;
+  }
+  return {};
+}
+
+/// The data in each folder whose name has a word for a split.
+std::multimap<Split, DataSource> find_split_folders(const Paths& subfolders) {
+  std::multimap<Split, DataSource> found;
+  for (const std::filesystem::path& subfolder : subfolders) {
+    const std::optional<Split> split = split_in_name(subfolder);
+    const std::optional<DataSource> source = split ? find_split_source(subfolder) : std::nullopt;
+    if (source) found.emplace(*split, *source);
+  }
+  return found;
+}
+
+/// "train" goes before "train_extra". A class may be a "freight train", so longer names count only where
+/// there are a training split and another.
+Sources choose_split_folders(const std::filesystem::path& folder, const Paths& subfolders) {
+  Paths plain = subfolders;
+  std::erase_if(plain, [](const std::filesystem::path& path) { return words_in_name(path).size() > 1; });
+  std::multimap<Split, DataSource> found = find_split_folders(plain);
+  if (found.size() < 2) {
+    std::multimap<Split, DataSource> all = find_split_folders(subfolders);
+    for (const auto& entry : found) {
+      all.erase(entry.first);
+      all.insert(entry);
+    }
+    if (all.contains(Split::train) && all.count(Split::train) < all.size()) found = std::move(all);
+  }
+  for (const auto& entry : found) {
+    check_file(found.count(entry.first) == 1, folder, "has two folders for the {} split",
+               to_string(entry.first));
+  }
+  return {found.begin(), found.end()};
+}
+
+bool holds_pictures(const std::filesystem::path& folder) {
+  const Paths files = files_in(folder);
+  return std::any_of(files.begin(), files.end(), is_picture);
+}
+
+/// One folder of a split beside folders of pictures may as well be a class with folders of its own.
+void check_not_a_class(const std::filesystem::path& split_folder, const Paths& subfolders) {
+  for (const std::filesystem::path& other : subfolders) {
+    check_file(
+        split_in_name(other) || !holds_pictures(other), split_folder,
+        "may be a split or a class, as \"{}\" beside it holds pictures. If it is a split, name it as the "
+        "data; if it is a class, move its pictures out of their folders",
+        other.filename().string());
+  }
 }
 
 Sources find_folder_sources(const std::filesystem::path& folder) {
@@ -112,12 +179,9 @@ Sources find_folder_sources(const std::filesystem::path& folder) {
   check_file(!subfolders.empty(), folder,
              "holds no data: expected a folder of pictures per class, IDX files, CIFAR-10 binary batches, or "
              "images.npy and labels.npy");
-  for (const std::filesystem::path& subfolder : subfolders) {
-    const std::optional<Split> split = split_named(lower_case(subfolder.filename().string()));
-    const std::optional<DataSource> source = split ? find_split_source(subfolder) : std::nullopt;
-    if (!source) continue;
-    check_file(sources.emplace(*split, *source).second, folder, "has two folders for the {} split",
-               to_string(*split));
+  sources = choose_split_folders(folder, subfolders);
+  if (sources.size() == 1 && sources.begin()->second.kind == DataSource::class_folders) {
+    check_not_a_class(sources.begin()->second.paths[0], subfolders);
   }
   if (!sources.empty()) return sources;
   if (subfolders.size() == 1) {  // as unpacking an archive leaves it

@@ -25,6 +25,7 @@ TEST_CASE("from a folder of pictures to predictions and ONNX") {
   here.run("export run run.onnx").check(0);
   CHECK(read_file(here / "run.onnx").find("MaxPool") != std::string::npos);
   here.run("export run run/model.safetensors").check(1, {"the model itself"});
+  here.run("export run run/checkpoint.safetensors").check(1, {".onnx"});
 
   const std::string first = here.model("run");
   here.run(train_lenet + "--epochs 1").check(1, {"earlier run", "overwrite"});

@@ -55,6 +55,29 @@ TEST_CASE("a class may be called train") {
   const TempFolder folder;
   for (const char* name : {"car/1.png", "train/1.png"}) folder.write(name, grey_png(4, 0));
   CHECK(open_dataset(folder.path(), Split::train, with_pictures).classes() == Names{"car", "train"});
+  folder.write("freight train/2024/1.png", grey_png(4, 0));
+  CHECK(open_dataset(folder.path(), Split::train, with_pictures).classes().size() == 3);
+  folder.write("train/steam/1.png", grey_png(4, 0));
+  check_error([&] { find_splits(folder.path()); }, {"a split or a class", "car"});
+}
+
+TEST_CASE("folders of splits may have longer names, and be nested as archives unpack") {
+  const std::vector<Names> layouts = {{"seg_train", "seg_test"},
+                                      {"Training Set/Training Set", "test-set/test-set"},
+                                      {"train/train", "val"},
+                                      {"train", "val_images", "train_extra"},
+                                      {"train", "val", "test_a", "test_b"}};
+  for (const Names& splits : layouts) {
+    INFO(splits[0]);
+    const TempFolder folder;
+    for (const std::string& split : splits) {
+      for (const char* name : {"/a/1.png", "/b/1.png"}) folder.write(split + name, grey_png(4, 0));
+    }
+    const TrainingData data = open_training_data(folder.path(), with_pictures);
+    CHECK(data.train.classes() == Names{"a", "b"});
+    CHECK(data.train.labels() == Labels{0, 1});
+    CHECK(data.validation.labels() == Labels{0, 1});
+  }
 }
 
 TEST_CASE("damaged pictures are named, or skipped and reported") {
