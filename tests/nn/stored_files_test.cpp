@@ -1,0 +1,88 @@
+// Every release opens the files that an earlier one stored. Those in fixtures/stored are never replaced: a
+// new format version adds a folder, written by `test_nn --no-skip --test-case="write the stored runs"`.
+
+#include <reelgrad/reelgrad.h>
+
+#include "tests/support/files.h"
+#include "tests/support/testing.h"
+
+namespace reelgrad::testing {
+namespace {
+
+constexpr std::array stored_optimizers = {"sgd", "adamw", "rmsprop"};
+
+TrainingData ramps_data() {
+  std::vector<std::uint8_t> pixels(16 * 36);
+  std::vector<std::int64_t> labels(16);
+  for (std::size_t i = 0; i < pixels.size(); ++i) pixels[i] = i * (7 + i / 36 % 2) % 251;
+  for (std::size_t i = 0; i < labels.size(); ++i) labels[i] = i % 2;
+  const Dataset all(tensor(pixels).reshape({16, 1, 6, 6}), tensor(labels), {"even", "ungerade ü"});
+  return {all, all};
+}
+
+nn::Classifier ramps_classifier() {
+  manual_seed(3);
+  return nn::make_classifier(
+      "Conv2d(2, 3, bias=false), BatchNorm2d(), Tanh(), Flatten(), Dropout(0.2), Linear(2)",
+      ramps_data().train);
+}
+
+/// Of a run of 8 steps.
+nn::TrainOptions ramps_options(const std::filesystem::path& out, const char* optimizer) {
+  return {.out = out,
+          .resume = true,
+          .epochs = 2,
+          .batch_size = 4,
+          .optimizer = optimizer,
+          .lr = 0.02,
+          .augmentation = {true, 1, 0.5},
+          .notes = {{"data", "ramps"}}};
+}
+
+TEST_CASE("write the stored runs" * doctest::skip()) {
+  for (const char* optimizer : stored_optimizers) {
+    const TempFolder folder;
+    const auto keep = [&](const std::string& name) {
+      CHECK(std::filesystem::copy_file(folder / name, optimizer + ("-" + name)));
+    };
+    nn::TrainOptions options = ramps_options(folder.path(), optimizer);
+    options.max_steps = 5;
+    nn::train(ramps_classifier(), ramps_data(), options);
+    keep("checkpoint.safetensors");
+    nn::train(ramps_classifier(), ramps_data(), ramps_options(folder.path(), optimizer));
+    keep("model.safetensors");
+  }
+}
+
+TEST_CASE("a stored checkpoint resumes, and ends on its stored model") {
+  for (const auto& version : std::filesystem::directory_iterator(REELGRAD_FIXTURES "/stored")) {
+    for (const char* optimizer : stored_optimizers) {
+      const std::string stem = version.path() / optimizer;
+      INFO(stem);
+      const TempFolder folder;
+      folder.write("checkpoint.safetensors", read_file(stem + "-checkpoint.safetensors"));
+      CHECK(nn::checkpoint_notes(folder.path()) == Metadata{{"data", "ramps"}});
+      std::int64_t first_step = 0;
+      nn::TrainOptions options = ramps_options(folder.path(), optimizer);
+      options.on_progress = [&](const nn::TrainProgress& at) {
+        first_step = first_step > 0 ? first_step : at.step;
+      };
+      const nn::Classifier resumed = ramps_classifier();
+      const nn::TrainResult result = nn::train(resumed, ramps_data(), options);
+      CHECK(first_step == 6);
+
+      const nn::Classifier stored = nn::load_classifier(stem + "-model.safetensors");
+      CHECK(stored.classes == resumed.classes);
+      CHECK(nn::evaluate(stored, ramps_data().validation).loss ==
+            doctest::Approx(result.history.at(1).val_loss).epsilon(1e-4));
+      const StateDict weights = resumed.model->state_dict();
+      for (const auto& [key, expected] : stored.model->state_dict()) {
+        INFO(key);
+        CHECK(amax(abs(weights.at(key).to(float64) - expected.to(float64))).item() < 1e-4);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace reelgrad::testing
