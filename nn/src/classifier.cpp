@@ -58,7 +58,7 @@ Sequential make_saved_model(const Classifier& classifier, const StateDict& weigh
   }
 }
 
-Classifier read_classifier(const std::filesystem::path& path, std::shared_ptr<Module> model) {
+Classifier read_classifier(const std::filesystem::path& path, const std::shared_ptr<Module>& model) {
   Metadata metadata;
   const StateDict weights = load(path, metadata);
   std::optional<Classifier> classifier = classifier_from_metadata(metadata, path);
@@ -66,7 +66,7 @@ Classifier read_classifier(const std::filesystem::path& path, std::shared_ptr<Mo
     detail::fail_file(path, "is not a reelgrad model: its metadata names no architecture and classes");
   }
   try {
-    classifier->model = model ? std::move(model) : AnyModule(make_saved_model(*classifier, weights)).ptr();
+    classifier->model = model ? model : AnyModule(make_saved_model(*classifier, weights)).ptr();
     classifier->model->load_state_dict(weights);
   } catch (const ArgumentError& error) {
     detail::fail_file(path, "{}", error.what());

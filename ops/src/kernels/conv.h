@@ -16,7 +16,7 @@ struct ConvGeometry {
   WindowAxis rows;
   WindowAxis columns;
 
-  auto operator<=>(const ConvGeometry&) const = default;
+  auto operator<=>(const ConvGeometry&) const = default;  // NOLINT(modernize-use-nullptr): no pointer here
 
   int64_t group_in_channels() const { return in_channels / groups; }
   int64_t group_out_channels() const { return out_channels / groups; }

@@ -4,6 +4,7 @@
 
 #include "core/src/dispatch.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `function` is a template's name
 /// `function<T>` for the active instruction set if `T` is float. Other types need not be fast, so they are
 /// compiled once, for the portable one.
 #define REELGRAD_DISPATCH_FOR(T, function)     \
@@ -14,3 +15,4 @@
       return HWY_CHOOSE_FALLBACK(function<T>); \
     }                                          \
   }()
+// NOLINTEND(bugprone-macro-parentheses)

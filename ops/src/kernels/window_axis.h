@@ -17,7 +17,7 @@ struct WindowAxis {
   int64_t pad_before = 0;
   int64_t pad_after = 0;
 
-  auto operator<=>(const WindowAxis&) const = default;
+  auto operator<=>(const WindowAxis&) const = default;  // NOLINT(modernize-use-nullptr): no pointer here
 
   /// How much of the input one window spans.
   int64_t extent() const { return (kernel - 1) * dilation + 1; }
