@@ -35,9 +35,12 @@ HWY_INLINE Planes<T> planes_at(T* tensor, int64_t channels, int64_t plane, int64
 HWY_INLINE void transpose_square(Floats (&v)[lanes]) {
   Floats mixed[4][4];
   REELGRAD_UNROLL
-  for (int i = 0; i < 4; ++i) transpose_within_blocks({v[4 * i], v[4 * i + 1], v[4 * i + 2], v[4 * i + 3]}, mixed[i]);
-  const auto even_blocks = [](Floats a, Floats b) REELGRAD_INLINE { return Floats{_mm512_shuffle_f32x4(a.raw, b.raw, 0x88)}; };
-  const auto odd_blocks = [](Floats a, Floats b) REELGRAD_INLINE { return Floats{_mm512_shuffle_f32x4(a.raw, b.raw, 0xDD)}; };
+  for (int i = 0; i < 4; ++i)
+    transpose_within_blocks({v[4 * i], v[4 * i + 1], v[4 * i + 2], v[4 * i + 3]}, mixed[i]);
+  const auto even_blocks = [](Floats a, Floats b)
+                               REELGRAD_INLINE { return Floats{_mm512_shuffle_f32x4(a.raw, b.raw, 0x88)}; };
+  const auto odd_blocks = [](Floats a, Floats b)
+                              REELGRAD_INLINE { return Floats{_mm512_shuffle_f32x4(a.raw, b.raw, 0xDD)}; };
   REELGRAD_UNROLL
   for (int j = 0; j < 4; ++j) {
     const Floats even01 = even_blocks(mixed[0][j], mixed[1][j]), odd01 = odd_blocks(mixed[0][j], mixed[1][j]);
@@ -49,8 +52,8 @@ HWY_INLINE void transpose_square(Floats (&v)[lanes]) {
   }
 }
 
-/// to[j * to_stride + i] = from[i * from_stride + j], for i < rows and j < columns. With `Padded`, rows of `to`
-/// are whole vectors that end in zeros.
+/// to[j * to_stride + i] = from[i * from_stride + j], for i < rows and j < columns. With `Padded`, rows of
+/// `to` are whole vectors that end in zeros.
 template <bool Padded, class Rows, class Columns>
 HWY_INLINE void move_square(const float* from, int64_t from_stride, Rows rows, Columns columns, float* to,
                             int64_t to_stride) {
@@ -64,8 +67,8 @@ HWY_INLINE void move_square(const float* from, int64_t from_stride, Rows rows, C
   }
 }
 
-/// Calls `move(i, pixels, planes)` for squares from the first pixel on, and returns how many pixels they cover.
-/// It leaves a rest that quads do faster.
+/// Calls `move(i, pixels, planes)` for squares from the first pixel on, and returns how many pixels they
+/// cover. It leaves a rest that quads do faster.
 template <class Move>
 HWY_INLINE int64_t for_squares(int64_t count, int64_t planes, const Move& move) {
   int64_t i = 0;
@@ -75,19 +78,22 @@ HWY_INLINE int64_t for_squares(int64_t count, int64_t planes, const Move& move) 
   return std::min(i, count);
 }
 
-HWY_NOINLINE inline int64_t load_squares(const Planes<const float>& from, int64_t start, int64_t count, float* to,
-                                         int64_t to_stride) {
+HWY_NOINLINE inline int64_t load_squares(const Planes<const float>& from, int64_t start, int64_t count,
+                                         float* to, int64_t to_stride) {
   const float* const first = from.first + start;
-  return for_squares(count, from.count, [=, stride = from.stride](int64_t i, auto pixels, auto planes) REELGRAD_INLINE {
-    move_square<true>(first + i, stride, planes, pixels, to + i * to_stride, to_stride);
-  });
+  return for_squares(count, from.count,
+                     [=, stride = from.stride](int64_t i, auto pixels, auto planes) REELGRAD_INLINE {
+                       move_square<true>(first + i, stride, planes, pixels, to + i * to_stride, to_stride);
+                     });
 }
 
-HWY_NOINLINE inline int64_t store_squares(const float* from, const Planes<float>& to, int64_t start, int64_t count) {
+HWY_NOINLINE inline int64_t store_squares(const float* from, const Planes<float>& to, int64_t start,
+                                          int64_t count) {
   float* const first = to.first + start;
-  return for_squares(count, to.count, [=, stride = to.stride](int64_t i, auto pixels, auto planes) REELGRAD_INLINE {
-    move_square<false>(from + i * lanes, lanes, pixels, planes, first + i, stride);
-  });
+  return for_squares(count, to.count,
+                     [=, stride = to.stride](int64_t i, auto pixels, auto planes) REELGRAD_INLINE {
+                       move_square<false>(from + i * lanes, lanes, pixels, planes, first + i, stride);
+                     });
 }
 
 #else
@@ -97,7 +103,8 @@ HWY_INLINE int64_t store_squares(const float*, const Planes<float>&, int64_t, in
 
 #endif
 
-/// Calls `move(i, rows)` for quads that cover the pixels from `done` to `count`, which is at least 4. The last may overlap those before.
+/// Calls `move(i, rows)` for quads that cover the pixels from `done` to `count`, which is at least 4. The
+/// last may overlap those before.
 template <class Move>
 HWY_INLINE void for_quads(int64_t done, int64_t count, int64_t rows, const Move& move) {
   const auto cover = [&](auto rows_or_whole) REELGRAD_INLINE {
@@ -135,12 +142,13 @@ HWY_INLINE void store_pixels(const float* from, Planes<float> to, int64_t start,
     }
     return;
   }
-  for_quads(count > 8 ? store_squares(from, to, start, count) : 0, count, to.count, [&](int64_t i, auto rows) REELGRAD_INLINE {
-    Floats quad[4];
-    REELGRAD_UNROLL
-    for (int q = 0; q < 4; ++q) quad[q] = load(from + (i + q) * lanes);
-    store_quad(quad, to.first + start + i, to.stride, rows);
-  });
+  for_quads(count > 8 ? store_squares(from, to, start, count) : 0, count, to.count,
+            [&](int64_t i, auto rows) REELGRAD_INLINE {
+              Floats quad[4];
+              REELGRAD_UNROLL
+              for (int q = 0; q < 4; ++q) quad[q] = load(from + (i + q) * lanes);
+              store_quad(quad, to.first + start + i, to.stride, rows);
+            });
 }
 
 /// `store_pixels`, or with `accumulate` the same added to what is there, which spoils `from`.

@@ -30,8 +30,10 @@ HWY_NOINLINE void finish_narrow_row(const float* sums, float* c, int64_t columns
 template <int Rows, int Vectors>
 HWY_INLINE void multiply_tile(const Product& p, int64_t row, const float* const (&a)[Rows], const float* b,
                               float* c) {
-  // About a line in 20 cycles, and never more at once than the core can have in flight.
-  if (p.lookahead != nullptr) p.lookahead->fetch(std::min<int64_t>(1 + p.depth * Vectors / 8, 16));
+  // A line for every 8 vectors of B, or 4 of the widest, and no more at once than the core can have in
+  // flight.
+  constexpr int64_t pace = lanes >= 16 ? 2 : 1;
+  if (p.lookahead != nullptr) p.lookahead->fetch(std::min(1 + p.depth * Vectors * pace / 8, 16 * pace));
   Floats sums[Rows][Vectors];
   REELGRAD_UNROLL
   for (int m = 0; m < Rows; ++m) {
