@@ -37,7 +37,7 @@ def _finish(
 
 def _shared(array: object) -> Tensor:
     result, is_bool = _C.from_array(array)
-    result._is_bool = is_bool
+    result._is_bool, result._is_borrowed = is_bool, True
     return result
 
 
@@ -126,7 +126,13 @@ def empty(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Opti
     return _finish(_C.empty(_shape(sizes, size), _dtype_in(options).stored_as), float32, **options)
 
 
+def _number(value: Any) -> Any:
+    """The Python number in a NumPy scalar or a tensor."""
+    return value.item() if isinstance(value, np.generic | _C.TensorBase) else value
+
+
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
+    fill_value = _number(fill_value)
     natural = bool_ if isinstance(fill_value, bool) else int64 if isinstance(fill_value, int) else float32
     kind = _dtype_in(options, natural)
     if kind.is_floating_point:
@@ -166,9 +172,10 @@ def randperm(n: int, **options: Unpack[Options]) -> Tensor:
 def arange(start: float = 0, end: float | None = None, step: float = 1, **options: Unpack[Options]) -> Tensor:
     if end is None:
         start, end = 0, start
+    start, end, step = _number(start), _number(end), _number(step)
     if step == 0 or (end - start) / step < 0:
         raise ArgumentError(f"arange: step {step} does not lead from {start} to {end}")
-    whole = all(isinstance(bound, int | np.integer) for bound in (start, end, step))
+    whole = all(isinstance(bound, int) for bound in (start, end, step))
     counted = _C.arange(math.ceil((end - start) / step)).to(int64 if whole else float64)
     return _finish(counted * step + start, int64 if whole else float32, **options)
 

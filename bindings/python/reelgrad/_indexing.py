@@ -115,7 +115,13 @@ def setitem(tensor: Tensor, index: Any, value: Any) -> None:
         _C.copy_(view, source)
 
 
+def _refuse_negative(caller: str, index: Tensor) -> None:
+    if (lowest := index.detach().numpy().min(initial=0)) < 0:
+        raise ArgumentError(f"{caller}: index {lowest} is negative")
+
+
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    _refuse_negative("index_select", index)
     return getitem(input, (slice(None),) * wrap_dim(dim, input.ndim) + (index.reshape(-1),))
 
 
@@ -124,6 +130,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
         raise ArgumentError(
             f"gather: index {index.dtype} {list(index.shape)} must be int64 with {input.ndim} dimensions"
         )
+    _refuse_negative("gather", index)
     picks = dict(enumerate(np.indices(index.shape, sparse=True)))
     return _pick(input, picks | {wrap_dim(dim, input.ndim): index.numpy()})
 

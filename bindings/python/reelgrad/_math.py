@@ -75,8 +75,9 @@ def rsqrt(input: Tensor) -> Tensor:
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     if not isinstance(min, _C.TensorBase) and not isinstance(max, _C.TensorBase):
         return _C.clamp(input, min, max)
-    above = input if min is None else _C.maximum(input, min)
-    return above if max is None else _C.minimum(above, max)
+    # On a bound the input gets the whole gradient, which `maximum` and `minimum` would share.
+    above = input if min is None else where(ge(input, min), input, _C.maximum(input, min))
+    return above if max is None else where(le(above, max), above, _C.minimum(above, max))
 
 
 def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:

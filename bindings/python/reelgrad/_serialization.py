@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from . import _C
 from ._errors import FileError
 from ._tensor import Tensor
@@ -15,6 +17,8 @@ Path = str | os.PathLike[str]
 # Anything but a flat dict of tensors has its structure in this entry of the metadata, as JSON.
 _STRUCTURE_KEY = "reelgrad.structure"
 _STRUCTURE_VERSION = 1
+# A flat one has the order of its keys here, as a JSON list. The file itself holds them sorted.
+_ORDER_KEY = "reelgrad.order"
 
 
 def encoded_path(path: Path) -> bytes:
@@ -37,6 +41,8 @@ def _flatten(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
         return {"dict": [[child(key, key), child(key, entry)] for key, entry in value.items()]}
     if isinstance(value, list | tuple):
         return {"list" if isinstance(value, list) else "tuple": [child(*entry) for entry in enumerate(value)]}
+    if isinstance(value, np.integer | np.floating | np.bool_):
+        return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     where = f" at {name!r}" if name else ""
@@ -62,7 +68,7 @@ def save(obj: Any, f: Path) -> None:
     structure = _flatten(obj, "", tensors)
     is_flat = structure == {"dict": [[name, {"tensor": name}] for name in tensors]}
     metadata = (
-        {"format": "pt"}
+        {"format": "pt", _ORDER_KEY: json.dumps(list(tensors))}
         if is_flat
         else {_STRUCTURE_KEY: json.dumps({"version": _STRUCTURE_VERSION, "root": structure})}
     )
@@ -74,9 +80,10 @@ def load(f: Path, map_location: Device = None, *, weights_only: bool | None = No
     device(map_location)
     os.stat(f)  # for FileNotFoundError
     tensors, metadata = _C.load(encoded_path(f))
-    if _STRUCTURE_KEY not in metadata:
-        return tensors
     try:
+        if _STRUCTURE_KEY not in metadata:
+            order = json.loads(metadata.get(_ORDER_KEY, "[]"))
+            return {name: tensors[name] for name in order if name in tensors} | tensors
         structure = json.loads(metadata[_STRUCTURE_KEY])
         if structure["version"] != _STRUCTURE_VERSION:
             raise FileError(
@@ -84,4 +91,4 @@ def load(f: Path, map_location: Device = None, *, weights_only: bool | None = No
             )
         return _rebuild(structure["root"], tensors)
     except (KeyError, TypeError, ValueError, RecursionError) as error:
-        raise FileError(f"{f}: its metadata {_STRUCTURE_KEY!r} is damaged: {error!r}") from error
+        raise FileError(f"{f}: its metadata is damaged: {error!r}") from error

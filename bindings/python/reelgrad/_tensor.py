@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from . import _C, _factories, _indexing, _math, _types, _views
-from ._errors import AutogradError, refuse
+from ._errors import ArgumentError, AutogradError, refuse
 from ._math import Operand
 from ._types import Size, bool_, checked_dtype, cpu, float32, float64, int64, uint8
 
@@ -45,7 +45,13 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Calla
 def _in_place(
     function: Callable[Concatenate[Tensor, Parameters], Tensor],
 ) -> Callable[Concatenate[Tensor, Parameters], Tensor]:
-    return lambda self, /, *args, **kwargs: self._assign(function(self, *args, **kwargs))
+    def method(self: Tensor, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Tensor:
+        result = function(self, *args, **kwargs)
+        if result.is_floating_point() and not self.is_floating_point():
+            raise ArgumentError(f"the result is {result.dtype}, so it cannot replace {self.dtype} in place")
+        return self._assign(result)
+
+    return method
 
 
 def target_dtype(
@@ -77,6 +83,7 @@ class Tensor(_C.TensorBase):
 
     _is_bool = False
     _base: weakref.ref[Tensor] | None = None  # what this is a view of
+    _is_borrowed = False  # whether its memory was first an array's or another tensor's
     __array_priority__ = 1000
     device = cpu
     is_cuda = False
@@ -396,6 +403,10 @@ class Tensor(_C.TensorBase):
     __isub__ = sub_
     __imul__ = mul_
     __itruediv__ = div_
+    __ipow__ = pow_
+    __iand__ = _in_place(_math.bitwise(_math.logical_and))
+    __ior__ = _in_place(_math.bitwise(_math.logical_or))
+    __ixor__ = _in_place(_math.bitwise(_math.logical_xor))
     __neg__ = _math.neg
     __abs__ = _method(_C.abs)
     __invert__ = _math.bitwise(_math.logical_not)

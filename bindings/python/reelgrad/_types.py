@@ -71,6 +71,10 @@ Device = device | str | None
 class Size(tuple[int, ...]):
     __slots__ = ()
 
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Size(found) if isinstance(index, slice) else found
+
     def numel(self) -> int:
         return math.prod(self)
 

@@ -24,6 +24,7 @@ def like(source: Tensor, result: Tensor) -> Tensor:
 
 def view_of(source: Tensor, result: Tensor) -> Tensor:
     result._base = source._base or weakref.ref(source)
+    result._is_borrowed = True
     return like(source, result)
 
 
@@ -132,7 +133,9 @@ def clone(input: Tensor) -> Tensor:
 
 
 def detach(input: Tensor) -> Tensor:
-    return like(input, _C.detach(input))
+    result = _C.detach(input)
+    result._is_borrowed = True
+    return like(input, result)
 
 
 def _joined(tensors: Sequence[Tensor], result: Tensor) -> Tensor:

@@ -27,6 +27,10 @@ class NativeLayer(Module):
                 self.register_buffer(name, tensor)
         self.to(device=device, dtype=dtype)
         self._bind(layer)
+        # As in PyTorch, a subclass initialises the layer by overriding this. Ours would only draw again.
+        reset = getattr(type(self), "reset_parameters")  # noqa: B009
+        if not reset.__module__.startswith(f"{__package__}."):
+            reset(self)
 
     def _bind(self, layer: _C.Layer) -> _C.Layer:
         for name, _ in layer.tensors():

@@ -59,11 +59,18 @@ def _count_of_a_temporary() -> int:
 _TEMPORARY = _count_of_a_temporary()
 
 
+def _keeps_its_memory(input: Tensor) -> bool:
+    """Whether an in-place op has to write to the memory of `input`, rather than point it at the result."""
+    if _C.requires_grad(input) and input.is_leaf:
+        return True
+    return input._is_borrowed and not _C.is_recorded(input)
+
+
 def _deliver(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    """With `inplace`, the object `input` takes the result. Other views of its memory keep the old values."""
+    """With `inplace`, the object `input` takes the result. Views taken of it earlier may not."""
     if not inplace:
         return result
-    if input.requires_grad and input.is_leaf:
+    if _keeps_its_memory(input):
         return input._assign(result)
     _C.point_at(input, result)
     input._base = None
@@ -72,7 +79,7 @@ def _deliver(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Writes over a temporary, as in `relu(a + b)`."""
-    if (inplace or sys.getrefcount(input) == _TEMPORARY) and not (_C.requires_grad(input) and input.is_leaf):
+    if (inplace or sys.getrefcount(input) == _TEMPORARY) and not _keeps_its_memory(input):
         _C.point_at_relu(input)
         input._base = None
         return input

@@ -1,6 +1,7 @@
 """Optimisers. `foreach` and `fused` change nothing: a step is always one pass over all parameters."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from .. import _C
@@ -82,10 +83,11 @@ class Optimizer:
         return loss
 
     @property
-    def state(self) -> dict[Tensor, dict[str, Tensor]]:
-        """The step count and buffers of each parameter that has been updated."""
+    def state(self) -> Mapping[Tensor, Mapping[str, Tensor]]:
+        """The step count and buffers of each parameter that has been updated. `load_state_dict` sets them."""
         params = [param for group in self._params for param in group]
-        return {params[index]: state for index, state in self.state_dict()["state"].items()}
+        states = self.state_dict()["state"].items()
+        return MappingProxyType({params[index]: MappingProxyType(state) for index, state in states})
 
     def state_dict(self) -> dict[str, Any]:
         """In PyTorch's layout. The buffers share the optimiser's memory."""
