@@ -37,8 +37,9 @@ class Comparison:
         side.ask("load", layers=NETWORKS[name].layers, folder=self.folder, threads=threads, **peer_options)
 
     def load(self, name: str, threads: int) -> None:
-        network = NETWORKS[name]
-        self.peers["NCHW"].ask("create", **vars(network), folder=self.folder)
+        batch, *image = NETWORKS[name].batch_shape
+        shape = [self.options.batch or batch, *image]
+        self.peers["NCHW"].ask("create", layers=NETWORKS[name].layers, batch_shape=shape, folder=self.folder)
         self.load_side(self.ours, name, threads)
         for layout, peer in self.peers.items():
             self.load_side(peer, name, threads, layout)
@@ -77,6 +78,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--sweep", action="store_true", help="time the other networks instead")
     parser.add_argument("--threads", type=int, nargs="+", help="1 and all cores by default")
+    parser.add_argument("--batch", type=int, help="images in a step, in place of each network's own number")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes")
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
     parser.add_argument("--steps-only", action="store_true", help="leave out latency, memory and layers")
