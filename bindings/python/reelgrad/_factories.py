@@ -128,7 +128,7 @@ def empty(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Opti
 
 def _number(value: Any) -> Any:
     """The Python number in a NumPy scalar or a tensor."""
-    return value.item() if isinstance(value, np.generic | _C.TensorBase) else value
+    return value.item() if hasattr(value, "item") else value
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:

@@ -242,7 +242,7 @@ class Tensor(_C.TensorBase):
     def __len__(self) -> int:
         if self.ndim == 0:
             raise TypeError("a tensor with no dimensions has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self.select(0, i) for i in range(len(self)))
