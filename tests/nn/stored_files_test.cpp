@@ -77,7 +77,8 @@ TEST_CASE("a stored checkpoint resumes, and ends on its stored model") {
             doctest::Approx(result.history.at(1).val_loss).epsilon(1e-4));
       const StateDict weights = resumed.model->state_dict();
       for (const auto& [key, expected] : stored.model->state_dict()) {
-        INFO(key);
+        const std::string& name = key;  // a lambda cannot capture a binding in clang 14
+        INFO(name);
         CHECK(amax(abs(weights.at(key).to(float64) - expected.to(float64))).item() < 1e-4);
       }
     }
