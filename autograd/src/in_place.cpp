@@ -6,7 +6,7 @@
 
 namespace reelgrad {
 
-const Tensor& Tensor::copy_(const Tensor& source) const {
+Tensor Tensor::copy_(const Tensor& source) const {
   detail::check<AutogradError>(
       !autograd::is_recorded(*this) && !autograd::is_recorded(source),
       "an in-place change of tensor {} would be lost to the gradient; make it under no_grad, "
@@ -18,6 +18,6 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
   return *this;
 }
 
-const Tensor& Tensor::fill_(double value) const { return copy_(full({}, value, {.dtype = dtype()})); }
+Tensor Tensor::fill_(double value) const { return copy_(full({}, value, {.dtype = dtype()})); }
 
 }  // namespace reelgrad

@@ -121,7 +121,7 @@ bool Tensor::requires_grad() const { return impl(*this).requires_grad; }
 bool Tensor::is_leaf() const { return impl(*this).producer == nullptr; }
 Tensor Tensor::grad() const { return impl(*this).grad; }
 
-const Tensor& Tensor::requires_grad_(bool requires_grad) const {
+Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (requires_grad) detail::check_floating("requires_grad_", "tensor", *this);
   detail::check<AutogradError>(requires_grad || is_leaf(),
                                "requires_grad_: tensor {} is the result of an op; use detach()", shape());

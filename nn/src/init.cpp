@@ -10,7 +10,7 @@ namespace reelgrad::nn::init {
 namespace {
 
 /// tensor = offset + scale * draw. Drawn in float64, so that a seed gives one model in either dtype.
-const Tensor& fill_scaled(const Tensor& tensor, const Tensor& draw, double offset, double scale) {
+Tensor fill_scaled(const Tensor& tensor, const Tensor& draw, double offset, double scale) {
   auto* values = draw.mutable_data<double>();
   for (int64_t i = 0, count = draw.numel(); i < count; ++i) values[i] = offset + scale * values[i];
   detail::copy_into(tensor, draw);
@@ -34,43 +34,43 @@ double xavier_deviation(std::string_view caller, const Tensor& tensor, double ga
          std::sqrt(2 / (fan_of(caller, tensor, FanMode::fan_in) + fan_of(caller, tensor, FanMode::fan_out)));
 }
 
-const Tensor& uniform_with_deviation(const Tensor& tensor, double deviation) {
+Tensor uniform_with_deviation(const Tensor& tensor, double deviation) {
   return uniform_(tensor, -std::sqrt(3) * deviation, std::sqrt(3) * deviation);
 }
 
 }  // namespace
 
-const Tensor& constant_(const Tensor& tensor, double value) {
+Tensor constant_(const Tensor& tensor, double value) {
   detail::check_floating("constant_", "tensor", tensor);
   detail::copy_into(tensor, from_blob(&value, {}));
   return tensor;
 }
 
-const Tensor& uniform_(const Tensor& tensor, double low, double high) {
+Tensor uniform_(const Tensor& tensor, double low, double high) {
   detail::check_floating("uniform_", "tensor", tensor);
   detail::check(low <= high, "uniform_: low {} is above high {}", low, high);
   return fill_scaled(tensor, rand(tensor.shape(), {.dtype = float64}), low, high - low);
 }
 
-const Tensor& normal_(const Tensor& tensor, double mean, double std) {
+Tensor normal_(const Tensor& tensor, double mean, double std) {
   detail::check_floating("normal_", "tensor", tensor);
   detail::check(std >= 0, "normal_: std is {}, but must not be negative", std);
   return fill_scaled(tensor, randn(tensor.shape(), {.dtype = float64}), mean, std);
 }
 
-const Tensor& kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options) {
+Tensor kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options) {
   return uniform_with_deviation(tensor, kaiming_deviation("kaiming_uniform_", tensor, options));
 }
 
-const Tensor& kaiming_normal_(const Tensor& tensor, const KaimingOptions& options) {
+Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options) {
   return normal_(tensor, 0, kaiming_deviation("kaiming_normal_", tensor, options));
 }
 
-const Tensor& xavier_uniform_(const Tensor& tensor, double gain) {
+Tensor xavier_uniform_(const Tensor& tensor, double gain) {
   return uniform_with_deviation(tensor, xavier_deviation("xavier_uniform_", tensor, gain));
 }
 
-const Tensor& xavier_normal_(const Tensor& tensor, double gain) {
+Tensor xavier_normal_(const Tensor& tensor, double gain) {
   return normal_(tensor, 0, xavier_deviation("xavier_normal_", tensor, gain));
 }
 

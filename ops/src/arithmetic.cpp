@@ -51,7 +51,7 @@ struct Update {
     return x;
   }
 
-  const Tensor& in_place(const Tensor& target, Operand other, double alpha = 1) const {
+  Tensor in_place(const Tensor& target, Operand other, double alpha = 1) const {
     OperandPair x = operands(target, std::move(other));
     const bool floating = is_floating_point(target.dtype());
     check(floating || (alpha == std::trunc(alpha) && std::abs(alpha) < 0x1p63),
@@ -191,16 +191,16 @@ Tensor where(const Tensor& condition, Operand a, Operand b) {
                           });
 }
 
-const Tensor& add_(const Tensor& target, Operand other, double alpha) {
+Tensor add_(const Tensor& target, Operand other, double alpha) {
   return detail::addition.in_place(target, std::move(other), alpha);
 }
-const Tensor& sub_(const Tensor& target, Operand other, double alpha) {
+Tensor sub_(const Tensor& target, Operand other, double alpha) {
   return detail::subtraction.in_place(target, std::move(other), alpha);
 }
-const Tensor& mul_(const Tensor& target, Operand other) {
+Tensor mul_(const Tensor& target, Operand other) {
   return detail::multiplication.in_place(target, std::move(other));
 }
-const Tensor& div_(const Tensor& target, Operand other) {
+Tensor div_(const Tensor& target, Operand other) {
   return detail::division.in_place(target, std::move(other));
 }
 

@@ -97,6 +97,14 @@ TEST_CASE("weights start as PyTorch's do") {
   CHECK(deviation_of(nn::init::xavier_uniform_(w, 3)) == near(3 * std::sqrt(2.0 / 500)));
 }
 
+TEST_CASE("the result of an in-place call on a temporary outlives it") {
+  const Tensor& initialised = nn::init::constant_(rg::empty({}), 2);
+  const Tensor& filled = rg::empty({}).fill_(3);
+  const Tensor& added = rg::add_(rg::ones({}), 4);
+  const Tensor& leaf = rg::ones({}).requires_grad_();
+  CHECK((initialised * filled * added * leaf).item() == 30);
+}
+
 TEST_CASE("dropout acts only while training") {
   const Tensor x = rg::ones({8, 8, 4, 4});
   nn::Sequential model(nn::Dropout(0.5), nn::Dropout2d(0.75));

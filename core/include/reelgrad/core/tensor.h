@@ -100,13 +100,13 @@ class Tensor {
   // In-place changes are not recorded, so where gradients are required they need `no_grad`.
 
   /// Broadcasts and converts `source`.
-  const Tensor& copy_(const Tensor& source) const;
-  const Tensor& fill_(double value) const;
-  const Tensor& zero_() const { return fill_(0); }
+  Tensor copy_(const Tensor& source) const;
+  Tensor fill_(double value) const;
+  Tensor zero_() const { return fill_(0); }
 
   bool requires_grad() const;
   /// For floating-point leaves.
-  const Tensor& requires_grad_(bool requires_grad = true) const;
+  Tensor requires_grad_(bool requires_grad = true) const;
   /// Whether no recorded op produced this tensor.
   bool is_leaf() const;
   /// A leaf that shares this tensor's memory and requires no gradient.

@@ -8,9 +8,9 @@
 // The fans of a weight [out, in, ...] are `in` and `out`, times the size of the kernel.
 namespace reelgrad::nn::init {
 
-const Tensor& constant_(const Tensor& tensor, double value);
-const Tensor& uniform_(const Tensor& tensor, double low = 0, double high = 1);
-const Tensor& normal_(const Tensor& tensor, double mean = 0, double std = 1);
+Tensor constant_(const Tensor& tensor, double value);
+Tensor uniform_(const Tensor& tensor, double low = 0, double high = 1);
+Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
 
 enum class FanMode : std::uint8_t { fan_in, fan_out };
 
@@ -21,11 +21,11 @@ struct KaimingOptions {
 };
 
 // With a variance of 2 / ((1 + a^2) * fan).
-const Tensor& kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options = {});
-const Tensor& kaiming_normal_(const Tensor& tensor, const KaimingOptions& options = {});
+Tensor kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options = {});
+Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options = {});
 
 // With a variance of 2 * gain^2 / (fan-in + fan-out).
-const Tensor& xavier_uniform_(const Tensor& tensor, double gain = 1);
-const Tensor& xavier_normal_(const Tensor& tensor, double gain = 1);
+Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
+Tensor xavier_normal_(const Tensor& tensor, double gain = 1);
 
 }  // namespace reelgrad::nn::init

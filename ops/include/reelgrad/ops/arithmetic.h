@@ -54,11 +54,11 @@ Tensor where(const Tensor& condition, Operand a, Operand b);
 // `no_grad`. The result must have the shape of `target`, and be an integer if that is.
 
 /// target += alpha * other.
-const Tensor& add_(const Tensor& target, Operand other, double alpha = 1);
+Tensor add_(const Tensor& target, Operand other, double alpha = 1);
 /// target -= alpha * other.
-const Tensor& sub_(const Tensor& target, Operand other, double alpha = 1);
-const Tensor& mul_(const Tensor& target, Operand other);
-const Tensor& div_(const Tensor& target, Operand other);
+Tensor sub_(const Tensor& target, Operand other, double alpha = 1);
+Tensor mul_(const Tensor& target, Operand other);
+Tensor div_(const Tensor& target, Operand other);
 
 // These update in place if nothing is recorded, and otherwise point `target` at a new, recorded tensor.
 // A leaf that requires a gradient can only be updated under `no_grad`.
