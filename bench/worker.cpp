@@ -67,10 +67,11 @@ nn::Sequential build(const json& layers) {
 std::vector<double> timed(const std::function<void()>& action, double seconds) {
   action();
   std::vector<double> times;
-  for (double total = 0; times.size() < 3 || total < seconds; total += times.back()) {
+  while (times.size() < 3 || seconds > 0) {
     const auto start = std::chrono::steady_clock::now();
     action();
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds -= times.back();
   }
   return times;
 }
@@ -152,7 +153,7 @@ json answer(const json& request, std::unique_ptr<Training>& training) {
 int main() try {
   std::unique_ptr<Training> training;
   for (std::string line; std::getline(std::cin, line);)
-    std::cout << answer(json::parse(line), training) << std::endl;
+    std::cout << answer(json::parse(line), training) << '\n' << std::flush;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

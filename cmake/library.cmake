@@ -33,6 +33,9 @@ foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
   # A unity build compiles each layer as one file. Kernels stay apart: each includes itself once per target.
   cmake_path(GET layer FILENAME group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  if(REELGRAD_SANITIZE)  # only the kernels win back the time that it takes to optimise instrumented code
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1)
+  endif()
 endforeach()
 set_target_properties(reelgrad PROPERTIES UNITY_BUILD_MODE GROUP)
 

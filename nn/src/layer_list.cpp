@@ -158,7 +158,8 @@ nn::Sequential build_layer_list(std::string_view text, const Shape& image_shape,
     } catch (const ArgumentError& error) {
       fail("layer {} of the list, {:.40}: {}", model.size(), kind, error.what());
     }
-    if ((text = without_spaces(text)).starts_with(',')) text.remove_prefix(1);
+    text = without_spaces(text);
+    if (text.starts_with(',')) text.remove_prefix(1);
   }
   Shape logits = batch.shape();
   logits.erase(0);

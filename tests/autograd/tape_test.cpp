@@ -193,10 +193,15 @@ TEST_CASE("the tape holds nothing that no tensor can reach") {
 }
 
 TEST_CASE("a chain of a million ops needs no deep stack, with backward or without") {
+#ifdef REELGRAD_EXACT_ALLOCATIONS
+  constexpr int length = 100'000;  // under the sanitizers, each op is far slower and each frame far larger
+#else
+  constexpr int length = 1'000'000;
+#endif
   const Tensor x = leaf({1});
   for (const bool with_backward : {true, false}) {
     Tensor y = x;
-    for (int i = 0; i < 1'000'000; ++i) y = pass_through(y);
+    for (int i = 0; i < length; ++i) y = pass_through(y);
     if (with_backward) y.backward();
   }
   CHECK(grad_of(x) == Doubles{1});

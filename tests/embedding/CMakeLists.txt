@@ -10,6 +10,7 @@ target_link_options(test_plugin PRIVATE LINKER:--version-script=${CMAKE_CURRENT_
 add_executable(test_plugin_host plugin/host.cpp)
 target_link_libraries(test_plugin_host PRIVATE TBB::tbb spdlog::spdlog ${CMAKE_DL_LIBS})
 target_compile_options(test_plugin_host PRIVATE -O0)
+target_compile_features(test_plugin_host PRIVATE cxx_std_20)
 set_target_properties(test_plugin test_plugin_host PROPERTIES UNITY_BUILD OFF)
 add_test(NAME embedding/plugin COMMAND test_plugin_host $<TARGET_FILE:test_plugin>)
 set_tests_properties(embedding/plugin PROPERTIES FAIL_REGULAR_EXPRESSION "." ENVIRONMENT_MODIFICATION REELGRAD_LOG=unset:)
