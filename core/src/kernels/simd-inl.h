@@ -144,6 +144,15 @@ HWY_INLINE void prefetch(const T* from, int64_t count) {
   for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i, 0, 2);
 }
 
+/// `at`, in a pass that streams through memory. The hardware's own fetching stops at the end of each page.
+template <class T>
+HWY_INLINE T* streamed(T* at) {
+  constexpr uintptr_t distance = 2048;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array, where a pointer may not
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + distance));
+  return at;
+}
+
 /// to[i] += from[i].
 template <class T>
 HWY_INLINE void add_row(T* to, const T* from, int64_t count) {

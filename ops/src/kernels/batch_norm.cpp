@@ -42,10 +42,11 @@ HWY_INLINE void with_gradient(const ChannelLayout& layout, MaskedGradient<T> dy,
                               const Body& body) {
   const T* values = dy.values + plane * layout.plane;
   if (dy.mask == nullptr)
-    return body([=](int64_t i, auto width) REELGRAD_INLINE { return load(values + i, width); });
+    return body([=](int64_t i, auto width) REELGRAD_INLINE { return load(streamed(values + i), width); });
   const uint8_t* mask = dy.mask + plane * layout.mask_pitch();
-  body([=](int64_t i, auto width)
-           REELGRAD_INLINE { return hn::IfThenZeroElse(load_mask<T>(mask, i), load(values + i, width)); });
+  body([=](int64_t i, auto width) REELGRAD_INLINE {
+    return hn::IfThenZeroElse(load_mask<T>(mask, i), load(streamed(values + i), width));
+  });
 }
 
 /// Calls `body(plane, channel)` in the order of memory.
@@ -143,16 +144,17 @@ std::vector<ChannelSums> gradient_sums(const ChannelLayout& layout, const T* x, 
 /// A function that gives map(x[i]).
 template <class T>
 HWY_INLINE auto mapped(const T* x, const ChannelMap<T>& map) {
-  return [x, centre = splat(map.centre), slope = splat(map.slope), offset = splat(map.offset)](int64_t i,
-                                                                                               auto width)
-             REELGRAD_INLINE { return hn::MulAdd(hn::Sub(load(x + i, width), centre), slope, offset); };
+  return [x, centre = splat(map.centre), slope = splat(map.slope), offset = splat(map.offset)](
+             int64_t i, auto width) REELGRAD_INLINE {
+    return hn::MulAdd(hn::Sub(load(streamed(x + i), width), centre), slope, offset);
+  };
 }
 
 /// to[i] = value(i, width).
 template <class T, class Value>
 HWY_INLINE void fill_plane(T* to, int64_t count, const Value& value) {
-  for_vectors<T>(count,
-                 [&](int64_t i, auto width) REELGRAD_INLINE { store(value(i, width), to + i, width); });
+  for_vectors<T>(
+      count, [&](int64_t i, auto width) REELGRAD_INLINE { store(value(i, width), streamed(to + i), width); });
 }
 
 template <class T>

@@ -29,7 +29,7 @@ struct Chunk {
     const T *a = inputs[0], *b = inputs[1], *c = inputs[2];
     T* to = output;
     for (int64_t i = 0, end = count; i < end; i += lanes_of<T>) {
-      store(function(load(a + i), load(b + i), load(c + i)), to + i);
+      store(function(load(streamed(a + i)), load(streamed(b + i)), load(c + i)), streamed(to + i));
     }
   }
 };
