@@ -1,5 +1,7 @@
 // A data set from an array of images and an array of labels, in the layouts and types that people save.
 
+#include <reelgrad/ops/arithmetic.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -26,19 +28,25 @@ ImageLayout find_image_layout(const ArrayFile& images) {
   return {{shape[1], shape[2], shape[3]}, {shape[2] * shape[3], shape[3], 1}};
 }
 
-/// Whether the values are bytes in a wider type, as after `astype(float)`. If not, they count as scaled.
-bool holds_bytes(const ArrayFile& images) {
-  if (images.encoding.dtype() == uint8) return true;
+enum class PixelScale {
+  bytes,            // perhaps in a wider type, as after `astype(float)`
+  resampled_bytes,  // with fractions, and any overshoot of a cubic filter
+  scaled
+};
+
+PixelScale find_pixel_scale(const ArrayFile& images) {
+  if (images.encoding.dtype() == uint8) return PixelScale::bytes;
   const bool floating = is_floating_point(images.encoding.dtype());
   const int64_t total = images.shape.numel();
   constexpr int64_t chunk = 1 << 16;
   bool bytes = true;
-  double largest = 0;
+  double least = 0, largest = 0;
   for (int64_t first = 0; first < total; first += chunk) {
     const auto values = images.read(first, {std::min(chunk, total - first)}).to_vector<double>();
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       const double value = values[i];
       bytes = bytes && value >= 0 && value <= 255 && value == static_cast<int>(value);
+      least = std::min(least, value);
       largest = std::max(largest, value);
       if (floating ? std::isfinite(static_cast<float>(value)) : bytes) continue;
       fail_file(images.path, "image {} holds {}, but pixels must be {}",
@@ -46,7 +54,10 @@ bool holds_bytes(const ArrayFile& images) {
                 floating ? "finite" : "integers from 0 to 255, or floats from 0 to 1");
     }
   }
-  return bytes && (!floating || largest > 1);
+  if (bytes && (!floating || largest > 1)) return PixelScale::bytes;
+  constexpr double margin = 32;
+  const bool near_bytes = least >= -margin && largest > margin && largest <= 255 + margin;
+  return near_bytes ? PixelScale::resampled_bytes : PixelScale::scaled;
 }
 
 /// From [N], [N, 1] or one-hot [N, classes].
@@ -77,10 +88,11 @@ std::vector<int64_t> read_labels(const ArrayFile& labels, const ArrayFile& image
 DatasetParts open_arrays(const ArrayFile& images, const ArrayFile& labels) {
   const ImageLayout layout = find_image_layout(images);
   std::vector<int64_t> label_values = read_labels(labels, images);
-  const DType dtype = holds_bytes(images) ? uint8 : float32;
-  const auto image = [images, layout, dtype](int64_t index) {
+  const auto image = [images, layout, scale = find_pixel_scale(images)](int64_t index) {
     const int64_t size = layout.shape.numel();
     const Tensor pixels = raw_view(images.read(index * size, {size}), layout.shape, layout.strides);
+    if (scale == PixelScale::resampled_bytes) return pixels.to(float32) / 255;
+    const DType dtype = scale == PixelScale::bytes ? uint8 : float32;
     return pixels.dtype() == dtype ? pixels : raw_copy(pixels, dtype);
   };
   const auto name = [file = images.path.filename().string()](int64_t index) {

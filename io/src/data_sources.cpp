@@ -14,6 +14,9 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> ch
 }
 
 std::optional<Split> split_named(std::string_view word) {
+  for (const std::string_view suffix : {"set", "data", "images"}) {  // as in "TrainSet"
+    if (word.ends_with(suffix)) word.remove_suffix(suffix.size());
+  }
   if (is_one_of(word, {"train", "training"})) return Split::train;
   if (is_one_of(word, {"val", "valid", "validation"})) return Split::validation;
   if (is_one_of(word, {"test", "testing", "t10k"})) return Split::test;

@@ -64,6 +64,7 @@ TEST_CASE("a class may be called train") {
 TEST_CASE("folders of splits may have longer names, and be nested as archives unpack") {
   const std::vector<Names> layouts = {{"seg_train", "seg_test"},
                                       {"Training Set/Training Set", "test-set/test-set"},
+                                      {"TrainSet", "TestSet"},
                                       {"train/train", "val"},
                                       {"train", "val_images", "train_extra"},
                                       {"train", "val", "test_a", "test_b"}};

@@ -146,6 +146,12 @@ TEST_CASE("arrays give the same images and labels however they were saved") {
     const std::vector<double> pixels = batch.images.to_vector<double>();
     for (int i = 0; i < 6; ++i) CHECK(pixels[i] == doctest::Approx(0.2 * i));
   }
+  const auto loaded = [&](std::initializer_list<float> pixels) {
+    const Dataset dataset = open(npy_bytes("<f4", "(1, 1, 2)", raw<float>(pixels)), plain_labels);
+    return DataLoader(dataset).epoch(0).batch(0).images.to_vector<double>();
+  };
+  CHECK(loaded({-3.5, 127.5})[1] == doctest::Approx(0.5));  // resized bytes
+  CHECK(loaded({-0.5, 2.5})[1] == 2.5);                     // standardised
   for (const std::string& labels :
        {npy_bytes("|u1", "(1, 1)", "\1"), npy_bytes("<f4", "(1, 3)", raw<float>({0, 1, 0}))}) {
     CHECK(open(plain_images, labels).labels()[0] == 1);
