@@ -11,6 +11,9 @@ function(reelgrad_install_rpath target folder)
   file(RELATIVE_PATH libraries ${folder} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${libraries}")
   set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(NOT BUILD_SHARED_LIBS)  # or CMake pads the path with empty entries, which stand for the current folder
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
 endfunction()
 
 # reelgrad_package(<component> DESCRIPTION <text> [FIND <command>...] [MODULES <module>...] [LIBS <flag>...]

@@ -61,6 +61,9 @@ if pkg-config --exists reelgrad-mpi; then
 fi
 
 if [[ -e $build/bin/reelgrad ]]; then
+  if [[ -e $build/libreelgrad.a ]]; then
+    ! readelf -d "$build/bin/reelgrad" | grep -E 'R(UN)?PATH.*(\[:|::|:\])' || fail "it searches the current folder"
+  fi
   # One grey pixel, as a PNG file.
   base64 -d >grey.png <<<iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg==
   prefix/bin/reelgrad predict adapted.safetensors grey.png | grep upper || fail "the program cannot use a model from C"
