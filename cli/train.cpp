@@ -64,6 +64,11 @@ struct Pretrained {
 Pretrained read_pretrained(const TrainArguments& arguments) {
   if (arguments.init.empty()) return {};
   const std::filesystem::path path = model_file(arguments.init);
+  std::error_code absent;
+  if (std::filesystem::equivalent(path, model_file(arguments.options.out), absent)) {
+    throw ArgumentError(
+        fmt::format("the run would replace the weights of --init {}; name another --out", arguments.init));
+  }
   Metadata metadata;
   Pretrained pretrained = {load(path, metadata), nn::classifier_from_metadata(metadata, path)};
   if (pretrained.description && pretrained.description->architecture != arguments.model) {
@@ -172,6 +177,21 @@ nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& tra
   return options;
 }
 
+/// Shows how the data was understood.
+void print_data(const std::string& path, const TrainingData& data, const nn::Classifier& classifier) {
+  constexpr size_t most_named = 10;
+  const std::vector<std::string>& classes = classifier.classes;
+  std::string names;
+  for (size_t i = 0; i < std::min(classes.size(), most_named); ++i)
+    names += (i > 0 ? ", " : "") + printable(classes[i]);
+  const std::vector<Split> splits = find_splits(path);
+  std::cout << fmt::format(
+      "{} training and {} validation images {} in {} classes: {}{}\nvalidating on {}\n", data.train.size(),
+      data.validation.size(), to_string(classifier.preprocessing.image_shape), classes.size(), names,
+      classes.size() > most_named ? ", ..." : "",
+      splits.size() > 1 ? fmt::format("the {} split", to_string(splits[1])) : "a part of each class");
+}
+
 }  // namespace
 
 int run_train(const TrainArguments& arguments) {
@@ -193,13 +213,11 @@ int run_train(const TrainArguments& arguments) {
   options.notes["init fingerprint"] = init_fingerprint;
   stop_on_signals();
   const std::string ranks = options.processes ? fmt::format("{} ranks of ", options.processes->size()) : "";
-  std::cout
-      << fmt::format(
-             "{} training and {} validation images {} in {} classes\n{}: batches of {}, {}{} threads, {}{}\n",
-             data.train.size(), data.validation.size(), to_string(classifier.preprocessing.image_shape),
-             classifier.classes.size(), arguments.model, options.batch_size, ranks, get_num_threads(),
-             to_string(active_isa()), earlier ? "; resuming from the checkpoint" : "")
-      << std::flush;
+  print_data(arguments.data.path, data, classifier);
+  std::cout << fmt::format("{}: batches of {}, {}{} threads, {}{}\n", arguments.model, options.batch_size,
+                           ranks, get_num_threads(), to_string(active_isa()),
+                           earlier ? "; resuming from the checkpoint" : "")
+            << std::flush;
 
   const nn::TrainResult result = nn::train(classifier, data, options);
   if (result.stopped) {

@@ -16,6 +16,7 @@ constexpr const char* checkpoint_name = "checkpoint.safetensors";
 constexpr const char* model_name = "model.safetensors";
 constexpr const char* metrics_name = "metrics.csv";
 constexpr const char* report_name = "report.html";
+constexpr std::string_view metrics_header = "epoch,train_loss,val_loss,val_accuracy,seconds\n";
 
 bool file_exists(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -47,11 +48,14 @@ std::filesystem::path RunFolder::checkpoint_in(const std::filesystem::path& fold
 bool RunFolder::has_checkpoint() const { return file_exists(checkpoint()); }
 
 void RunFolder::start_afresh(bool overwrite) const {
-  for (const char* name : {checkpoint_name, model_name, report_name}) {
+  for (const char* name : {checkpoint_name, model_name, report_name, metrics_name}) {
     if (!file_exists(path_ / name)) continue;
+    std::error_code error;
+    // A run that ended before its first checkpoint leaves the header alone.
+    if (name == metrics_name && std::filesystem::file_size(path_ / name, error) == metrics_header.size())
+      continue;
     check_file(overwrite, path_, "holds {} of an earlier run; use {}overwrite or another folder", name,
                has_checkpoint() ? "resume, " : "");
-    std::error_code error;
     std::filesystem::remove(path_ / name, error);
     check_file(!error, path_ / name, "cannot remove: {}", error.message());
   }
@@ -59,7 +63,7 @@ void RunFolder::start_afresh(bool overwrite) const {
 }
 
 void RunFolder::write_metrics(const std::vector<nn::EpochMetrics>& history) const {
-  std::string text = "epoch,train_loss,val_loss,val_accuracy,seconds\n";
+  std::string text(metrics_header);
   for (const nn::EpochMetrics& row : history) {
     text += fmt::format("{},{:.6f},{:.6f},{:.6f},{:.3f}\n", row.epoch, row.train_loss, row.val_loss,
                         row.val_accuracy, row.seconds);

@@ -12,7 +12,8 @@ const std::string train_lenet = "train --data photos --model lenet --out run ";
 TEST_CASE("from a folder of pictures to predictions and ONNX") {
   const Workspace here;
   here.run(train_lenet)
-      .check(0, {"33 training and 3 validation images [3, 14, 14] in 3 classes", "val accuracy 100.00%"});
+      .check(0, {"33 training and 3 validation images [3, 14, 14] in 3 classes", ", 青\n",
+                 "validating on a part of each class", "val accuracy 100.00%"});
   CHECK(std::filesystem::exists(here / "run/report.html"));
   here.run("eval run --data photos").check(0, {"accuracy 100.00%", "36 images"});
   here.run("eval run/model.safetensors --data photos --json").check(0, {"\"accuracy\": 1.0"});
@@ -70,6 +71,8 @@ TEST_CASE("fine-tuning says that it replaced the head") {
   CHECK(same_bits(load(here / "tuned/model.safetensors").at("0.weight"),
                   load(here / "run/model.safetensors").at("0.weight")));
   here.run("train --data photos --model mlp --out other --init run").check(1, {"holds a lenet model"});
+  here.run(train_lenet + "--init run --overwrite").check(1, {"would replace the weights of --init"});
+  CHECK(std::filesystem::exists(here / "run/model.safetensors"));
 }
 
 TEST_CASE("mistakes get a message and a status") {
@@ -82,6 +85,8 @@ TEST_CASE("mistakes get a message and a status") {
   here.run(train_lenet + "--image-size 9x").check(1, {"HEIGHTxWIDTH"});
   here.run(train_lenet + "--freeze").check(1, {"--init"});
   here.run(train_lenet + "--lr 1e20").check(1, {"NaN", "lower learning rate"});
+  here.write("mine/metrics.csv", "by another program\n");
+  here.run("train --data photos --model lenet --out mine").check(1, {"holds metrics.csv"});
   here.run("info photos/red/0.JPG").check(1, {"not a safetensors file"});
   here.write("photos/red/torn.jpg", "\xff\xd8\xff");
   here.run(train_lenet).check(1, {"red/torn.jpg", "--skip-damaged"});
