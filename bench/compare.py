@@ -59,6 +59,16 @@ class Comparison:
         layout = min(self.peers, key=lambda name: median(rounds[name]))
         return Timing(rounds[""], rounds[layout], layout)
 
+    def gains_over(self, name: str, threads: int) -> list[float]:
+        """How much faster reelgrad is, as loaded, than a copy of it on fewer threads, round by round."""
+        with Side([self.options.worker], self.settings) as fewer:
+            self.load_side(fewer, name, threads)
+            return [
+                median(fewer.ask("train", seconds=self.options.seconds))
+                / median(self.ours.ask("train", seconds=self.options.seconds))
+                for _ in range(self.options.rounds)
+            ]
+
     def peak_memory(self, name: str, threads: int, layout: str) -> tuple[int, int]:
         """Of fresh processes, and PyTorch's with glibc's defaults."""
         peaks = []
@@ -100,9 +110,9 @@ def processor_name() -> str:
 
 def main() -> None:
     options = parse_options()
-    most = options.threads[-1]
+    fewest, most = options.threads[0], options.threads[-1]
     steps: dict[int, dict[str, Timing]] = {threads: {} for threads in options.threads}
-    latencies, memory, profiles = {}, {}, {}
+    gains, latencies, memory, profiles = {}, {}, {}, {}
     with ExitStack() as stack:
         comparison = Comparison(options, stack)
         ours = comparison.ours
@@ -114,6 +124,8 @@ def main() -> None:
                 print(f"timing {name} with {threads} of {most} threads", file=sys.stderr)
                 comparison.load(name, threads)
                 steps[threads][name] = comparison.time("train", options.seconds)
+            if fewest < most:
+                gains[name] = comparison.gains_over(name, fewest)
             if not options.steps_only:
                 latencies[name] = comparison.time("infer", options.seconds / 4)
                 profiles[name] = ours.ask("profile", seconds=4 * options.seconds)
@@ -122,10 +134,8 @@ def main() -> None:
 
     for threads, timings in steps.items():
         report.print_timings(f"Training step, threads: {threads}", timings)
-    if len(steps) > 1:
-        report.print_scaling(
-            steps[options.threads[0]], steps[most], f"{most} threads over {options.threads[0]}"
-        )
+    if gains:
+        report.print_scaling(gains, f"{most} threads over {fewest}")
     if not options.steps_only:
         report.print_timings(f"Inference at batch 1, threads: {most}", latencies)
         report.print_memory(memory)

@@ -50,12 +50,9 @@ def print_timings(title: str, timings: dict[str, Timing]) -> None:
     print_table(title, header, [*rows, ["Geometric mean", "", "", "", f"{mean:.2f}", ""]])
 
 
-def print_scaling(few: dict[str, Timing], many: dict[str, Timing], label: str) -> None:
-    def gain(slow: list[float], fast: list[float]) -> str:
-        return f"{median(slow) / median(fast):.2f}"
-
-    rows = ([name, gain(few[name].ours, t.ours), gain(few[name].peer, t.peer)] for name, t in many.items())
-    print_table(f"Speed of {label}", ["Network", "reelgrad", "PyTorch"], rows)
+def print_scaling(gains: dict[str, list[float]], label: str) -> None:
+    rows = ([name, f"{median(g):.2f}", f"{min(g):.2f} to {max(g):.2f}"] for name, g in gains.items())
+    print_table(f"reelgrad's speed on {label}", ["Network", "Speed-up", "Range"], rows)
 
 
 def print_memory(peaks: dict[str, tuple[int, int]]) -> None:
