@@ -69,9 +69,9 @@ class Peer:
     def describe(self) -> str:
         return f"PyTorch {torch.__version__} on {torch.backends.cpu.get_cpu_capability()}"
 
-    def create(self, layers: Layers, batch_shape: list[int], folder: str) -> None:
+    def create(self, layers: Layers, batch_shape: list[int], folder: str, seed: int = 0) -> None:
         """Writes the weights and the batch that both sides start from."""
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         save_file(build(layers).state_dict(), Path(folder, "weights.safetensors"))
         batch = {"images": torch.randn(batch_shape), "labels": torch.randint(CLASSES, batch_shape[:1])}
         save_file(batch, Path(folder, "batch.safetensors"))
