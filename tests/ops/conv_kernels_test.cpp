@@ -1,7 +1,9 @@
 // Each algorithm on its own, also on shapes that the planner would give to another.
 
+#include <reelgrad/ops/arithmetic.h>
 #include <reelgrad/ops/conv.h>
 
+#include <cmath>
 #include <random>
 
 #include "tests/support/naive_conv.h"
@@ -142,6 +144,37 @@ TEST_CASE("depthwise convolution is exact") {
   }
 }
 
+TEST_CASE("the stencil is exact") {
+  ConvDice dice(6);
+  const auto axis = [&] { return window_axis(dice.size(), 3, 1, 1, 1); };
+  for (int i = 0; i < 100; ++i) {
+    const std::int64_t channels = dice.channels();
+    check_conv_kernels(rg::kernels::stencil_conv,
+                       {dice.one_of({1, 2, 5}), channels, channels, channels, axis(), axis()});
+  }
+  for (const ConvGeometry& g : {square_conv(2, 5, 5, 97, 3, 1, 5), square_conv(70, 67, 67, 6, 3, 1, 67)})
+    check_conv_kernels(rg::kernels::stencil_conv, g);
+}
+
+TEST_CASE("the stencil lets no NaN into another row's end or another plane") {
+  for (const std::int64_t size : {3, 5, 8, 18}) {
+    const ConvGeometry g = square_conv(2, 5, 5, size, 3, 1, 5);
+    const rg::Tensor x = rg::ones({2, 5, size, size}), w = rg::ones({5, 1, 3, 3}), dy = rg::ones_like(x);
+    x.select(1, 2).fill_(NAN);
+    x.select(1, 0).select(2, 0).fill_(NAN);  // the first column
+    const ConvResults expected = naive_conv(g, x, w, rg::zeros({5}), dy);
+    const auto nans = [](const rg::Tensor& t) { return rg::ne(t, t).to_vector<std::uint8_t>(); };
+    on_each_isa([&] {
+      const rg::Tensor y = rg::empty_like(x), dw = rg::empty_like(w);
+      const ConvAlgorithm<float> kernel = rg::kernels::stencil_conv();
+      kernel.forward(g, x.data<float>(), w.data<float>(), {.data = y.mutable_data<float>()});
+      kernel.weight_gradient(g, x.data<float>(), dy.data<float>(), dw.mutable_data<float>());
+      CHECK(nans(y) == nans(expected.y));
+      CHECK(nans(dw) == nans(expected.dw));
+    });
+  }
+}
+
 TEST_CASE("Winograd convolution stays within its error bound") {
   ConvDice dice(3);
   for (const std::int64_t kernel : {3, 4, 5}) {
@@ -186,7 +219,9 @@ TEST_CASE("the planner picks Winograd where it pays, unless it is switched off")
   CHECK(name(square_conv(32, 1, 48, 20, 3)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3, 2)) == "direct");
   CHECK(name(square_conv(1, 256, 256, 2, 3)) == "direct");
-  CHECK(name(square_conv(32, 48, 48, 20, 3, 1, 48)) == "depthwise");
+  CHECK(name(square_conv(32, 48, 48, 20, 3, 1, 48)) == "stencil");
+  CHECK(name(square_conv(32, 48, 48, 20, 3, 2, 48)) == "depthwise");
+  CHECK(name(square_conv(32, 48, 48, 20, 5, 1, 48)) == "depthwise");
   rg::set_winograd_enabled(false);
   CHECK(name(square_conv(32, 48, 48, 20, 7)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3)) == "direct");

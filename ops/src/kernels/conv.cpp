@@ -51,6 +51,10 @@ bool suits_depthwise(const ConvGeometry& g) {
          1.0 * g.rows.extent() * g.columns.extent() <= largest_window_area;
 }
 
+bool suits_stencil(const WindowAxis& axis) {
+  return axis == WindowAxis{axis.input, axis.input, 3, 1, 1, 1, 1};
+}
+
 void log_new_shape(const ConvGeometry& g, std::string_view algorithm) {
   constexpr std::size_t most_remembered = 1024;
   thread_local std::set<std::pair<ConvGeometry, std::string_view>> seen;
@@ -76,7 +80,8 @@ ConvAlgorithm<T> algorithm_for(const ConvGeometry& geometry) {
 }  // namespace
 
 ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
-  if (suits_depthwise(g)) return depthwise_conv();
+  if (suits_depthwise(g))
+    return suits_stencil(g.rows) && suits_stencil(g.columns) ? stencil_conv() : depthwise_conv();
   if (!is_winograd_enabled() || g.groups != 1 || g.rows.dilation != 1 || g.columns.dilation != 1)
     return direct_conv();
   const int64_t size = g.rows.kernel;

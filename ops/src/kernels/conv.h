@@ -64,6 +64,8 @@ struct ConvAlgorithm {
 ConvAlgorithm<float> direct_conv();
 /// One filter per channel.
 ConvAlgorithm<float> depthwise_conv();
+/// One 3x3 filter per channel, with stride 1, dilation 1 and padding 1.
+ConvAlgorithm<float> stencil_conv();
 /// Square kernels of size 3, 4 or 5, with stride 1, dilation 1 and one group.
 ConvAlgorithm<float> winograd_conv();
 /// Larger or strided kernels, with dilation 1 and one group, through Winograd.
