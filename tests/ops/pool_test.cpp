@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/src/kernels/max_pool.h"
 #include "tests/support/op_case.h"
 
 using namespace rg::testing;
@@ -129,6 +130,8 @@ TEST_CASE("pooling with each option") {
       max_pool_case({1, 2, 4, 4}, 3, {.stride = 1, .padding = {{2, 0}, {1, 2}}}),
       max_pool_case({1, 2, 2, 2}, 3, {.stride = 2, .ceil_mode = true}),
       max_pool_case({0, 2, 4, 4}, 2),
+      max_pool_case({2, 3, 5, 13}, 2),
+      max_pool_case({1, 2, 5, 13}, 2, {.ceil_mode = true}),
       max_pool_case({1, 17, 45, 41}, 3, {.stride = 2, .padding = 1}),
       avg_pool_case({2, 3, 4, 6}, 2),
       avg_pool_case({2, 6, 7}, 3, {.stride = 2, .padding = 1, .ceil_mode = true}),
@@ -178,6 +181,30 @@ TEST_CASE("a NaN wins its window, and of equal values the first that is not padd
       CHECK(padded.indices.to_vector<std::int64_t>() == std::vector<std::int64_t>{0, 1, 2, 3});
     }
   });
+}
+
+TEST_CASE("2x2 max pooling picks float64's winners at every width, with ties, NaN and either sign") {
+  rg::manual_seed(32);
+  const std::int64_t planes = 70;
+  for (const std::int64_t width : {2, 9, 10, 11, 15, 16, 18, 31, 32, 34, 65, 70}) {
+    const std::int64_t height = random_size(2, 13);
+    const rg::kernels::PoolGeometry g = {planes, {height, height / 2, 2, 2}, {width, width / 2, 2, 2}};
+    // The logarithms of -1 and 0 are NaN and minus infinity.
+    const rg::Tensor x = rg::log(rg::randint(-1, 6, {planes, height, width}, {.dtype = rg::float32}));
+    const rg::Tensor signs = rg::randn({planes});
+    const auto pool = [&]<class T>(const rg::Tensor& input, const T* plane_signs) {
+      const rg::Tensor y = rg::empty({planes * g.output_plane()}, {.dtype = input.dtype()});
+      std::vector<std::int32_t> winners(y.numel());
+      rg::kernels::max_pool(g, input.data<T>(), plane_signs, y.mutable_data<T>(), winners.data());
+      return std::vector{y, rg::tensor(std::vector<double>(winners.begin(), winners.end()))};
+    };
+    const auto expected = pool(x.to(rg::float64), signs.to(rg::float64).data<double>());
+    on_each_isa([&] {
+      const auto results = same_on_any_thread_count([&] { return pool(x, signs.data<float>()); });
+      CHECK(relative_error(results[0], expected[0]) == 0);
+      CHECK(relative_error(results[1], expected[1]) == 0);
+    });
+  }
 }
 
 TEST_CASE("pooling errors show the values") {

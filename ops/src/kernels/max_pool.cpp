@@ -21,6 +21,13 @@ struct PoolTap {
   int32_t in_plane;  // the same in pixels of the image
 };
 
+/// As in PyTorch, the first of equals wins, and the last NaN. `winner` holds the bits of a position.
+HWY_INLINE void challenge(Floats value, int32_t position, Floats& best, Floats& winner) {
+  const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
+  best = hn::IfThenElse(wins, value, best);
+  winner = hn::IfThenElse(wins, hn::BitCast(Tag<float>(), splat(position)), winner);
+}
+
 /// Pools one row of windows. The patch has a plane in each lane, and a padding that never wins.
 template <class TapCount>
 HWY_INLINE void pool_row(const float* patch, int64_t step, const PoolTap* taps, TapCount tap_count,
@@ -32,19 +39,63 @@ HWY_INLINE void pool_row(const float* patch, int64_t step, const PoolTap* taps, 
     Floats best = splat(-INFINITY);
     Floats winner = hn::BitCast(d, splat(first_row + first_columns[j] - corner));
     _Pragma("GCC unroll 4") for (int64_t t = 0; t < taps_used; ++t) {
-      const Floats value = hn::Xor(load(patch + taps[t].in_patch), flip);
-      const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
-      best = hn::IfThenElse(wins, value, best);
-      winner = hn::IfThenElse(wins, hn::BitCast(d, splat(taps[t].in_plane)), winner);
+      challenge(hn::Xor(load(patch + taps[t].in_patch), flip), taps[t].in_plane, best, winner);
     }
     store(hn::Xor(best, flip), values + j * lanes);
     store(hn::BitCast(d, hn::Add(hn::BitCast(Tag<int32_t>(), winner), splat(corner))), winners + j * lanes);
   }
 }
 
+/// Whether the windows are pairs side by side, with none in the padding.
+bool is_paired(const WindowAxis& axis) {
+  return axis.kernel == 2 && axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 &&
+         2 * axis.output <= axis.input;
+}
+
+/// `load_pairs` that touches nothing from `end` on.
+HWY_INLINE Pairs<float> load_pairs_before(const float* from, const float* end) {
+  const int64_t left = end - from;
+  if (left >= 2 * lanes) return load_pairs(from);
+  return deinterleave<float>(load(from, std::min(left, lanes)),
+                             left > lanes ? load(from + lanes, left - lanes) : zero());
+}
+
+/// For `is_paired` axes. The taps are the even and the odd pixels of two rows, so nothing is transposed.
+void pool_pairs(const PoolGeometry& g, const float* x, const float* signs, float* y, int32_t* winners) {
+  const int64_t width = g.columns.input, count = g.columns.output, grain = detail::rows_per_task(2 * width);
+  const float* const x_end = x + g.planes * g.input_plane();
+  parallel_ranges(g.planes * g.rows.output, grain, [=](int64_t begin, int64_t end) {
+    const Vec<int32_t> lane = hn::Iota(Tag<int32_t>(), 0), evens = hn::Add(lane, lane);
+    int64_t plane = begin / g.rows.output, i = begin % g.rows.output;
+    for (int64_t row = begin; row < end; ++row) {
+      const Floats flip = hn::And(splat(signs != nullptr ? signs[plane] : 0), splat(-0.0F));
+      for_vectors<float>(count, [&](int64_t j, auto used) REELGRAD_INLINE {
+        const int64_t corner = 2 * (i * width + j), to = row * count + j;
+        Floats best = splat(-INFINITY), winner = zero();
+        REELGRAD_UNROLL
+        for (int below = 0; below < 2; ++below) {
+          const auto tap = static_cast<int32_t>(below * width);
+          const Pairs<float> pairs =
+              load_pairs_before(streamed(x + plane * g.input_plane() + corner + tap), x_end);
+          challenge(hn::Xor(pairs.even, flip), tap, best, winner);
+          challenge(hn::Xor(pairs.odd, flip), tap + 1, best, winner);
+        }
+        store(hn::Xor(best, flip), streamed(y + to), used);
+        if (winners == nullptr) return;
+        const Vec<int32_t> corners = hn::Add(evens, splat(static_cast<int32_t>(corner)));
+        store(hn::Add(hn::BitCast(Tag<int32_t>(), winner), corners), streamed(winners + to), used);
+      });
+      if (++i == g.rows.output) i = 0, ++plane;
+    }
+  });
+}
+
 }  // namespace
 
 void max_pool(const PoolGeometry& g, const float* x, const float* signs, float* y, int32_t* winners) {
+  constexpr int64_t shortest_row = 5;  // of windows; a shorter one leaves too many lanes idle
+  if (is_paired(g.rows) && is_paired(g.columns) && g.columns.output >= shortest_row)
+    return pool_pairs(g, x, signs, y, winners);
   const int64_t width = g.columns.span(g.columns.output), count = g.columns.output;
   const Cut row_cut(g.rows.output, std::max((4 << 10) / (width * lanes * g.rows.stride),
                                             2 * (g.rows.extent() - g.rows.stride)));
