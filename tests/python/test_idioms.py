@@ -23,6 +23,8 @@ def run(t, text):
         "F.leaky_relu(x[0], 0.5, inplace=True)",
         "t.nn.Sequential(t.nn.ReLU(inplace=True))(t.from_numpy(array)); x = array",
         "F.relu(t.from_numpy(array)); x = array",
+        "x.requires_grad_().sum().neg().backward(); F.relu(x.grad, inplace=True); x = x.grad",
+        "x = x.abs().byte() * (x > 0) + (x < 0)",
         "y = x; y **= 2",
         "x = x > 0; y = x; y |= t.tensor([True, False, False]); y &= ~t.eye(2, 3).bool(); y ^= True",
         "x = t.full((2,), np.int64(3))",
@@ -47,6 +49,41 @@ def test_both_refuse(text):
     for t in rg, torch:
         with pytest.raises((RuntimeError, IndexError)):
             run(t, text)
+
+
+@pytest.mark.parametrize(
+    "target", ["p.data", "p.data[0]", "p.grad", "layer.state_dict()['weight']", "t.from_numpy(array)"]
+)
+@pytest.mark.parametrize(
+    "change", ["copy_(w)", "mul_(0.5).add_(w, alpha=0.5)", "mul_(w).sub_(w).clamp_(max=2).mul_(w)"]
+)
+def test_values_that_need_a_gradient_reach_shared_memory(target, change):
+    text = f"""
+layer = t.nn.Linear(3, 2, bias=False); p = layer.weight; p.data = x.clone(); p.grad = x.clone()
+w = t.tensor([1.0, 2.0, 3.0], requires_grad=True)
+{target}.{change}.sum().backward()
+x = t.cat([layer(t.eye(3)).T, p.grad, t.tensor(array), w.grad[None]]).detach()
+"""
+    assert_same(run(rg, text), run(torch, text))
+
+
+def test_an_in_place_activation_under_no_grad_keeps_the_history():
+    text = """
+y = x.requires_grad_() * 2
+with t.no_grad(): F.relu(y, inplace=True)
+y.sum().backward(); x = x.grad + y
+"""
+    assert_same(run(rg, text).detach(), run(torch, text).detach())
+
+
+def test_in_place_changes_that_would_be_lost_are_refused():
+    layer, norm, w = rg.nn.Linear(2, 2), rg.nn.BatchNorm1d(2), rg.ones(2, requires_grad=True)
+    layer.requires_grad_(False)
+    (w * w).sum().backward(create_graph=True)
+    for target in layer.bias, norm.running_mean, w.grad:
+        for change in target.copy_, target.add_:
+            with pytest.raises(RuntimeError, match=r"gradient|differentiable"):
+                change(w)
 
 
 def test_clamp_on_a_tensor_bound():

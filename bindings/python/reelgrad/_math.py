@@ -28,25 +28,27 @@ def _as_bool(mask: Tensor) -> Tensor:
     return mask
 
 
-def _counted(operand: Any) -> Any:
-    """Truth values as int64, in which sums and negative numbers do not wrap."""
-    return _C.to(operand, _C.ScalarType.int64) if getattr(operand, "_is_bool", False) else operand
+def _counted(operand: Any, beside: Any = None) -> Any:
+    """Truth values as int64, in which sums and negative numbers do not wrap. Beside bytes they are bytes."""
+    if not getattr(operand, "_is_bool", False) or getattr(beside, "dtype", None) is _types.uint8:
+        return operand
+    return _C.to(operand, _C.ScalarType.int64)
 
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     if _is_bool(input) and _is_bool(other):
         return logical_or(input, other)
-    return _C.add(_counted(input), _counted(other) if alpha == 1 else mul(other, alpha))
+    return _C.add(_counted(input, other), _counted(other, input) if alpha == 1 else mul(other, alpha))
 
 
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
-    return _C.sub(_counted(input), _counted(other) if alpha == 1 else mul(other, alpha))
+    return _C.sub(_counted(input, other), _counted(other, input) if alpha == 1 else mul(other, alpha))
 
 
 def mul(input: Operand, other: Operand) -> Tensor:
     if _is_bool(input) and _is_bool(other):
         return logical_and(input, other)
-    return _C.mul(_counted(input), _counted(other))
+    return _C.mul(_counted(input, other), _counted(other, input))
 
 
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
@@ -61,7 +63,7 @@ def neg(input: Tensor) -> Tensor:
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
-    return _C.pow(_counted(input), _counted(exponent))
+    return _C.pow(_counted(input, exponent), _counted(exponent, input))
 
 
 def square(input: Tensor) -> Tensor:
@@ -83,7 +85,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
     if _is_bool(input) and _is_bool(other):
         return ne(_C.where(condition, input, other), 0)
-    return _C.where(condition, _counted(input), _counted(other))
+    return _C.where(condition, _counted(input, other), _counted(other, input))
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:

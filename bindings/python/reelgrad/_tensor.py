@@ -46,7 +46,7 @@ def _in_place(
     function: Callable[Concatenate[Tensor, Parameters], Tensor],
 ) -> Callable[Concatenate[Tensor, Parameters], Tensor]:
     def method(self: Tensor, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Tensor:
-        result = function(self, *args, **kwargs)
+        result = function(self._operand(), *args, **kwargs)
         if result.is_floating_point() and not self.is_floating_point():
             raise ArgumentError(f"the result is {result.dtype}, so it cannot replace {self.dtype} in place")
         return self._assign(result)
@@ -84,6 +84,8 @@ class Tensor(_C.TensorBase):
     _is_bool = False
     _base: weakref.ref[Tensor] | None = None  # what this is a view of
     _is_borrowed = False  # whether its memory was first an array's or another tensor's
+    _was_written_through = False  # whether that memory has taken a result that needs a gradient
+    _is_in_layer = False  # whether a C++ layer computes with it
     __array_priority__ = 1000
     device = cpu
     is_cuda = False
@@ -157,7 +159,10 @@ class Tensor(_C.TensorBase):
 
     @property
     def grad(self) -> Tensor | None:
-        return _C.get_grad(self)
+        grad = _C.get_grad(self)
+        if grad is not None:  # a new object each time, so pointing it elsewhere would change nothing
+            grad._is_borrowed, grad._base = True, weakref.ref(self) if grad.requires_grad else None
+        return grad
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
@@ -328,12 +333,25 @@ class Tensor(_C.TensorBase):
             raise AutogradError(
                 "an in-place change of a view is not differentiable; compute a new tensor instead"
             )
+        if self._is_in_layer:
+            raise AutogradError(
+                "a layer's tensor cannot take values that need a gradient; use no_grad, or detach them"
+            )
+
+    def _writes_through(self) -> bool:
+        """Whether the owner of the memory, which has no gradient to lose, must see the new values too."""
+        return self._was_written_through or (self._is_borrowed and not self.requires_grad)
+
+    def _operand(self) -> Tensor:
+        """The present values, in memory that an op may save."""
+        return self.clone() if self._writes_through() else self
 
     def _assign(self, values: Tensor) -> Tensor:
         values = values.to(self.dtype)
         if _C.is_recorded(self) or _C.is_recorded(values):
             self._check_can_move()
-            _C.point_at(self, values.expand(self.shape).clone())
+            values, self._was_written_through = values.expand(self.shape), self._writes_through()
+            _C.point_at(self, _C.clone_into(self, values) if self._was_written_through else values.clone())
         else:
             _C.copy_(self, values)
         return self
@@ -345,6 +363,8 @@ class Tensor(_C.TensorBase):
             other = _factories.as_tensor(other)
         if _C.is_recorded(self) or (isinstance(other, Tensor) and _C.is_recorded(other)):
             self._check_can_move()
+            if self._writes_through():
+                return self._assign(update(self._operand(), other))
         _C.point_at(self, update(self, other))
         return self
 

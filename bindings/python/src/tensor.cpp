@@ -52,9 +52,22 @@ void bind_views(nb::module_& m) {
       "to", [](const Tensor& x, DType dtype) { return x.to(dtype); }, Unlocked());
 }
 
+/// `values.clone()`, in the memory of `target`.
+Tensor clone_into(const Tensor& target, const Tensor& values) {
+  const Tensor result = [&] {
+    const auto guard = no_grad();
+    target.copy_(values);
+    return target.detach();
+  }();
+  return autograd::record(
+      {.name = "clone", .inputs = {values}}, result,
+      [](const autograd::BackwardContext& context) -> autograd::Gradients { return {context.grad()}; });
+}
+
 void bind_updates(nb::module_& m) {
   m.def(
       "copy_", [](const Tensor& x, const Tensor& source) { x.copy_(source); }, Unlocked());
+  m.def("clone_into", clone_into, Unlocked());
   m.def("set_data", nn::set_data);
   for (const auto& [name, update] : {std::pair<const char*, Tensor& (*)(Tensor&, Operand)>{"iadd", &reelgrad::operator+=},
                                      {"isub", &reelgrad::operator-=}, {"imul", &reelgrad::operator*=}, {"idiv", &reelgrad::operator/=}}) {

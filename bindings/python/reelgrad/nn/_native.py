@@ -34,7 +34,9 @@ class NativeLayer(Module):
 
     def _bind(self, layer: _C.Layer) -> _C.Layer:
         for name, _ in layer.tensors():
-            layer.replace_tensor(name, getattr(self, name))
+            tensor = getattr(self, name)
+            layer.replace_tensor(name, tensor)
+            tensor._is_in_layer = True
         layer.train(bool(self.training))
         self.__dict__["_layer"] = layer
         return layer

@@ -61,9 +61,14 @@ _TEMPORARY = _count_of_a_temporary()
 
 def _keeps_its_memory(input: Tensor) -> bool:
     """Whether an in-place op has to write to the memory of `input`, rather than point it at the result."""
-    if _C.requires_grad(input) and input.is_leaf:
-        return True
-    return input._is_borrowed and not _C.is_recorded(input)
+    if _C.is_recorded(input):
+        return input.is_leaf
+    return input._is_borrowed or input._is_in_layer or _C.requires_grad(input)
+
+
+def _with_own_memory(input: Tensor) -> Tensor:
+    input._base, input._was_written_through = None, False
+    return input
 
 
 def _deliver(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
@@ -73,16 +78,14 @@ def _deliver(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     if _keeps_its_memory(input):
         return input._assign(result)
     _C.point_at(input, result)
-    input._base = None
-    return input
+    return _with_own_memory(input)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Writes over a temporary, as in `relu(a + b)`."""
     if (inplace or sys.getrefcount(input) == _TEMPORARY) and not _keeps_its_memory(input):
         _C.point_at_relu(input)
-        input._base = None
-        return input
+        return _with_own_memory(input)
     return _deliver(input, _C.relu(input), inplace)
 
 
