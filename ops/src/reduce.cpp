@@ -175,13 +175,6 @@ Tensor mean(const Tensor& input, const Dims& dims, const ReduceOptions& options)
   });
 }
 
-Tensor sum(const Tensor& input, int64_t dim, const ReduceOptions& options) {
-  return sum(input, Dims{dim}, options);
-}
-Tensor mean(const Tensor& input, int64_t dim, const ReduceOptions& options) {
-  return mean(input, Dims{dim}, options);
-}
-
 Tensor amax(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
   return shared_extreme("amax", Fold::max, input, dims, options);
 }

@@ -23,6 +23,13 @@ TEST_CASE("factories give the shape, dtype and values asked for") {
   CHECK(reinterpret_cast<std::uintptr_t>(filled.data_ptr()) % 64 == 0);
 }
 
+TEST_CASE("a shape counts negative positions from its end") {
+  rg::Shape shape = {2, 3, 4};
+  shape[-3] = 5;
+  CHECK(rg::zeros(shape).shape()[-1] == 4);
+  CHECK(shape == rg::Shape{5, 3, 4});
+}
+
 TEST_CASE("a misused tensor gives an error that shows the values") {
   check_error([] { rg::zeros({2, -3}); }, {"[2, -3]", "negative"});
   check_error([] { rg::zeros({1 << 30, 1 << 30, 1 << 30}); }, {"2^56"});

@@ -92,6 +92,15 @@ TEST_CASE("reductions over several dimensions") {
   CHECK(sum(inputs[0], {0, -1}).shape() == rg::Shape{4, 5});
 }
 
+TEST_CASE("empty braces reduce every dimension, and a number reduces one") {
+  const rg::Tensor x = rg::ones({2, 3});
+  const rg::ReduceOptions keep = {.keepdim = true};
+  for (const rg::Tensor& y : {sum(x, {}, keep), mean(x, {}, keep), amax(x, {}, keep), amin(x, {}, keep)})
+    CHECK(y.shape() == rg::Shape{1, 1});
+  for (const rg::Tensor& y : {sum(x, 0, keep), mean(x, 0, keep), amax(x, 0, keep), amin(x, -2, keep)})
+    CHECK(y.shape() == rg::Shape{1, 3});
+}
+
 TEST_CASE("a long float32 sum stays accurate") {
   on_each_isa([] {
     CHECK(mean(rg::full({3000000}, 0.1)).item() == doctest::Approx(0.1).epsilon(1e-6));

@@ -28,8 +28,9 @@ class Shape {
   /// The product of the values. Throws if one is negative or the product overflows.
   std::int64_t numel() const;
 
-  std::int64_t operator[](std::int64_t i) const { return begin()[i]; }
-  std::int64_t& operator[](std::int64_t i) { return begin()[i]; }
+  /// Negative positions count from the end. The range is not checked.
+  std::int64_t operator[](std::int64_t i) const { return (i < 0 ? end() : begin())[i]; }
+  std::int64_t& operator[](std::int64_t i) { return (i < 0 ? end() : begin())[i]; }
   const std::int64_t* begin() const { return values_.data(); }
   const std::int64_t* end() const { return begin() + size_; }
   std::int64_t* begin() { return values_.data(); }

@@ -2,6 +2,8 @@
 
 #include <reelgrad/core/tensor.h>
 
+#include <concepts>
+
 // Without a dimension, or with an empty `Dims`, an op reduces all of them.
 namespace reelgrad {
 
@@ -12,10 +14,8 @@ struct ReduceOptions {
 
 /// Integers give int64.
 Tensor sum(const Tensor& input, const Dims& dims = {}, const ReduceOptions& options = {});
-Tensor sum(const Tensor& input, std::int64_t dim, const ReduceOptions& options = {});
 /// For floats. The mean of nothing is NaN.
 Tensor mean(const Tensor& input, const Dims& dims = {}, const ReduceOptions& options = {});
-Tensor mean(const Tensor& input, std::int64_t dim, const ReduceOptions& options = {});
 
 // NaN wins in all of the following.
 
@@ -24,6 +24,20 @@ Tensor amax(const Tensor& input, const Dims& dims = {}, const ReduceOptions& opt
 Tensor amin(const Tensor& input, const Dims& dims = {}, const ReduceOptions& options = {});
 Tensor max(const Tensor& input);
 Tensor min(const Tensor& input);
+
+// One dimension. These are templates so that `{}` does not mean dimension 0.
+Tensor sum(const Tensor& input, std::integral auto dim, const ReduceOptions& options = {}) {
+  return sum(input, Dims{static_cast<std::int64_t>(dim)}, options);
+}
+Tensor mean(const Tensor& input, std::integral auto dim, const ReduceOptions& options = {}) {
+  return mean(input, Dims{static_cast<std::int64_t>(dim)}, options);
+}
+Tensor amax(const Tensor& input, std::integral auto dim, const ReduceOptions& options = {}) {
+  return amax(input, Dims{static_cast<std::int64_t>(dim)}, options);
+}
+Tensor amin(const Tensor& input, std::integral auto dim, const ReduceOptions& options = {}) {
+  return amin(input, Dims{static_cast<std::int64_t>(dim)}, options);
+}
 
 struct ValuesAndIndices {
   Tensor values;
