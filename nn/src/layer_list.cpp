@@ -44,7 +44,7 @@ class LayerArguments {
 
   double number(std::string_view name, std::optional<double> fallback = {}) {
     const auto found = std::find_if(left_.begin(), left_.end(), [&](const auto& argument) {
-      return argument.first.empty() || argument.first == name;
+      return (by_position_ && argument.first.empty()) || argument.first == name;
     });
     if (found == left_.end()) {
       check(fallback.has_value(), "{} is missing", name);
@@ -67,14 +67,28 @@ class LayerArguments {
     return static_cast<int64_t>(value);
   }
 
+  bool flag(std::string_view name, bool fallback) {
+    const double value = number(name, fallback);
+    check(value == 0 || value == 1, "{} is {}, but must be true or false", name, value);
+    return value == 1;
+  }
+
+  /// For layers whose first argument in PyTorch is the input's size, which would shift the others unnoticed.
+  void require_names() { by_position_ = false; }
+
   void check_all_used() const {
     if (left_.empty()) return;
+    check(
+        by_position_ || !left_[0].first.empty(),
+        "the argument \"{:.40}\" is one too many: leave out the input's size, and give options as name=value",
+        left_[0].second);
     fail("the argument \"{:.40}\" is unknown or one too many",
          left_[0].first.empty() ? left_[0].second : left_[0].first);
   }
 
  private:
   std::vector<std::pair<std::string_view, std::string_view>> left_;
+  bool by_position_ = true;
 };
 
 /// `input` is the shape of a batch. Takes the layer's weights off `weights_left` before it makes them.
@@ -87,21 +101,25 @@ nn::AnyModule make_listed_layer(std::string_view kind, LayerArguments& given, co
   };
   if (kind == "Conv2d") {
     const int64_t channels = given.size("out_channels"), kernel = given.size("kernel_size");
+    given.require_names();
     const nn::Conv2dOptions options = {given.size("stride", 1), given.size("padding", 0),
                                        given.size("dilation", 1), given.size("groups", 1),
-                                       given.number("bias", 1) != 0};
+                                       given.flag("bias", true)};
     spend({channels, width / std::max<int64_t>(options.groups, 1), kernel, kernel});
     return nn::Conv2d(width, channels, kernel, options);
   }
   if (kind == "Linear") {
     check(input.size() == 2, "its input has {} dimensions, so Flatten() must come before it", input.size());
     const int64_t features = given.size("out_features");
+    given.require_names();
     spend({features, width});
-    return nn::Linear(width, features, {.bias = given.number("bias", 1) != 0});
+    return nn::Linear(width, features, {.bias = given.flag("bias", true)});
   }
   if (kind == "BatchNorm1d" || kind == "BatchNorm2d") {
+    given.require_names();
     const nn::BatchNormOptions options = {.eps = given.number("eps", 1e-5),
                                           .momentum = given.number("momentum", 0.1)};
+    check(options.momentum >= 0 && options.momentum <= 1, "momentum must be from 0 to 1");
     spend({width});
     if (kind == "BatchNorm1d") return nn::BatchNorm1d(width, options);
     return nn::BatchNorm2d(width, options);
@@ -125,8 +143,7 @@ nn::AnyModule make_listed_layer(std::string_view kind, LayerArguments& given, co
   if (kind == "Flatten") return nn::Flatten();
   fail(
       "choose from Conv2d, Linear, BatchNorm1d, BatchNorm2d, MaxPool2d, AvgPool2d, AdaptiveAvgPool2d, "
-      "Dropout, "
-      "Dropout2d, LeakyReLU, ReLU, ReLU6, GELU, SiLU, Sigmoid, Tanh, Flatten");
+      "Dropout, Dropout2d, LeakyReLU, ReLU, ReLU6, GELU, SiLU, Sigmoid, Tanh, Flatten");
 }
 
 }  // namespace

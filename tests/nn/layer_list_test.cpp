@@ -9,9 +9,9 @@ TEST_CASE("a list of layers builds what the same layers do in C++") {
   using namespace rg::nn;
   rg::manual_seed(0);
   const Sequential listed = make_model(R"(
-      Conv2d(6, 3, 2, padding = 2, groups=3, dilation=2, bias=False), BatchNorm2d(momentum=0.5), LeakyReLU(0.2),
+      Conv2d(6, 3, stride=2, padding = 2, groups=3, dilation=2, bias=False), BatchNorm2d(momentum=0.5), LeakyReLU(0.2),
       MaxPool2d(3, 1, 1), ReLU6(), AvgPool2d(2), Dropout2d(0.25), GELU(), AdaptiveAvgPool2d(2), SiLU(), Flatten(),
-      Linear(out_features=7, bias=false), BatchNorm1d(1e-3), Tanh(), Dropout(), Sigmoid(), ReLU(), Linear(5),
+      Linear(out_features=7, bias=false), BatchNorm1d(eps=1e-3), Tanh(), Dropout(), Sigmoid(), ReLU(), Linear(5),
   )",
                                        {3, 16, 12}, 5);
   rg::manual_seed(0);
@@ -41,6 +41,10 @@ TEST_CASE("a wrong list of layers is an error that names the layer and the cause
   check_list("Flatten(), Linear(2.5)", {"2.5", "whole"});
   check_list("Flatten(), Linear(2, biass=0)", {"biass"});
   check_list("ReLU(1)", {"one too many"});
+  for (const char* as_in_pytorch : {"Conv2d(1, 4, 3)", "BatchNorm2d(1)", "Flatten(), Linear(64, 2)"})
+    check_list(as_in_pytorch, {"leave out the input's size"});
+  check_list("Flatten(), Linear(2, bias=3)", {"bias is 3", "true or false"});
+  check_list("BatchNorm2d(momentum=7)", {"momentum", "0 to 1"});
   check_list("Linear(2)", {"Flatten()"});
   check_list("Flatten(), Linear(3)", {"[3]", "2 classes"});
   check_list("Conv2d(2, 9)", {"layer 0", "Conv2d"});
