@@ -37,8 +37,7 @@ void check_class_names(const std::vector<std::string>& classes) {
   std::set<std::string_view> seen;
   for (const std::string& name : classes) {
     detail::check(seen.insert(name).second, "two classes are named \"{}\"", name);
-    const std::string stored = detail::json_text(name);
-    detail::check(detail::Json::parse(stored) == name, "the class name {} is not UTF-8", stored);
+    detail::check_class_name(name);
   }
 }
 

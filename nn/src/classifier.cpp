@@ -84,6 +84,7 @@ Classifier make_classifier(std::string_view architecture, const Dataset& dataset
 
 void save_classifier(const Classifier& classifier, const std::filesystem::path& path) {
   detail::check_classifier("save_classifier", classifier);
+  for (const std::string& name : classifier.classes) detail::check_class_name(name);
   const Preprocessing& input = classifier.preprocessing;
   const std::vector<int64_t> input_size(input.image_shape.begin(), input.image_shape.end());
   save(classifier.model->state_dict(), path,

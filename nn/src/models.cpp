@@ -196,10 +196,14 @@ Sequential make_model(std::string_view name, const Shape& image_shape, int64_t c
 
 std::vector<std::string> head_keys(const Module& model) {
   const Named<const Module*> modules = model.named_modules();
-  const auto head = std::find_if(modules.rbegin(), modules.rend(), [](const auto& entry) {
-    return dynamic_cast<const Linear*>(entry.second) != nullptr;
-  });
-  if (head == modules.rend()) detail::fail("head_keys: this {} has no Linear layer", model.name());
+  const auto last = [&]<class Layer>(std::type_identity<Layer>) {
+    return std::find_if(modules.rbegin(), modules.rend(), [](const auto& entry) {
+      return dynamic_cast<const Layer*>(entry.second) != nullptr;
+    });
+  };
+  auto head = last(std::type_identity<Linear>());
+  if (head == modules.rend()) head = last(std::type_identity<WeightedLayer>());
+  if (head == modules.rend()) detail::fail("head_keys: this {} has no Linear or convolution", model.name());
   std::vector<std::string> keys;
   for (const auto& parameter : head->second->named_parameters())
     keys.push_back(fmt::format("{}{}{}", head->first, head->first.empty() ? "" : ".", parameter.first));

@@ -262,7 +262,7 @@ class Trainer {
                                  ? fmt::format(" The last good state, of step {}, is kept in {}.", good_step_,
                                                options_.out.string())
                                  : "";
-    fail<nn::DivergenceError>(
+    fail<DivergenceError>(
         "{} became NaN or infinite at step {}. Try a lower learning rate than {}, such as {:.2g}.{}", what,
         step, *options_.lr, std::min(*options_.lr / 10, 0.01), kept);
   }

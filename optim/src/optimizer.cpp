@@ -86,6 +86,7 @@ void Optimizer::check_options(const ParamGroup& group) const {
                   name_, option, value);
     detail::check(!option.starts_with("beta") || value < 1, "{}: {} is {}, but must be below 1", name_,
                   option, value);
+    detail::check(option != "alpha" || value <= 1, "{}: alpha is {}, but must be at most 1", name_, value);
   }
 }
 

@@ -133,7 +133,13 @@ TEST_CASE("every pixel format gives the same probabilities, and other shapes are
 }
 
 TEST_CASE("weights for other classes load without their head, and a frozen backbone stays as it is") {
-  CFixture earlier("convnet", 5), c("convnet");
+  std::pair architectures = {"convnet", "convnet"};
+  SUBCASE("a linear head") {}
+  SUBCASE("a convolution as the head") {
+    architectures = {"Conv2d(4, 3), Conv2d(5, 1), AdaptiveAvgPool2d(1), Flatten()",
+                     "Conv2d(4, 3), Conv2d(3, 1), AdaptiveAvgPool2d(1), Flatten()"};
+  }
+  CFixture earlier(architectures.first, 5), c(architectures.second);
   check_ok(earlier.step());
   int loaded_head = -1;
   check_ok(rg_model_load_weights(c.model, earlier.save().c_str(), &loaded_head));
@@ -261,10 +267,35 @@ TEST_CASE("a wrong argument or file is a status that names it, and changes nothi
   const rg_images poisoned = {nans.data_ptr(), RG_FLOAT32_CHW, 4, small_shape};
   check_status(rg_optimizer_train_step(c.sgd, &poisoned, c.labels.data(), nullptr), RG_ERROR_DIVERGENCE,
                "nan");
+  const rg::Tensor glaring = c.pixels * 1e25;
+  const rg_images overflowing = {glaring.data_ptr(), RG_FLOAT32_CHW, 4, small_shape};
+  check_status(rg_optimizer_train_step(c.sgd, &overflowing, c.labels.data(), nullptr), RG_ERROR_DIVERGENCE,
+               "check the pixels");
 
   check_ok(c.step());
   check_ok(untouched.step());
   CHECK(c.bytes() == untouched.bytes());
+}
+
+TEST_CASE("class names that a file cannot hold are refused") {
+  const CFixture c;
+  const char* const latin1[] = {"caf\xe9", "caf\xe8", "tea"};
+  check_ok(rg_model_set_class_names(c.model, latin1, 3));
+  check_status(rg_model_save(c.model, (c.folder / "model").c_str()), RG_ERROR_ARGUMENT, "UTF-8");
+}
+
+TEST_CASE("a cancelled thread finishes its call") {
+  const CFixture c;
+  const std::string path = c.folder / "model";
+  rg_status status = RG_ERROR_OTHER;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    status = rg_model_save(c.model, path.c_str());
+    int state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    CHECK(state == PTHREAD_CANCEL_ENABLE);
+  }).join();
+  CHECK(status == RG_OK);
 }
 
 TEST_CASE("a step that runs out of memory at any point changes nothing") {

@@ -176,7 +176,7 @@ TEST_CASE("a NaN on one rank stops all with the last good weights") {
     return is_last_rank() && ++reads > 23 + 3 ? image * NAN : image;
   };
   CHECK_THROWS_AS(train_together(together, with_hook(data, spoil), {.epochs = 1, .batch_size = 6}),
-                  nn::DivergenceError);
+                  rg::DivergenceError);
   check_weights(together, start, 0);
 }
 

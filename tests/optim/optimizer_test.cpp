@@ -195,6 +195,7 @@ TEST_CASE("wrong parameters and options are refused") {
   check_error([&] { optim::SGD({w}, {.nesterov = true}); }, {"nesterov", "momentum is 0"});
   check_error([&] { optim::RMSprop({w}, {.lr = -1}); }, {"RMSprop", "lr is -1"});
   check_error([&] { optim::Adam({w}, {.betas = {0.9, 1}}); }, {"beta2 is 1"});
+  check_error([&] { optim::RMSprop({w}, {.alpha = 1.5}); }, {"alpha is 1.5"});
 }
 
 TEST_CASE("a run that is saved and then loaded twice ends on the bits of one that never stopped") {

@@ -3,7 +3,6 @@
 #include <reelgrad/core/factory.h>
 #include <reelgrad/core/random.h>
 #include <reelgrad/core/runtime.h>
-#include <reelgrad/nn/train.h>
 
 #include <array>
 #include <cstdio>
@@ -31,7 +30,7 @@ rg_status status_of_exception(const char* function) noexcept {
     return report(RG_ERROR_OUT_OF_MEMORY, error.what());
   } catch (const std::bad_alloc&) {
     return report(RG_ERROR_OUT_OF_MEMORY, "out of memory");
-  } catch (const nn::DivergenceError& error) {
+  } catch (const DivergenceError& error) {
     return report(RG_ERROR_DIVERGENCE, error.what());
   } catch (const std::exception& error) {
     return report(RG_ERROR_OTHER, error.what());

@@ -3,6 +3,7 @@
 // What every function of the C API does at the border between the languages.
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <reelgrad/c_api.h>
 #include <reelgrad/core/error.h>
 #include <reelgrad/nn/classifier.h>
@@ -17,14 +18,19 @@ namespace reelgrad::c_api {
 /// Keeps the message of the exception that is being handled for `rg_last_error`.
 rg_status status_of_exception(const char* function) noexcept;
 
+/// Puts off `pthread_cancel`, which unwinds like an exception but ends the process if it is caught.
 template <class Body>
 rg_status guarded(const char* function, const Body& body) noexcept {
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  rg_status status = RG_OK;
   try {
     body();
-    return RG_OK;
   } catch (...) {
-    return status_of_exception(function);
+    status = status_of_exception(function);
   }
+  pthread_setcancelstate(cancel_state, &cancel_state);
+  return status;
 }
 
 template <class... Args>

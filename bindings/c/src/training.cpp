@@ -1,8 +1,8 @@
 #include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
-#include <reelgrad/nn/train.h>
 #include <reelgrad/ops/join.h>
 #include <reelgrad/ops/loss.h>
+#include <reelgrad/ops/reduce.h>
 #include <reelgrad/optim/algorithms.h>
 #include <reelgrad/optim/clip.h>
 
@@ -38,9 +38,13 @@ double descend(nn::Module& model, optim::Optimizer& method, const Tensor& inputs
   const double value = loss.item();
   const double norm = optim::clip_grad_norm_(model.parameters(), std::numeric_limits<double>::max());
   if (!std::isfinite(value + norm)) {
-    throw nn::DivergenceError(
+    throw DivergenceError(
         fmt::format("the loss is {} and the gradient's norm {}; check the pixels, or lower the learning rate",
                     value, norm));
+  }
+  for (const auto& [name, buffer] : model.named_buffers()) {
+    if (!std::isfinite(sum(buffer).item()))
+      throw DivergenceError(fmt::format("{} has overflowed; check the pixels", name));
   }
   method.step();
   return value;

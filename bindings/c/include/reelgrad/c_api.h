@@ -20,7 +20,7 @@ enum {
   RG_ERROR_ARGUMENT = 1,       ///< a null pointer, or a wrong name, size or value
   RG_ERROR_FILE = 2,           ///< a file is missing, damaged or cannot be written
   RG_ERROR_OUT_OF_MEMORY = 3,  ///< the library stays usable
-  RG_ERROR_DIVERGENCE = 4,     ///< the loss or a gradient is NaN or infinite
+  RG_ERROR_DIVERGENCE = 4,     ///< the loss, a gradient or a running statistic is NaN or infinite
   RG_ERROR_OTHER = 5
 };
 

@@ -22,6 +22,12 @@ class AutogradError : public Error {
   using Error::Error;
 };
 
+/// In training, the loss or a weight has become NaN or infinite.
+class DivergenceError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A file is missing, damaged or cannot be written.
 class FileError : public Error {
  public:

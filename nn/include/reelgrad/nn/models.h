@@ -12,7 +12,8 @@ const std::vector<std::string>& model_names();
 /// "Conv2d(8, 3, padding=1), ReLU(), Flatten(), Linear(10)".
 Sequential make_model(std::string_view name, const Shape& image_shape, std::int64_t classes);
 
-/// The state-dict keys of the last `Linear` in `model`: those whose shapes depend on the number of classes.
+/// The state-dict keys whose shapes depend on the number of classes: those of the last `Linear` in `model`,
+/// or else of its last convolution.
 std::vector<std::string> head_keys(const Module& model);
 
 }  // namespace reelgrad::nn

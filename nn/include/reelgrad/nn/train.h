@@ -11,12 +11,6 @@
 
 namespace reelgrad::nn {
 
-/// The loss or a weight has become NaN or infinite.
-class DivergenceError : public Error {
- public:
-  using Error::Error;
-};
-
 /// A row of metrics.csv.
 struct EpochMetrics {
   std::int64_t epoch = 0;  ///< from 1
