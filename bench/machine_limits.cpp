@@ -39,10 +39,11 @@ HWY_AFTER_NAMESPACE();
 namespace reelgrad::bench {
 namespace {
 
-/// The best of several runs of `work`, which returns how much it did, per second.
+/// The best rate of `work`, which returns how much it did. A second of runs outlasts a core's short absence.
 double best_rate(const std::function<double()>& work) {
   double best = 0;
-  for (int run = 0; run < 20; ++run) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (std::chrono::steady_clock::now() < end) {
     const auto start = std::chrono::steady_clock::now();
     const double done = work();
     best = std::max(best,
