@@ -14,8 +14,8 @@ set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_features(fuzzed_sources PUBLIC cxx_std_20)
 target_include_directories(fuzzed_sources PUBLIC $<TARGET_PROPERTY:reelgrad,INCLUDE_DIRECTORIES>)
 target_compile_definitions(fuzzed_sources PRIVATE $<TARGET_PROPERTY:reelgrad,COMPILE_DEFINITIONS>)
-target_link_libraries(fuzzed_sources PUBLIC $<TARGET_PROPERTY:reelgrad,LINK_LIBRARIES> PNG::PNG JPEG::JPEG
-                      PkgConfig::Exif)
+get_target_property(dependencies reelgrad LINK_LIBRARIES)
+target_link_libraries(fuzzed_sources PUBLIC ${dependencies} PNG::PNG JPEG::JPEG PkgConfig::Exif)
 
 add_executable(fuzz_seeds seeds.cpp)
 target_link_libraries(fuzz_seeds PRIVATE fuzzed_sources)

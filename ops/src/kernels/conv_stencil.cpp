@@ -55,9 +55,10 @@ class Windows {
     const int64_t width = width_, pixels = pixels_, step = step_;
     int64_t column = 0;
     for_vectors<float>(pixels, [&](int64_t i, auto count) REELGRAD_INLINE {
-      Window window;
-      window.no_left = hn::Gt(load(row_starts + column), zero());
-      window.no_right = hn::Gt(load(row_starts + column + 1), zero());
+      // An aggregate, as g++ would not compile an implicit constructor for this instruction set.
+      Window window = {.taps = {},
+                       .no_left = hn::Gt(load(row_starts + column), zero()),
+                       .no_right = hn::Gt(load(row_starts + column + 1), zero())};
       streamed(x + i + width);
       REELGRAD_UNROLL
       for (int tap = 0; tap < taps; ++tap)
