@@ -129,12 +129,12 @@ TEST_CASE("sums that convolutions take for batch norm give the same results") {
       const rg::Tensor convolved = conv2d(a, x[4], {}, {.padding = 1});
       return convolved + a * 2 + earlier;
     };
+    // Batch norm cancels a filter's gradient along the filter, so very short ones can leave mostly rounding.
     check_op({.name = "conv2d, batch_norm, conv2d",
               .op = [=](const Inputs& x) { return chain(x, true); },
-              .inputs = {rg::randn({1, 2, 14, 16}), rg::randn({3, 2, 1, 1}), rg::tensor({2.0, -1.5, 0.5}),
+              .inputs = {rg::randn({1, 8, 14, 16}), rg::randn({3, 8, 1, 1}), rg::tensor({2.0, -1.5, 0.5}),
                          rg::randn({3}), rg::randn({3, 3, 3, 3})},
-              .reference = [=](const Inputs& x) { return chain(x, false); },
-              .tolerance = 5e-6});
+              .reference = [=](const Inputs& x) { return chain(x, false); }});
   }
 }
 
