@@ -1,8 +1,6 @@
 // Depthwise 3x3 convolution that keeps the image's size. A plane is one run of pixels, and each tap reads the
 // same run at an offset. With only nine products per pixel, transposing it would cost more than they do.
 
-#include <vector>
-
 #include "core/src/dispatch.h"
 #include "ops/src/kernels/conv.h"
 
@@ -43,8 +41,11 @@ class Windows {
         end_size_(std::min(size_, round_up(margin_, pixels_))),
         ends_(2 * (margin_ + end_size_)),
         row_starts_(width_ + lanes) {
-    std::copy_n(tensor, end_size_, &ends_[margin_]);
-    std::copy_n(tensor + size_ - end_size_, end_size_, &ends_[margin_ + end_size_]);
+    float* next = std::fill_n(ends_.data(), margin_, 0.0F);
+    next = std::copy_n(tensor, end_size_, next);
+    next = std::copy_n(tensor + size_ - end_size_, end_size_, next);
+    std::fill_n(next, margin_, 0.0F);
+    std::fill_n(row_starts_.data(), width_ + lanes, 0.0F);
     for (int64_t i = 0; i < width_ + lanes; i += width_) row_starts_[i] = 1;
   }
 
@@ -84,14 +85,15 @@ class Windows {
  private:
   /// Windows read past their plane before they mask it, so the planes at the tensor's ends are copies.
   const float* readable(int64_t first) const {
-    if (first < end_size_) return &ends_[margin_ + first];
-    return first < size_ - end_size_ ? tensor_ + first : &ends_[margin_ + 2 * end_size_ + first - size_];
+    const float* const copies = ends_.data() + margin_;
+    if (first < end_size_) return copies + first;
+    return first < size_ - end_size_ ? tensor_ + first : copies + (2 * end_size_ + first - size_);
   }
 
   const float* tensor_;
   int64_t width_, pixels_, size_, step_, margin_, end_size_;
-  std::vector<float> ends_;        // a margin, the first planes, the last planes, a margin
-  std::vector<float> row_starts_;  // by column, repeating: 1 in the first
+  Scratch<float> ends_;        // a margin, the first planes, the last planes, a margin
+  Scratch<float> row_starts_;  // by column, repeating: 1 in the first
 };
 
 /// One plane. The input gradient is the same with the filter `turned` by half a circle.
