@@ -28,27 +28,33 @@ def _as_bool(mask: Tensor) -> Tensor:
     return mask
 
 
-def _counted(operand: Any, beside: Any = None) -> Any:
+def _counted(a: Any, b: Any) -> tuple[Any, Any]:
     """Truth values as int64, in which sums and negative numbers do not wrap. Beside bytes they are bytes."""
-    if not getattr(operand, "_is_bool", False) or getattr(beside, "dtype", None) is _types.uint8:
-        return operand
-    return _C.to(operand, _C.ScalarType.int64)
+
+    def count(operand: Any, beside: Any) -> Any:
+        if not getattr(operand, "_is_bool", False) or getattr(beside, "dtype", None) is _types.uint8:
+            return operand
+        return _C.to(operand, _C.ScalarType.int64)
+
+    return count(a, b), count(b, a)
 
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     if _is_bool(input) and _is_bool(other):
         return logical_or(input, other)
-    return _C.add(_counted(input, other), _counted(other, input) if alpha == 1 else mul(other, alpha))
+    a, b = _counted(input, other)
+    return _C.add(a, b if alpha == 1 else mul(other, alpha))
 
 
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
-    return _C.sub(_counted(input, other), _counted(other, input) if alpha == 1 else mul(other, alpha))
+    a, b = _counted(input, other)
+    return _C.sub(a, b if alpha == 1 else mul(other, alpha))
 
 
 def mul(input: Operand, other: Operand) -> Tensor:
     if _is_bool(input) and _is_bool(other):
         return logical_and(input, other)
-    return _C.mul(_counted(input, other), _counted(other, input))
+    return _C.mul(*_counted(input, other))
 
 
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
@@ -63,7 +69,7 @@ def neg(input: Tensor) -> Tensor:
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
-    return _C.pow(_counted(input, exponent), _counted(exponent, input))
+    return _C.pow(*_counted(input, exponent))
 
 
 def square(input: Tensor) -> Tensor:
@@ -85,7 +91,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
     if _is_bool(input) and _is_bool(other):
         return ne(_C.where(condition, input, other), 0)
-    return _C.where(condition, _counted(input, other), _counted(other, input))
+    return _C.where(condition, *_counted(input, other))
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
