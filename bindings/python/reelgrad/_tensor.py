@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from . import _C, _factories, _indexing, _math, _types, _views
-from ._errors import ArgumentError, AutogradError, refuse
+from . import _C, _factories, _in_place, _indexing, _math, _types, _views
+from ._errors import AutogradError, refuse
 from ._math import Operand
 from ._types import Size, bool_, checked_dtype, cpu, float32, float64, int64, uint8
 
@@ -38,18 +38,6 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Calla
                 return NotImplemented
             other = _factories.as_tensor(other)
         return function(other, self) if reflected else function(self, other)
-
-    return method
-
-
-def _in_place(
-    function: Callable[Concatenate[Tensor, Parameters], Tensor],
-) -> Callable[Concatenate[Tensor, Parameters], Tensor]:
-    def method(self: Tensor, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Tensor:
-        result = function(self._operand(), *args, **kwargs)
-        if result.is_floating_point() and not self.is_floating_point():
-            raise ArgumentError(f"the result is {result.dtype}, so it cannot replace {self.dtype} in place")
-        return self._assign(result)
 
     return method
 
@@ -324,98 +312,28 @@ class Tensor(_C.TensorBase):
     def new_ones(self, *size: Any, **options: Unpack[_factories.Options]) -> Tensor:
         return _factories.ones(*size, **_factories.options_like(self, options))
 
-    # In-place changes. The tape has none, so one that needs a gradient points this object at a new tensor.
+    # In-place changes
 
-    def _check_can_move(self) -> None:
-        if _C.is_recorded(self) and self.is_leaf:
-            raise AutogradError("a leaf that requires a gradient can only be changed in place under no_grad")
-        if self._base is not None and self._base() is not None:
-            raise AutogradError(
-                "an in-place change of a view is not differentiable; compute a new tensor instead"
-            )
-        if self._is_in_layer:
-            raise AutogradError(
-                "a layer's tensor cannot take values that need a gradient; use no_grad, or detach them"
-            )
-
-    def _writes_through(self) -> bool:
-        """Whether the owner of the memory, which has no gradient to lose, must see the new values too."""
-        return self._was_written_through or (self._is_borrowed and not self.requires_grad)
-
-    def _operand(self) -> Tensor:
-        """The present values, in memory that an op may save."""
-        return self.clone() if self._writes_through() else self
-
-    def _assign(self, values: Tensor) -> Tensor:
-        values = values.to(self.dtype)
-        if _C.is_recorded(self) or _C.is_recorded(values):
-            self._check_can_move()
-            values, self._was_written_through = values.expand(self.shape), self._writes_through()
-            _C.point_at(self, _C.clone_into(self, values) if self._was_written_through else values.clone())
-        else:
-            _C.copy_(self, values)
-        return self
-
-    def _update(self, update: Callable[[Tensor, Operand], Tensor], other: Any) -> Tensor:
-        if self._is_bool:
-            raise TypeError("reelgrad has no in-place arithmetic on bool tensors")
-        if isinstance(other, np.ndarray):
-            other = _factories.as_tensor(other)
-        if _C.is_recorded(self) or (isinstance(other, Tensor) and _C.is_recorded(other)):
-            self._check_can_move()
-            if self._writes_through():
-                return self._assign(update(self._operand(), other))
-        _C.point_at(self, update(self, other))
-        return self
-
-    def add_(self, other: Operand, *, alpha: float = 1) -> Tensor:
-        return self._update(_C.iadd, other if alpha == 1 else other * alpha)
-
-    def sub_(self, other: Operand, *, alpha: float = 1) -> Tensor:
-        return self._update(_C.isub, other if alpha == 1 else other * alpha)
-
-    def mul_(self, other: Operand) -> Tensor:
-        return self._update(_C.imul, other)
-
-    def div_(self, other: Operand) -> Tensor:
-        return self._update(_C.idiv, other)
-
-    def copy_(self, src: Tensor, non_blocking: bool = False) -> Tensor:
-        return self._assign(_factories.as_tensor(src))
-
-    def fill_(self, value: Operand) -> Tensor:
-        return self._assign(self.new_tensor(value))
-
-    def zero_(self) -> Tensor:
-        return self.fill_(0)
-
-    def uniform_(self, a: float = 0, b: float = 1) -> Tensor:
-        return self._draw(_C.uniform_, a, b)
-
-    def normal_(self, mean: float = 0, std: float = 1) -> Tensor:
-        return self._draw(_C.normal_, mean, std)
-
-    def _draw(self, fill: Callable[[Tensor, float, float], None], first: float, second: float) -> Tensor:
-        values = _factories.empty_like(self)
-        fill(values, first, second)
-        return self._assign(values)
-
-    def detach_(self) -> Tensor:
-        if self.is_leaf:
-            return self.requires_grad_(False)
-        _C.point_at(self, self.detach())
-        return self
-
-    clamp_ = clip_ = _in_place(_math.clamp)
-    masked_fill_ = _in_place(_math.masked_fill)
-    abs_ = _in_place(_C.abs)
-    exp_ = _in_place(_C.exp)
-    neg_ = _in_place(_math.neg)
-    pow_ = _in_place(_math.pow)
-    relu_ = _in_place(_C.relu)
-    sigmoid_ = _in_place(_C.sigmoid)
-    sqrt_ = _in_place(_C.sqrt)
-    tanh_ = _in_place(_C.tanh)
+    add_ = _in_place.add_
+    copy_ = _in_place.copy_
+    detach_ = _in_place.detach_
+    div_ = _in_place.div_
+    fill_ = _in_place.fill_
+    mul_ = _in_place.mul_
+    normal_ = _in_place.normal_
+    sub_ = _in_place.sub_
+    uniform_ = _in_place.uniform_
+    zero_ = _in_place.zero_
+    clamp_ = clip_ = _in_place.method_of(_math.clamp)
+    masked_fill_ = _in_place.method_of(_math.masked_fill)
+    abs_ = _in_place.method_of(_C.abs)
+    exp_ = _in_place.method_of(_C.exp)
+    neg_ = _in_place.method_of(_math.neg)
+    pow_ = _in_place.method_of(_math.pow)
+    relu_ = _in_place.method_of(_C.relu)
+    sigmoid_ = _in_place.method_of(_C.sigmoid)
+    sqrt_ = _in_place.method_of(_C.sqrt)
+    tanh_ = _in_place.method_of(_C.tanh)
 
     # Operators
 
@@ -424,9 +342,9 @@ class Tensor(_C.TensorBase):
     __imul__ = mul_
     __itruediv__ = div_
     __ipow__ = pow_
-    __iand__ = _in_place(_math.bitwise(_math.logical_and))
-    __ior__ = _in_place(_math.bitwise(_math.logical_or))
-    __ixor__ = _in_place(_math.bitwise(_math.logical_xor))
+    __iand__ = _in_place.method_of(_math.bitwise(_math.logical_and))
+    __ior__ = _in_place.method_of(_math.bitwise(_math.logical_or))
+    __ixor__ = _in_place.method_of(_math.bitwise(_math.logical_xor))
     __neg__ = _math.neg
     __abs__ = _method(_C.abs)
     __invert__ = _math.bitwise(_math.logical_not)

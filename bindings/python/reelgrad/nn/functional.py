@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _C, _math, _types
+from .. import _C, _in_place, _math, _types
 from .._C import avg_pool2d, conv1d, conv2d, conv_transpose2d, gelu, linear, pad, sigmoid, tanh
 from .._errors import ArgumentError, refuse
 from .._factories import arange
@@ -76,7 +76,7 @@ def _deliver(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     if not inplace:
         return result
     if _keeps_its_memory(input):
-        return input._assign(result)
+        return _in_place.assign(input, result)
     _C.point_at(input, result)
     return _with_own_memory(input)
 
