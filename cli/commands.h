@@ -2,8 +2,8 @@
 
 // What each command is told. Commands return the exit status, and throw for errors.
 
-#include <reelgrad/io/data_files.h>
-#include <reelgrad/nn/train.h>
+#include <reelgrad/data/data_files.h>
+#include <reelgrad/train/train.h>
 
 namespace reelgrad::cli {
 

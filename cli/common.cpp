@@ -1,5 +1,5 @@
 #include <fmt/core.h>
-#include <reelgrad/io/image.h>
+#include <reelgrad/data/image.h>
 
 #include <algorithm>
 #include <iostream>

@@ -7,7 +7,7 @@
 #ifdef REELGRAD_HAS_MPI
 
 #include <reelgrad/core/runtime.h>
-#include <reelgrad/optim/mpi.h>
+#include <reelgrad/distributed/mpi.h>
 
 #include <chrono>
 #include <cstdlib>

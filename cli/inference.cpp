@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 #include <reelgrad/core/factory.h>
-#include <reelgrad/io/image.h>
-#include <reelgrad/io/onnx.h>
+#include <reelgrad/data/image.h>
+#include <reelgrad/onnx/export.h>
 
 #include <algorithm>
 #include <iostream>

@@ -5,7 +5,7 @@ find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
 pkg_check_modules(Exif REQUIRED IMPORTED_TARGET libexif)
 
-file(GLOB sources CONFIGURE_DEPENDS io/src/images/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS data/src/images/*.cpp)
 add_library(reelgrad_images ${sources})
 add_library(reelgrad::images ALIAS reelgrad_images)
 target_include_directories(reelgrad_images PRIVATE ${PROJECT_SOURCE_DIR})

@@ -11,12 +11,13 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)  # headers on
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
 
-set(REELGRAD_LAYERS core autograd ops optim io nn)
+set(REELGRAD_LAYERS core autograd ops optim nn io data onnx distributed train)
 
 add_library(reelgrad)
 add_library(reelgrad::reelgrad ALIAS reelgrad)
 target_compile_features(reelgrad PUBLIC cxx_std_20)
-target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(reelgrad PRIVATE ${PROJECT_SOURCE_DIR} PUBLIC
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/compat/include>)
 target_include_directories(reelgrad SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${REELGRAD_TARGETS}>:REELGRAD_TARGETS=${REELGRAD_TARGETS}>)
@@ -26,13 +27,19 @@ target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::f
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS ${CMAKE_DL_LIBS})
 
 foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/src/*.cpp)
-  file(GLOB kernels CONFIGURE_DEPENDS ${layer}/src/kernels/*.cpp)
-  target_sources(reelgrad PRIVATE ${sources} ${kernels})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/src/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/(images|mpi)/")  # the optional components
+  target_sources(reelgrad PRIVATE ${sources})
   target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
-  # A unity build compiles each layer as one file. Kernels stay apart: each includes itself once per target.
-  cmake_path(GET layer FILENAME group)
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  set(kernels ${sources})
+  list(FILTER kernels INCLUDE REGEX /kernels/)
+  list(FILTER sources EXCLUDE REGEX /kernels/)
+  # A unity build compiles each folder as one file. Kernels stay apart: each includes itself once per target.
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
   if(REELGRAD_SANITIZE)  # only the kernels win back the time that it takes to optimise instrumented code
     set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1)
   endif()

@@ -21,7 +21,7 @@ else()
   find_package(MPI 3 REQUIRED COMPONENTS CXX)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS optim/src/mpi/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS distributed/src/mpi/*.cpp)
 add_library(reelgrad_mpi ${sources})
 add_library(reelgrad::mpi ALIAS reelgrad_mpi)
 target_include_directories(reelgrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})

@@ -1,6 +1,6 @@
 // A training loop of your own on several processes. Usage: mpirun -n 2 data_parallel
 
-#include <reelgrad/optim/mpi.h>
+#include <reelgrad/distributed/mpi.h>
 #include <reelgrad/reelgrad.h>
 
 #include <iostream>

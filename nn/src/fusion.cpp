@@ -8,8 +8,8 @@
 
 #include "autograd/src/trace.h"
 #include "nn/src/batch_norm_call.h"
-#include "ops/src/batch_norm.h"
-#include "ops/src/channel_notes.h"
+#include "ops/src/norm/batch_norm.h"
+#include "ops/src/norm/channel_notes.h"
 
 namespace reelgrad::nn {
 namespace {

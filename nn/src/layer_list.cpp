@@ -4,7 +4,13 @@
 
 #include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
-#include <reelgrad/nn.h>
+#include <reelgrad/nn/activation.h>
+#include <reelgrad/nn/batch_norm.h>
+#include <reelgrad/nn/conv.h>
+#include <reelgrad/nn/dropout.h>
+#include <reelgrad/nn/linear.h>
+#include <reelgrad/nn/pool.h>
+#include <reelgrad/nn/reshape.h>
 
 #include <algorithm>
 #include <charconv>

@@ -40,7 +40,7 @@ if pkg-config --exists reelgrad-images; then
   consumer cpp CXX 'REQUIRED COMPONENTS images' main.cpp reelgrad::images
   cat >cpp/main.cpp <<'END'
 #include <reelgrad/core/error.h>
-#include <reelgrad/io/image.h>
+#include <reelgrad/data/image.h>
 int main() {
   try {
     reelgrad::read_image("absent.png");

@@ -1,8 +1,8 @@
 // Any bytes must give a result or a `FileError`. FUZZED_PARSER names the function that a program fuzzes.
 
-#include <reelgrad/io.h>
+#include <reelgrad/reelgrad.h>
 
-#include "io/src/data_sources.h"
+#include "data/src/data_sources.h"
 #include "tests/support/files.h"
 
 namespace reelgrad::testing {

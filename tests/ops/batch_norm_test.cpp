@@ -1,11 +1,11 @@
-#include "ops/src/batch_norm.h"
+#include "ops/src/norm/batch_norm.h"
 
 #include <reelgrad/autograd.h>
 #include <reelgrad/ops.h>
 
 #include <cmath>
 
-#include "ops/src/channel_notes.h"
+#include "ops/src/norm/channel_notes.h"
 #include "tests/support/op_case.h"
 
 using namespace rg::testing;

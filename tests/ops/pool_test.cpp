@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/src/kernels/max_pool.h"
+#include "ops/src/pool/kernels/max_pool.h"
 #include "tests/support/op_case.h"
 
 using namespace rg::testing;

@@ -1,4 +1,4 @@
-#include <reelgrad/optim.h>
+#include <reelgrad/reelgrad.h>
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 #include <reelgrad/autograd.h>
 #include <reelgrad/io/safetensors.h>
 #include <reelgrad/ops.h>
-#include <reelgrad/optim.h>
+#include <reelgrad/reelgrad.h>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 #include <reelgrad/io/safetensors.h>
-#include <reelgrad/optim.h>
+#include <reelgrad/reelgrad.h>
 
 #include <cmath>
 

@@ -2,7 +2,7 @@
 
 #include <reelgrad/core/tensor.h>
 
-#include "ops/src/kernels/conv.h"
+#include "ops/src/conv/kernels/conv.h"
 
 namespace reelgrad::testing {
 

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <reelgrad/c_api.h>
 #include <reelgrad/core/error.h>
-#include <reelgrad/nn/classifier.h>
+#include <reelgrad/train/classifier.h>
 
 struct rg_model {
   /// In evaluation mode between calls, and shared with its optimisers.

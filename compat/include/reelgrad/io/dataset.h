@@ -1,0 +1,1 @@
+#include <reelgrad/data/dataset.h>

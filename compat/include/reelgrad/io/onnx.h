@@ -1,0 +1,1 @@
+#include <reelgrad/onnx/export.h>

@@ -1,0 +1,1 @@
+#include <reelgrad/train/train.h>

@@ -1,0 +1,1 @@
+#include <reelgrad/distributed/data_parallel.h>

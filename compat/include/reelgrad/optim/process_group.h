@@ -1,0 +1,1 @@
+#include <reelgrad/distributed/process_group.h>

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <reelgrad/optim/algorithms.h>
+#include <reelgrad/optim/clip.h>
+#include <reelgrad/optim/optimizer.h>
+#include <reelgrad/optim/schedule.h>
+
+// Programs written for 0.1 reach the following through this header.
+#include <reelgrad/distributed.h>

@@ -1,0 +1,204 @@
+// A convolution is linear in x and in w, so its three passes are each other's gradients. All three record
+// themselves, which gives derivatives of any order, and a transposed convolution is the second of them.
+
+#include "ops/src/conv/kernels/conv.h"
+
+#include <reelgrad/ops/arithmetic.h>
+#include <reelgrad/ops/conv.h>
+#include <reelgrad/ops/reduce.h>
+
+#include "autograd/src/tape.h"
+#include "core/src/check.h"
+#include "core/src/op_timer.h"
+#include "ops/src/norm/channel_notes.h"
+#include "ops/src/windows.h"
+
+namespace reelgrad {
+namespace detail {
+namespace {
+
+using kernels::ConvGeometry;
+
+Shape conv_x_shape(const ConvGeometry& g) { return {g.batch, g.in_channels, g.rows.input, g.columns.input}; }
+Shape conv_w_shape(const ConvGeometry& g) {
+  return {g.out_channels, g.group_in_channels(), g.rows.kernel, g.columns.kernel};
+}
+Shape conv_y_shape(const ConvGeometry& g) {
+  return {g.batch, g.out_channels, g.rows.output, g.columns.output};
+}
+
+/// Runs `kernel(a, b, result)` on the data of one of the three passes.
+template <class Kernel>
+void run_conv_pass(std::string_view name, const ConvGeometry& g, const Tensor& a, const Tensor& b,
+                   const Tensor& result, const Kernel& kernel) {
+  if (g.batch == 0) return copy_into(result, zeros({}));
+  const OpTimer timer(name, a, b,
+                      {2 * g.multiply_adds(), size_in_bytes(a) + size_in_bytes(b) + size_in_bytes(result)});
+  const Tensor first = packed(name, a), second = packed(name, b);
+  with_float_type(a.dtype(),
+                  [&]<class T>(T) { kernel(first.data<T>(), second.data<T>(), result.mutable_data<T>()); });
+}
+
+/// The tape's view of a pass. Each of its first two inputs is saved for the gradient of the other.
+autograd::Op conv_op(std::string name, const ConvGeometry& g, std::vector<Tensor> inputs) {
+  autograd::Op op = {.name = std::move(name),
+                     .inputs = std::move(inputs),
+                     .attributes = Windows{g.rows, g.columns}.attributes()};
+  op.attributes.push_back({"groups", g.groups});
+  for (const int i : {0, 1})
+    op.saved.push_back(autograd::is_recorded(op.inputs[1 - i]) ? op.inputs[i] : Tensor());
+  return op;
+}
+
+Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum = {},
+               const TapeEntry* producer = nullptr);
+Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy);
+
+Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {},
+              bool note_moments = false) {
+  const Tensor y = empty(conv_y_shape(g), {.dtype = x.dtype()}), shift = packed("conv2d", bias);
+  auto summer = note_moments ? moments_summer(y) : std::nullopt;
+  run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
+    kernels::conv_forward(
+        g, a, b, {.data = result, .bias = data_or_null<T>(shift), .summer = summer ? &*summer : nullptr});
+  });
+  if (summer) leave_channel_sums(y, *summer, nullptr);
+  return autograd::record(
+      conv_op("conv2d", g, {x, w, bias}), y, [g](const autograd::BackwardContext& context) {
+        const Tensor dy = context.grad().contiguous();
+        autograd::Gradients gradients(3);
+        if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
+        if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
+        if (context.needs_grad(0)) {
+          const TapeEntry* producer = BackwardStep::of(context).entry.inputs[0].entry.get();
+          gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0), producer);
+        }
+        return gradients;
+      });
+}
+
+/// Adds to `sum` if that is defined. `producer` is the op that made x, or null.
+Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum,
+               const TapeEntry* producer) {
+  const Tensor dx = sum.defined() ? sum : empty(conv_x_shape(g), {.dtype = dy.dtype()});
+  auto summer = gradient_summer(dx, producer);
+  run_conv_pass("conv2d input gradient", g, dy, w, dx, [&]<class T>(const T* a, const T* b, T* result) {
+    kernels::conv_input_gradient(
+        g, a, b, {.data = result, .accumulate = sum.defined(), .summer = summer ? &*summer : nullptr});
+  });
+  if (summer) leave_channel_sums(dx, *summer, producer);
+  autograd::Op op = conv_op("conv_transpose2d", g, {dy, w});
+  const auto unreached = [](const kernels::WindowAxis& axis) {
+    return axis.pad_before + axis.input + axis.pad_after - axis.span(axis.output);
+  };
+  op.attributes.push_back({"output_padding", Shape{unreached(g.rows), unreached(g.columns)}});
+  return autograd::record(op, dx, [g](const autograd::BackwardContext& context) -> autograd::Gradients {
+    return {context.needs_grad(0) ? conv_y(g, context.grad(), context.saved(1)) : Tensor(),
+            context.needs_grad(1) ? conv_dw(g, context.grad(), context.saved(0)) : Tensor()};
+  });
+}
+
+Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy) {
+  const Tensor dw = empty(conv_w_shape(g), {.dtype = x.dtype()});
+  run_conv_pass("conv2d weight gradient", g, x, dy, dw, [&]<class T>(const T* a, const T* b, T* result) {
+    kernels::conv_weight_gradient(g, a, b, result);
+  });
+  return autograd::record(
+      conv_op("conv2d_weight_gradient", g, {x, dy}), dw,
+      [g](const autograd::BackwardContext& context) -> autograd::Gradients {
+        return {context.needs_grad(0) ? conv_dx(g, context.saved(1), context.grad()) : Tensor(),
+                context.needs_grad(1) ? conv_y(g, context.saved(0), context.grad()) : Tensor()};
+      });
+}
+
+/// `spatial` is 1 or 2.
+void check_conv_operands(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                         int64_t groups, int64_t spatial, bool transposed = false) {
+  check_floating(op, "input", input);
+  check_same_dtype(op, "weight", weight, input);
+  check(input.dim() == spatial + 1 || input.dim() == spatial + 2, "{}: input {} must be {}", op,
+        input.shape(), spatial == 1 ? "[N, C, L] or [C, L]" : "[N, C, H, W] or [C, H, W]");
+  check(weight.dim() == spatial + 2 && weight.numel() > 0,
+        "{}: weight {} must have {} dimensions, none of them empty", op, weight.shape(), spatial + 2);
+  check(input.size(-1) > 0 && input.size(-spatial) > 0, "{}: input {} has no pixels", op, input.shape());
+  check(groups > 0 && weight.size(0) % groups == 0,
+        "{}: groups={} does not divide the first dimension of weight {}", op, groups, weight.shape());
+  int64_t in_channels = weight.size(1) * groups, out_channels = weight.size(0);
+  if (transposed) std::swap(in_channels, out_channels);
+  check(input.size(-spatial - 1) == in_channels,
+        "{}: input {} has {} channels, but weight {} with groups={} expects {}", op, input.shape(),
+        input.size(-spatial - 1), weight.shape(), groups, in_channels);
+  if (!bias.defined()) return;
+  check_same_dtype(op, "bias", bias, input);
+  check(bias.shape() == Shape{out_channels}, "{}: bias is {}, but weight {} with groups={} needs [{}]", op,
+        bias.shape(), weight.shape(), groups, out_channels);
+}
+
+Tensor checked_conv2d(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                      const Conv2dOptions& options, bool note_moments = false) {
+  if (input.dim() == 3) return checked_conv2d(op, input.unsqueeze(0), weight, bias, options).squeeze(0);
+  const Windows windows =
+      slide_windows(op, input.shape(),
+                    {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
+  return conv_y({input.size(0), input.size(1), weight.size(0), options.groups, windows.rows, windows.columns},
+                input.contiguous(), weight, bias, note_moments);
+}
+
+}  // namespace
+
+Tensor conv2d_noting_moments(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                             const Conv2dOptions& options) {
+  check_conv_operands("conv2d", input, weight, bias, options.groups, 2);
+  return checked_conv2d("conv2d", input, weight, bias, options, true);
+}
+
+}  // namespace detail
+
+Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv2dOptions& options) {
+  detail::check_conv_operands("conv2d", input, weight, bias, options.groups, 2);
+  return detail::checked_conv2d("conv2d", input, weight, bias, options);
+}
+
+Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv1dOptions& options) {
+  detail::check_conv_operands("conv1d", input, weight, bias, options.groups, 1);
+  const Conv2dOptions one_row = {
+      {1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
+  return detail::checked_conv2d("conv1d", input.unsqueeze(-2), weight.unsqueeze(-2), bias, one_row)
+      .squeeze(-2);
+}
+
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose2dOptions& options) {
+  constexpr std::string_view op = "conv_transpose2d";
+  detail::check_conv_operands(op, input, weight, bias, options.groups, 2, true);
+  if (input.dim() == 3) return conv_transpose2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
+  detail::check_window_options(
+      op, {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
+  // The axes of the convolution that this is the input gradient of.
+  const auto axis = [&](int64_t dim, int64_t Size2d::*along, Padding1d padding) {
+    kernels::WindowAxis a = {0,
+                             input.size(dim),
+                             weight.size(dim),
+                             options.stride.*along,
+                             options.dilation.*along,
+                             padding.before,
+                             padding.after};
+    const int64_t extra = options.output_padding.*along;
+    detail::check(!padding.same, "{}: same padding is for convolutions that are not transposed", op);
+    detail::check(extra >= 0 && extra < std::max(a.stride, a.dilation),
+                  "{}: output padding {} must be from 0 to less than the stride {} or the dilation {}", op,
+                  extra, a.stride, a.dilation);
+    a.input = a.span(a.output) + extra - a.pad_before - a.pad_after;
+    detail::check(a.input > 0,
+                  "{}: padding {} and {} leaves nothing of the output for input {} and weight {}", op,
+                  a.pad_before, a.pad_after, input.shape(), weight.shape());
+    return a;
+  };
+  Tensor output = detail::conv_dx(
+      {input.size(0), weight.size(1) * options.groups, input.size(1), options.groups,
+       axis(2, &Size2d::height, options.padding.height), axis(3, &Size2d::width, options.padding.width)},
+      input.contiguous(), weight);
+  return bias.defined() ? std::move(output) + bias.reshape({-1, 1, 1}) : output;
+}
+
+}  // namespace reelgrad

@@ -1,0 +1,63 @@
+// The ways into and out of Winograd's transformed domain, for images and for weights.
+
+#if defined(REELGRAD_WINOGRAD_STAGES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef REELGRAD_WINOGRAD_STAGES_INL_H
+#undef REELGRAD_WINOGRAD_STAGES_INL_H
+#else
+#define REELGRAD_WINOGRAD_STAGES_INL_H
+#endif
+
+#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/winograd_transforms-inl.h"
+#include "ops/src/kernels/channels_last-inl.h"
+#include "ops/src/kernels/tiling.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace reelgrad::kernels::HWY_NAMESPACE::winograd {
+
+inline constexpr int tile_points = points * points;
+
+/// Values in the transformed domain: [36 points, tiles, channels], or [36 points, in, out channels] for
+/// weights.
+struct Transformed {
+  float* data;
+  int64_t point_stride;
+  int64_t tile_stride;
+
+  float* point(int64_t index) const { return data + index * point_stride; }
+  /// From a tile and a channel on.
+  Transformed from(int64_t tile, int64_t channel) const {
+    return {data + tile * tile_stride + channel, point_stride, tile_stride};
+  }
+};
+
+/// With `adjoint`, the data is [in_channels, out_channels, taps] and its filters are turned by half a circle.
+struct Filters {
+  const float* data;
+  bool adjoint;
+};
+
+struct Stages {
+  void (*transform_inputs)(const ConvGeometry& g, const float* x, const Block& block, Transformed out);
+  void (*transform_output_gradients)(const ConvGeometry& g, const float* dy, const Block& block,
+                                     Transformed out);
+  /// `place` numbers the block within its image.
+  void (*restore_outputs)(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
+                          const ConvOutput<float>& y);
+  /// Of the filters between some input and output channels.
+  void (*transform_weights)(const ConvGeometry& g, Filters w, Range in, Range out, Transformed to);
+  /// To [in_channels, taps, pitch].
+  void (*restore_weight_gradients)(Transformed sums, int64_t in_channels, int64_t out_channels, float* to,
+                                   int64_t pitch);
+};
+
+/// Those for the geometry's kernel size.
+const Stages& stages_for(const ConvGeometry& g);
+
+/// Of a tile of outputs.
+inline int64_t tile_side(const ConvGeometry& g) { return points + 1 - g.rows.kernel; }
+
+}  // namespace reelgrad::kernels::HWY_NAMESPACE::winograd
+HWY_AFTER_NAMESPACE();
+
+#endif

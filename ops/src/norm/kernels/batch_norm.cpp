@@ -1,0 +1,285 @@
+#include "ops/src/norm/kernels/batch_norm.h"
+
+#include "core/src/dispatch.h"
+#include "ops/src/kernels/tiling.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/src/norm/kernels/batch_norm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "core/src/kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace reelgrad::kernels::HWY_NAMESPACE::normalization {
+namespace {
+
+/// Writes bits `i` and up of a plane's mask. The layout is the same for every vector width.
+template <class T>
+HWY_INLINE void store_mask(hn::Mask<Tag<T>> off, uint8_t* mask, int64_t i) {
+  uint8_t bits[8];
+  hn::StoreMaskBits(Tag<T>(), off, bits);
+  if constexpr (lanes_of<T> >= 8) {
+    std::memcpy(mask + (i >> 3), bits, lanes_of<T> / 8);
+  } else {
+    mask[i >> 3] = static_cast<uint8_t>(((i & 7) != 0 ? mask[i >> 3] : 0) | bits[0] << (i & 7));
+  }
+}
+
+template <class T>
+HWY_INLINE hn::Mask<Tag<T>> load_mask(const uint8_t* mask, int64_t i) {
+  uint8_t bits[8] = {};
+  if constexpr (lanes_of<T> >= 8) {
+    std::memcpy(bits, mask + (i >> 3), lanes_of<T> / 8);
+  } else {
+    bits[0] = static_cast<uint8_t>(mask[i >> 3] >> (i & 7));
+  }
+  return hn::LoadMaskBits(Tag<T>(), bits);
+}
+
+/// Calls `body(gradient)`, where `gradient(i, width)` loads from one plane of dy.
+template <class T, class Body>
+HWY_INLINE void with_gradient(const ChannelLayout& layout, MaskedGradient<T> dy, int64_t plane,
+                              const Body& body) {
+  const T* values = dy.values + plane * layout.plane;
+  if (dy.mask == nullptr)
+    return body([=](int64_t i, auto width) REELGRAD_INLINE { return load(streamed(values + i), width); });
+  const uint8_t* mask = dy.mask + plane * layout.mask_pitch();
+  body([=](int64_t i, auto width) REELGRAD_INLINE {
+    return hn::IfThenZeroElse(load_mask<T>(mask, i), load(streamed(values + i), width));
+  });
+}
+
+/// Calls `body(plane, channel)` in the order of memory.
+template <class Body>
+HWY_INLINE void for_each_plane(const ChannelLayout& layout, const Body& body) {
+  parallel_ranges(layout.batch * layout.channels, detail::rows_per_task(layout.plane),
+                  [&](int64_t begin, int64_t end) {
+                    for (int64_t plane = begin, c = begin % layout.channels; plane < end; ++plane) {
+                      body(plane, c);
+                      if (++c == layout.channels) c = 0;
+                    }
+                  });
+}
+
+/// Adds `value(i, width, x - centre)` over a plane to `sums`. Rounding stays small because short pieces are
+/// summed in the vectors, and the pieces in double.
+template <class T, class Value>
+HWY_INLINE void sum_plane(const T* x, int64_t count, T centre, ChannelSums& sums, const Value& value) {
+  constexpr int chains = 4;  // to hide the latency of the additions
+  constexpr int64_t piece = 256 * lanes_of<T>, width = lanes_of<T>;
+  for (int64_t first = 0; first < count; first += piece) {
+    const int64_t end = std::min(count, first + piece);
+    Vec<T> values[chains], products[chains];
+    REELGRAD_UNROLL
+    for (int chain = 0; chain < chains; ++chain) values[chain] = products[chain] = zero<T>();
+    const auto add = [&](int chain, int64_t i, auto lanes_used) REELGRAD_INLINE {
+      const Vec<T> centred = keep_first<T>(hn::Sub(load(x + i, lanes_used), splat(centre)), lanes_used);
+      const Vec<T> term = value(i, lanes_used, centred);
+      values[chain] = hn::Add(values[chain], term);
+      products[chain] = hn::MulAdd(term, centred, products[chain]);
+    };
+    int64_t i = first;
+    for (; i + chains * width <= end; i += chains * width) {
+      REELGRAD_UNROLL
+      for (int chain = 0; chain < chains; ++chain) add(chain, i + chain * width, Whole());
+    }
+    for (; i + width <= end; i += width) add(0, i, Whole());
+    if (i < end) add(1, i, end - i);
+    const auto total = [](const Vec<T>(&parts)[chains]) REELGRAD_INLINE {
+      return sum_lanes<T>(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
+    };
+    sums.values += total(values);
+    sums.products += total(products);
+  }
+}
+
+/// Calls `add(plane, channel, sums)` for each plane, and totals the sums of each channel in a fixed order.
+template <class Add>
+std::vector<ChannelSums> sum_by_channel(const ChannelLayout& layout, const Add& add) {
+  const int64_t planes = layout.batch * layout.channels;
+  if (planes * layout.plane == 0) return std::vector<ChannelSums>(layout.channels);
+  const Tiling tasks(1, layout.batch, layout.channels,
+                     std::max(detail::rows_per_task(layout.plane), planes / (2 * enough_tasks)));
+  const Scratch<ChannelSums> parts(tasks.rows.count * layout.channels);
+  parallel_for(tasks.count(), [&](int64_t task) {
+    const Block block = tasks[task];
+    ChannelSums* sums = parts.data() + task / tasks.columns.count * layout.channels;
+    std::fill(sums + block.columns.begin, sums + block.columns.end, ChannelSums{});
+    for (int64_t n = block.rows.begin; n < block.rows.end; ++n) {
+      for (int64_t c = block.columns.begin; c < block.columns.end; ++c)
+        add(n * layout.channels + c, c, sums[c]);
+    }
+  });
+  return total_by_channel(parts.data(), tasks.rows.count, layout.channels);
+}
+
+template <class T>
+std::vector<ChannelSums> moments(const ChannelLayout& layout, const T* x, ChannelMap<T>* maps) {
+  const auto add = [&](int64_t plane, int64_t count, T centre, ChannelSums& sums) REELGRAD_INLINE {
+    sum_plane(x + plane * layout.plane, count, centre, sums,
+              [](int64_t, auto, Vec<T> centred) REELGRAD_INLINE { return centred; });
+  };
+  const int64_t sample = std::min<int64_t>(layout.batch * layout.plane > 0 ? layout.plane : 0, 256);
+  for (int64_t c = 0; c < layout.channels && sample > 0; ++c) {
+    ChannelSums first;
+    add(c, sample, x[c * layout.plane], first);
+    maps[c].centre = x[c * layout.plane] + static_cast<T>(first.values / static_cast<double>(sample));
+  }
+  return sum_by_channel(layout, [&](int64_t plane, int64_t c, ChannelSums& sums) {
+    add(plane, layout.plane, maps[c].centre, sums);
+  });
+}
+
+template <class T>
+std::vector<ChannelSums> gradient_sums(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
+                                       MaskedGradient<T> dy) {
+  return sum_by_channel(layout, [&](int64_t plane, int64_t c, ChannelSums& sums) {
+    with_gradient(layout, dy, plane, [&](auto gradient) REELGRAD_INLINE {
+      sum_plane(x + plane * layout.plane, layout.plane, maps[c].centre, sums,
+                [&](int64_t i, auto width, Vec<T>) REELGRAD_INLINE { return gradient(i, width); });
+    });
+  });
+}
+
+/// A function that gives map(x[i]).
+template <class T>
+HWY_INLINE auto mapped(const T* x, const ChannelMap<T>& map) {
+  return [x, centre = splat(map.centre), slope = splat(map.slope), offset = splat(map.offset)](
+             int64_t i, auto width) REELGRAD_INLINE {
+    return hn::MulAdd(hn::Sub(load(streamed(x + i), width), centre), slope, offset);
+  };
+}
+
+/// to[i] = value(i, width).
+template <class T, class Value>
+HWY_INLINE void fill_plane(T* to, int64_t count, const Value& value) {
+  for_vectors<T>(
+      count, [&](int64_t i, auto width) REELGRAD_INLINE { store(value(i, width), streamed(to + i), width); });
+}
+
+template <class T>
+void normalize(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, bool relu, T* y,
+               uint8_t* mask) {
+  for_each_plane(layout, [&](int64_t plane, int64_t c) {
+    const auto normalized = mapped(x + plane * layout.plane, maps[c]);
+    if (!relu) return fill_plane(y + plane * layout.plane, layout.plane, normalized);
+    uint8_t* const bits = mask != nullptr ? mask + plane * layout.mask_pitch() : nullptr;
+    fill_plane(y + plane * layout.plane, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
+      const Vec<T> value = normalized(i, width);
+      const auto off = hn::Le(value, zero<T>());
+      if (bits != nullptr) store_mask<T>(off, bits, i);
+      return hn::IfThenZeroElse(off, value);
+    });
+  });
+}
+
+template <class T>
+void scale_gradient(const ChannelLayout& layout, MaskedGradient<T> dy, int64_t plane, T gain, T* to) {
+  with_gradient(layout, dy, plane, [&](auto gradient) REELGRAD_INLINE {
+    fill_plane(to, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
+      return hn::Mul(gradient(i, width), splat(gain));
+    });
+  });
+}
+
+template <class T>
+void input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, MaskedGradient<T> dy,
+                    T* dx) {
+  for_each_plane(layout, [&](int64_t plane, int64_t c) {
+    if (x == nullptr) return scale_gradient(layout, dy, plane, maps[c].gain, dx + plane * layout.plane);
+    const auto through_statistics = mapped(x + plane * layout.plane, maps[c]);
+    const Vec<T> gain = splat(maps[c].gain);
+    with_gradient(layout, dy, plane, [&](auto gradient) REELGRAD_INLINE {
+      fill_plane(dx + plane * layout.plane, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
+        return hn::MulAdd(gradient(i, width), gain, through_statistics(i, width));
+      });
+    });
+  });
+}
+
+template <class T>
+void pooled_input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
+                           MaskedGradient<T> dy, const PooledPositions& pooled, T* dx) {
+  for_each_plane(layout, [&](int64_t plane, int64_t c) {
+    T* const to = dx + plane * layout.plane;
+    if (x == nullptr) {
+      std::fill_n(to, layout.plane, T{0});
+    } else {
+      fill_plane(to, layout.plane, mapped(x + plane * layout.plane, maps[c]));
+    }
+    const int64_t count = pooled.layout.plane;
+    const Scratch<T> scaled(count);
+    scale_gradient(pooled.layout, dy, plane, maps[c].gain, scaled.data());
+    const int32_t* winners = pooled.winners + plane * count;
+    for (int64_t i = 0; i < count; ++i) to[winners[i]] += scaled[i];
+  });
+}
+
+}  // namespace
+
+void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
+  for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride) {
+    // Summed around one of the values, and moved to a centre of 0 in double, which has the digits for it.
+    const double centre = x[pieces.length / 2], count = static_cast<double>(pieces.length);
+    ChannelSums around;
+    sum_plane(x, pieces.length, x[pieces.length / 2], around,
+              [](int64_t, auto, Floats centred) REELGRAD_INLINE { return centred; });
+    sums[c].values += around.values + count * centre;
+    sums[c].products += around.products + centre * (2 * around.values + count * centre);
+  }
+}
+
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
+                       const float* dy, ChannelSums* sums) {
+  for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride, dy += pieces.stride) {
+    // A piece may start anywhere in a byte of the mask, so this repeats the arithmetic that made the mask.
+    const Floats slope = splat(relu ? maps[c].slope : 0), offset = splat(relu ? maps[c].offset : 1);
+    sum_plane(x, pieces.length, maps[c].centre, sums[c],
+              [&](int64_t i, auto width, Floats centred) REELGRAD_INLINE {
+                return hn::IfThenZeroElse(hn::Le(hn::MulAdd(centred, slope, offset), zero()),
+                                          load(dy + i, width));
+              });
+  }
+}
+
+template <class T>
+BatchNormKernels<T> all_kernels() {
+  return {moments<T>, normalize<T>, gradient_sums<T>, input_gradient<T>, pooled_input_gradient<T>};
+}
+
+}  // namespace reelgrad::kernels::HWY_NAMESPACE::normalization
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reelgrad::kernels {
+
+template <class T>
+BatchNormKernels<T> batch_norm_kernels() {
+  return REELGRAD_DISPATCH(normalization::all_kernels<T>)();
+}
+
+template BatchNormKernels<float> batch_norm_kernels();
+template BatchNormKernels<double> batch_norm_kernels();
+
+void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
+  REELGRAD_DISPATCH(normalization::add_moments)(pieces, x, sums);
+}
+
+void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
+                       const float* dy, ChannelSums* sums) {
+  REELGRAD_DISPATCH(normalization::add_gradient_sums)(pieces, x, maps, relu, dy, sums);
+}
+
+std::vector<ChannelSums> total_by_channel(const ChannelSums* sums, int64_t parts, int64_t channels) {
+  std::vector<ChannelSums> totals(channels);
+  for (int64_t part = 0; part < parts; ++part, sums += channels) {
+    for (int64_t c = 0; c < channels; ++c) {
+      totals[c].values += sums[c].values;
+      totals[c].products += sums[c].products;
+    }
+  }
+  return totals;
+}
+
+}  // namespace reelgrad::kernels
+#endif

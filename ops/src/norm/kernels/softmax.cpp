@@ -1,0 +1,131 @@
+#include "ops/src/norm/kernels/softmax.h"
+
+#include "ops/src/kernels/typed_dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/src/norm/kernels/softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/src/kernels/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace reelgrad::kernels::HWY_NAMESPACE {
+namespace {
+
+/// One contiguous line, whose results are folded across the lanes, or else a line in each lane.
+template <class T>
+struct Bundle {
+  int64_t start;
+  int64_t stride;  // from one vector to the next
+  int64_t steps;
+  int64_t width;  // of each vector but the last
+  int64_t last_width;
+  bool single_line;
+
+  /// Calls `body(offset, width)` for each vector.
+  template <class Body>
+  HWY_INLINE void each(const Body& body) const {
+    for (int64_t i = 0; i < steps; ++i) {
+      const int64_t part = i + 1 < steps ? width : last_width;
+      if (lanes_of<T> == 1 || part == lanes_of<T>) {
+        body(start + i * stride, Whole());
+      } else {
+        body(start + i * stride, part);
+      }
+    }
+  }
+
+  /// The sum of `term(offset, width)` over each line. Kahan's compensation keeps long lines accurate.
+  template <class Term>
+  HWY_INLINE Vec<T> sum(const Term& term) const {
+    Vec<T> total = zero<T>(), excess = zero<T>();
+    each([&](int64_t i, auto part) REELGRAD_INLINE {
+      const Vec<T> addend = keep_first<T>(term(i, part), part) - excess, next = total + addend;
+      excess = hn::IfThenElseZero(hn::IsFinite(next), (next - total) - addend);
+      total = next;
+    });
+    return single_line ? splat(sum_lanes<T>(total)) : total;
+  }
+
+  /// May pass over NaN, which then shows in the sum.
+  HWY_INLINE Vec<T> largest(const T* values) const {
+    Vec<T> result = splat(lowest<T>);
+    each([&](int64_t i, auto part) REELGRAD_INLINE {
+      result = hn::Max(result, fill_rest(load(values + i, part), part, lowest<T>));
+    });
+    return single_line ? hn::MaxOfLanes(Tag<T>(), result) : result;
+  }
+};
+
+template <class T, class Body>
+HWY_INLINE void for_bundles(Lines lines, const Body& body) {
+  constexpr int64_t width = lanes_of<T>;
+  const int64_t per_outer = ceil_div(lines.inner, width), row_steps = ceil_div(lines.length, width);
+  // An exponential costs several times a trip to memory, so tasks are smaller than usual.
+  const int64_t grain = detail::rows_per_task(4 * lines.length * std::min(lines.inner, width));
+  parallel_ranges(lines.outer * per_outer, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t column = item % per_outer * width, columns = std::min(width, lines.inner - column);
+      const int64_t start = item / per_outer * lines.length * lines.inner + column;
+      body(lines.inner == 1
+               ? Bundle<T>{start, width, row_steps, width, lines.length - (row_steps - 1) * width, true}
+               : Bundle<T>{start, lines.inner, lines.length, columns, columns, false});
+    }
+  });
+}
+
+template <class T>
+void softmax_lines(Lines lines, bool logarithm, const T* input, T* output) {
+  for_bundles<T>(lines, [&](const Bundle<T>& bundle) {
+    const Vec<T> largest = bundle.largest(input);
+    const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
+      const Vec<T> power = exp_of<T>(load(input + i, part) - largest);
+      if (!logarithm) store(power, output + i, part);
+      return power;
+    });
+    const Vec<T> norm = logarithm ? log_of<T>(total) : splat<T>(1) / total;
+    bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
+      store(logarithm ? (load(input + i, part) - largest) - norm : load(output + i, part) * norm, output + i,
+            part);
+    });
+  });
+}
+
+template <class T>
+void softmax_gradient_lines(Lines lines, bool logarithm, const T* gradient, const T* output,
+                            T* input_gradient) {
+  for_bundles<T>(lines, [&](const Bundle<T>& bundle) {
+    const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
+      return logarithm ? load(gradient + i, part) : load(gradient + i, part) * load(output + i, part);
+    });
+    bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
+      const Vec<T> g = load(gradient + i, part), y = load(output + i, part);
+      store(logarithm ? hn::NegMulAdd(exp_of<T>(y), total, g) : y * (g - total), input_gradient + i, part);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace reelgrad::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reelgrad::kernels {
+
+template <class T>
+void softmax(Lines lines, bool logarithm, const T* input, T* output) {
+  REELGRAD_DISPATCH_FOR(T, softmax_lines)(lines, logarithm, input, output);
+}
+
+template <class T>
+void softmax_gradient(Lines lines, bool logarithm, const T* gradient, const T* output, T* input_gradient) {
+  REELGRAD_DISPATCH_FOR(T, softmax_gradient_lines)(lines, logarithm, gradient, output, input_gradient);
+}
+
+template void softmax(Lines, bool, const float*, float*);
+template void softmax(Lines, bool, const double*, double*);
+template void softmax_gradient(Lines, bool, const float*, const float*, float*);
+template void softmax_gradient(Lines, bool, const double*, const double*, double*);
+
+}  // namespace reelgrad::kernels
+#endif

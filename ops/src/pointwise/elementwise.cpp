@@ -1,0 +1,160 @@
+#include "ops/src/pointwise/elementwise.h"
+
+#include "autograd/src/trace.h"
+#include "core/src/op_timer.h"
+
+namespace reelgrad::detail {
+namespace {
+
+/// What decides the dtype of a result. Of two operands, the one with the higher standing does.
+struct Claim {
+  enum Standing : std::uint8_t { number, no_dimensions, dimensions };
+  DType dtype;
+  Standing standing;
+};
+
+Claim claim_of(std::string_view op, const Operand& operand) {
+  const auto* tensor = std::get_if<Tensor>(&operand.value());
+  if (tensor == nullptr)
+    return {std::holds_alternative<double>(operand.value()) ? float32 : int64, Claim::number};
+  check(tensor->defined(), "{}: an operand is an undefined tensor", op);
+  return {tensor->dtype(), tensor->dim() == 0 ? Claim::no_dimensions : Claim::dimensions};
+}
+
+Tensor operand_as(Operand operand, DType dtype) {
+  Operand::Value value = std::move(operand).value();
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor->to(dtype);
+  Tensor scalar = empty({}, {.dtype = dtype});
+  with_type(dtype, [&]<class T>(T) {
+    const auto* whole = std::get_if<int64_t>(&value);
+    *scalar.mutable_data<T>() =
+        whole != nullptr ? static_cast<T>(*whole) : static_cast<T>(std::get<double>(value));
+  });
+  return scalar;
+}
+
+/// Whether a walk in row-major order would jump through the tensor's memory.
+bool has_scattered_rows(const Tensor& tensor) {
+  for (int64_t d = tensor.dim() - 1; d >= 0; --d) {
+    if (tensor.shape()[d] > 1) return tensor.strides()[d] > 1;
+  }
+  return false;
+}
+
+template <class T>
+void run_formula(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
+                 Constants constants, const Tensor& output) {
+  std::array<Tensor, 3> operands;
+  std::array<kernels::StridedInput<T>, 3> strided;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs.begin()[i];
+    operands[i] = input.dtype() != dtype_of<T> ? raw_copy(input, dtype_of<T>)
+                  : has_scattered_rows(input)  ? packed(op, input)
+                                               : input;
+    strided[i] = {operands[i].data<T>(), broadcast_strides(op, operands[i], output.shape())};
+  }
+  kernels::elementwise<T>(formula, constants, output.shape(), {strided.data(), inputs.size()},
+                          output.mutable_data<T>());
+}
+
+Tensor record_piecewise(Formula formula, const Tensor& gradient, const Tensor& reference,
+                        Constants constants) {
+  return autograd::record(
+      {.name = "piecewise_gradient", .inputs = {gradient, reference}, .saved = {reference}},
+      evaluate("backward", formula, {gradient, reference}, constants),
+      [=](const BackwardContext& context) -> Gradients {
+        return {
+            gradient_of(context, 0,
+                        [&] { return piecewise_gradient(context, formula, context.saved(0), constants); }),
+            gradient_of(context, 1, [&] { return zeros_like(context.grad()); })};
+      });
+}
+
+}  // namespace
+
+DType wider(DType a, DType b) {
+  if (is_floating_point(a) != is_floating_point(b)) return is_floating_point(a) ? a : b;
+  return element_size(a) > element_size(b) ? a : b;
+}
+
+Tensor as_floating(std::string_view op, const Tensor& input) {
+  return input.to(wider(claim_of(op, input).dtype, float32));
+}
+
+OperandPair promote(std::string_view op, Operand a, Operand b, DType least) {
+  const Claim first = claim_of(op, a), second = claim_of(op, b);
+  DType dtype = wider(first.dtype, second.dtype);
+  if (first.standing != second.standing &&
+      is_floating_point(first.dtype) == is_floating_point(second.dtype)) {
+    dtype = first.standing > second.standing ? first.dtype : second.dtype;
+  }
+  dtype = wider(dtype, least);
+  OperandPair pair;
+  pair.a = operand_as(std::move(a), dtype);
+  pair.b = operand_as(std::move(b), dtype);
+  return pair;
+}
+
+Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
+                Constants constants, const Tensor& spare) {
+  Shape shape;
+  for (const Tensor& input : inputs) {
+    check(input.defined(), "{}: input is an undefined tensor", op);
+    shape = broadcast_shapes(op, shape, input.shape());
+  }
+  const DType dtype = inputs.begin()->dtype();
+  Tensor output = spare.defined() && spare.shape() == shape ? spare : empty(shape, {.dtype = dtype});
+  if (is_floating_point(dtype)) {
+    with_float_type(dtype, [&]<class T>(T) { run_formula<T>(op, formula, inputs, constants, output); });
+  } else if (dtype == int64) {
+    run_formula<int64_t>(op, formula, inputs, constants, output);
+  } else {
+    const Tensor wide = empty(shape, {.dtype = int64});
+    run_formula<int64_t>(op, formula, inputs, constants, wide);
+    copy_into(output, wide);
+  }
+  return output;
+}
+
+Tensor timed_evaluate(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
+                      Constants constants, const Tensor& spare) {
+  if (!OpTimer::profiling()) return evaluate(op, formula, inputs, constants, spare);
+  double read = 0, written = 0;
+  for (const Tensor& input : inputs) {
+    read += size_in_bytes(input);
+    written = std::max(written, size_in_bytes(input));
+  }
+  const OpTimer timer(op, *inputs.begin(), inputs.size() > 1 ? inputs.begin()[1] : Tensor(),
+                      {.bytes = read + written});
+  return evaluate(op, formula, inputs, constants, spare);
+}
+
+Tensor reusable_operand(const Tensor& operand) {
+  // A trace and the anomaly check both look at an op's inputs after it has run.
+  if (!operand.defined() || Trace::current() != nullptr || autograd::is_anomaly_enabled()) return {};
+  const TensorImpl& self = impl(operand);
+  const bool unseen = TensorAccess::handle(operand).use_count() == 1 && self.storage.use_count() == 1 &&
+                      self.storage->buffer.data() != nullptr;
+  return unseen && self.contiguous ? raw_view(operand, self.shape, self.strides) : Tensor();
+}
+
+Tensor piecewise_gradient(const BackwardContext& context, Formula formula, const Tensor& reference,
+                          Constants constants) {
+  if (is_grad_enabled()) return record_piecewise(formula, context.grad(), reference, constants);
+  const Tensor spare = reusable_gradient(context);
+  return evaluate("backward", formula, {context.grad(), reference}, constants, spare);
+}
+
+Tensor SmoothFunction::operator()(const Tensor& input) const {
+  const Tensor x = as_floating(name, input);
+  const Tensor y = timed_evaluate(name, formula, {x});
+  return autograd::record(
+      {.name = std::string(name), .inputs = {x}, .saved = {reads == Reads::input ? x : y}}, y,
+      [derivative = slope, fused_formula = fused](const BackwardContext& context) -> Gradients {
+        if (is_grad_enabled() || !fused_formula) return {context.grad() * derivative(context.saved(0))};
+        const Tensor spare = reusable_gradient(context);
+        return {evaluate("backward", *fused_formula, {context.grad(), context.saved(0)}, {}, spare)};
+      });
+}
+
+}  // namespace reelgrad::detail

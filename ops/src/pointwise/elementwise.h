@@ -1,0 +1,60 @@
+#pragma once
+
+// What the elementwise ops share: promotion, the call of their kernel, and the reuse of memory.
+
+#include <initializer_list>
+
+#include "ops/src/pointwise/kernels/elementwise.h"
+#include "ops/src/rule.h"
+
+namespace reelgrad::detail {
+
+using kernels::Constants;
+using kernels::Formula;
+
+/// Integers come before floats, and narrow types before wide ones.
+DType wider(DType a, DType b);
+
+/// `input`, as float32 if it holds integers.
+Tensor as_floating(std::string_view op, const Tensor& input);
+
+struct OperandPair {
+  Tensor a;
+  Tensor b;
+};
+
+/// Both as tensors of the result's dtype, which is at least `least`.
+OperandPair promote(std::string_view op, Operand a, Operand b, DType least = uint8);
+
+/// The formula of one to three tensors of one dtype, broadcast together, unseen by the tape. It is written to
+/// `spare` if that is defined and has the result's shape; `spare` is contiguous, and may be an input.
+Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
+                Constants constants = {}, const Tensor& spare = {});
+
+/// `evaluate` as a row of the profile.
+Tensor timed_evaluate(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
+                      Constants constants = {}, const Tensor& spare = {});
+
+/// `operand` if nothing but this handle can see its values, so that an op may overwrite them. Else undefined.
+Tensor reusable_operand(const Tensor& operand);
+
+/// The gradient of an op that is linear between kinks: `formula` of the incoming gradient and `reference`,
+/// the op's input or output. It can be differentiated again.
+Tensor piecewise_gradient(const BackwardContext& context, Formula formula, const Tensor& reference,
+                          Constants constants = {});
+
+/// Records a smooth function of one tensor, which saves `reads`. A first-order pass takes the `fused` formula
+/// of the incoming gradient and the saved tensor; otherwise the gradient is scaled by `slope(saved)`.
+struct SmoothFunction {
+  enum class Reads : std::uint8_t { input, output };
+
+  std::string_view name;
+  Formula formula;
+  Reads reads;
+  Tensor (*slope)(const Tensor& saved);
+  std::optional<Formula> fused = {};
+
+  Tensor operator()(const Tensor& input) const;
+};
+
+}  // namespace reelgrad::detail

@@ -1,0 +1,203 @@
+#include "ops/src/reduce/kernels/reduce.h"
+
+#include <reelgrad/ops/reduce.h>
+
+#include "core/src/op_timer.h"
+#include "ops/src/pointwise/elementwise.h"
+
+namespace reelgrad {
+
+using autograd::BackwardContext;
+using autograd::Gradients;
+using kernels::Fold;
+
+namespace {
+
+/// Calls `body(T{})` with the type that holds a reduction's operand, which is never uint8.
+template <class Body>
+void with_wide_type(DType dtype, const Body& body) {
+  dtype == int64 ? body(int64_t{}) : detail::with_float_type(dtype, body);
+}
+
+/// The dimensions that an op reduces, and the shapes that follow from them.
+class Reducer {
+ public:
+  Reducer(const char* op, const Tensor& input, const Dims& dims, const ReduceOptions& options)
+      : op_(op), keepdim_(options.keepdim) {
+    detail::check(input.defined(), "{}: input is an undefined tensor", op);
+    const Shape& shape = input.shape();
+    for (const int64_t dim : dims) {
+      const int64_t d = detail::wrap_dim(op, dim, shape, shape.empty() ? 1 : 0);
+      detail::check(!std::exchange(reduced_[d], true), "{}: {} repeats dimension {}", op, dims, d);
+    }
+    for (int64_t d = 0; d < shape.size(); ++d) {
+      reduced_[d] |= dims.empty();
+      kept_shape_.push_back(reduced_[d] ? 1 : shape[d]);
+      if (!reduced_[d] || keepdim_) output_shape_.push_back(kept_shape_[d]);
+      if (reduced_[d]) dims_.push_back(d);
+      if (reduced_[d]) count_ *= shape[d];
+    }
+  }
+
+  const Dims& dims() const { return dims_; }
+  /// How many elements make each result.
+  int64_t count() const { return count_; }
+
+  autograd::Op op(const Tensor& input, std::vector<Tensor> saved = {}) const {
+    return {.name = op_,
+            .inputs = {input},
+            .saved = std::move(saved),
+            .attributes = {{"dims", dims_}, {"keepdim", int64_t{keepdim_}}}};
+  }
+
+  /// A result or its gradient, with the reduced dimensions in place so that it broadcasts to the input.
+  Tensor with_kept_dims(const Tensor& result) const {
+    return keepdim_ ? result : result.reshape(kept_shape_);
+  }
+
+  /// `input` in the form that the kernels read.
+  Tensor operand(const Tensor& input) const {
+    return input.dtype() == uint8 ? detail::raw_copy(input, int64) : detail::packed(op_, input);
+  }
+
+  /// Folds each run of neighbouring dimensions in one pass, the last run first.
+  Tensor fold(Fold kind, const Tensor& input) const {
+    detail::check(kind == Fold::sum || count_ > 0, "{}: tensor {} has no elements along dimensions {}", op_,
+                  input.shape(), dims_);
+    const detail::OpTimer timer(op_, input, {}, {.bytes = detail::size_in_bytes(input)});
+    Tensor values = dims_.empty() ? detail::raw_copy(operand(input)) : operand(input);
+    Shape shape = input.shape();
+    for (int64_t last = shape.size() - 1; last >= 0; --last) {
+      if (!reduced_[last]) continue;
+      int64_t first = last;
+      while (first > 0 && reduced_[first - 1]) --first;
+      const kernels::Lines lines = kernels::lines_along(shape, first, last);
+      std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
+      const Tensor folded = empty(shape, {.dtype = values.dtype()});
+      with_wide_type(values.dtype(), [&]<class T>(T) {
+        kernels::fold_lines(kind, lines, values.data<T>(), folded.mutable_data<T>());
+      });
+      values = folded;
+      last = first;
+    }
+    if (kind != Fold::sum && input.dtype() == uint8) values = detail::raw_copy(values, uint8);
+    return detail::raw_view(values, output_shape_, detail::row_major_strides(output_shape_));
+  }
+
+  /// The extremes over one run of dimensions, and where each is first found.
+  ValuesAndIndices locate(Fold kind, const Tensor& input) const {
+    const Tensor contiguous = detail::packed(op_, input), values = fold(kind, contiguous);
+    const Tensor indices = empty(output_shape_, {.dtype = int64}), all = operand(contiguous),
+                 wanted = operand(values);
+    const auto lines = dims_.empty() ? kernels::Lines()
+                                     : kernels::lines_along(input.shape(), dims_[0], dims_[dims_.size() - 1]);
+    with_wide_type(all.dtype(), [&]<class T>(T) {
+      kernels::find_in_lines(lines, all.data<T>(), wanted.data<T>(), indices.mutable_data<int64_t>());
+    });
+    return {values, indices};
+  }
+
+ private:
+  const char* op_;
+  bool keepdim_;
+  std::array<bool, max_dims> reduced_{};
+  Dims dims_;
+  Shape kept_shape_;
+  Shape output_shape_;
+  int64_t count_ = 1;
+};
+
+Tensor shared_extreme(const char* op, Fold kind, const Tensor& input, const Dims& dims,
+                      const ReduceOptions& options) {
+  const Reducer reducer(op, input, dims, options);
+  const Tensor output = reducer.fold(kind, input);
+  return autograd::record(
+      reducer.op(input, {input, output}), output, [reducer](const BackwardContext& context) -> Gradients {
+        const Tensor x = context.saved(0), is_nan = ne(x, context.saved(0));
+        const Tensor wins = eq(x, reducer.with_kept_dims(context.saved(1))) + is_nan;
+        return {where(
+            wins, reducer.with_kept_dims(context.grad()) / sum(wins, reducer.dims(), {.keepdim = true}), 0)};
+      });
+}
+
+ValuesAndIndices first_extreme(const char* op, Fold kind, const Tensor& input, int64_t dim,
+                               const ReduceOptions& options) {
+  const Reducer reducer(op, input, {dim}, options);
+  const ValuesAndIndices found = reducer.locate(kind, input);
+  const auto rule = [reducer](const BackwardContext& context) -> Gradients {
+    if (reducer.dims().empty()) return {context.grad()};
+    Shape line = detail::input_shape(context, 0);
+    std::fill(line.begin(), line.end(), 1);
+    line[reducer.dims()[0]] = reducer.count();
+    const Tensor wins = arange(reducer.count()).reshape(line) == reducer.with_kept_dims(context.saved(0));
+    return {where(wins, reducer.with_kept_dims(context.grad()), 0)};
+  };
+  const auto outputs =
+      autograd::record(reducer.op(input, {found.indices}), {found.values, found.indices}, rule);
+  return {outputs[0], outputs[1]};
+}
+
+Tensor extreme_position(const char* op, Fold kind, const Tensor& input, const Dims& dims,
+                        const ReduceOptions& options) {
+  const Reducer reducer(op, input, dims, options);
+  return autograd::record(reducer.op(input), reducer.locate(kind, input).indices, nullptr);
+}
+
+}  // namespace
+
+Tensor detail::sum_to(const Tensor& gradient, const Shape& shape) {
+  if (gradient.shape() == shape) return gradient;
+  const int64_t added = gradient.dim() - shape.size();
+  Dims dims;
+  for (int64_t d = 0; d < gradient.dim(); ++d) {
+    if (gradient.shape()[d] != (d < added ? 1 : shape[d - added])) dims.push_back(d);
+  }
+  return (dims.empty() ? gradient : sum(gradient, dims)).reshape(shape);
+}
+
+Tensor sum(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  const Reducer reducer("sum", input, dims, options);
+  return autograd::record(
+      reducer.op(input), reducer.fold(Fold::sum, input),
+      [reducer](const BackwardContext& context) -> Gradients {
+        return {reducer.with_kept_dims(context.grad()).expand(detail::input_shape(context, 0))};
+      });
+}
+
+Tensor mean(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  detail::check_floating("mean", "input", input);
+  const Reducer reducer("mean", input, dims, options);
+  const Tensor output = reducer.fold(Fold::sum, input);
+  detail::evaluate("mean", kernels::Formula::divide,
+                   {output, full({}, reducer.count(), {.dtype = input.dtype()})}, {}, output);
+  return autograd::record(reducer.op(input), output, [reducer](const BackwardContext& context) -> Gradients {
+    return {reducer.with_kept_dims(context.grad() / reducer.count()).expand(detail::input_shape(context, 0))};
+  });
+}
+
+Tensor amax(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  return shared_extreme("amax", Fold::max, input, dims, options);
+}
+Tensor amin(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  return shared_extreme("amin", Fold::min, input, dims, options);
+}
+Tensor max(const Tensor& input) { return amax(input); }
+Tensor min(const Tensor& input) { return amin(input); }
+
+ValuesAndIndices max(const Tensor& input, int64_t dim, const ReduceOptions& options) {
+  return first_extreme("max", Fold::max, input, dim, options);
+}
+ValuesAndIndices min(const Tensor& input, int64_t dim, const ReduceOptions& options) {
+  return first_extreme("min", Fold::min, input, dim, options);
+}
+
+Tensor argmax(const Tensor& input, int64_t dim, const ReduceOptions& options) {
+  return extreme_position("argmax", Fold::max, input, {dim}, options);
+}
+Tensor argmin(const Tensor& input, int64_t dim, const ReduceOptions& options) {
+  return extreme_position("argmin", Fold::min, input, {dim}, options);
+}
+Tensor argmax(const Tensor& input) { return extreme_position("argmax", Fold::max, input, {}, {}); }
+Tensor argmin(const Tensor& input) { return extreme_position("argmin", Fold::min, input, {}, {}); }
+
+}  // namespace reelgrad

@@ -1,0 +1,71 @@
+#include <reelgrad/ops/join.h>
+
+#include "core/src/op_timer.h"
+#include "ops/src/pointwise/elementwise.h"
+
+namespace reelgrad {
+namespace {
+
+void check_joinable(std::string_view op, const std::vector<Tensor>& tensors) {
+  detail::check(!tensors.empty(), "{}: the list of tensors is empty", op);
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    detail::check(tensors[i].defined(), "{}: tensor {} is undefined", op, i);
+}
+
+autograd::Gradients cat_rule(const autograd::BackwardContext& context, int64_t dim, std::size_t count) {
+  autograd::Gradients gradients(count);
+  int64_t end = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const int64_t start = std::exchange(end, end + detail::input_shape(context, i)[dim]);
+    if (context.needs_grad(i)) gradients[i] = context.grad().slice(dim, start, end);
+  }
+  return gradients;
+}
+
+}  // namespace
+
+Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  check_joinable("cat", tensors);
+  Shape shape = tensors[0].shape();
+  dim = detail::wrap_dim("cat", dim, shape);
+  DType dtype = tensors[0].dtype();
+  for (std::size_t i = 1; i < tensors.size(); ++i) {
+    Shape others = tensors[i].shape();
+    if (others.size() == shape.size()) others[dim] = shape[dim];
+    detail::check(others == shape,
+                  "cat: tensor {} is {} and tensor 0 is {}, but they may only differ in dimension {}", i,
+                  tensors[i].shape(), tensors[0].shape(), dim);
+    shape[dim] += tensors[i].shape()[dim];
+    dtype = detail::wider(dtype, tensors[i].dtype());
+  }
+
+  const Tensor output = empty(shape, {.dtype = dtype});
+  const detail::OpTimer timer("cat", output, {}, {.bytes = 2 * detail::size_in_bytes(output)});
+  std::vector<Tensor> parts;
+  int64_t start = 0;
+  for (const Tensor& tensor : tensors) {
+    parts.push_back(tensor.to(dtype));
+    detail::copy_into(
+        detail::raw_view(output, tensor.shape(), output.strides(), start * output.strides()[dim]),
+        parts.back());
+    start += tensor.shape()[dim];
+  }
+  return autograd::record({.name = "cat", .inputs = std::move(parts), .attributes = {{"dim", dim}}}, output,
+                          [dim, count = tensors.size()](const autograd::BackwardContext& context) {
+                            return cat_rule(context, dim, count);
+                          });
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
+  check_joinable("stack", tensors);
+  dim = detail::wrap_dim("stack", dim, tensors[0].shape(), 1);
+  std::vector<Tensor> slices;
+  for (const Tensor& tensor : tensors) {
+    detail::check(tensor.shape() == tensors[0].shape(), "stack: tensor {} is {}, but tensor 0 is {}",
+                  slices.size(), tensor.shape(), tensors[0].shape());
+    slices.push_back(tensor.unsqueeze(dim));
+  }
+  return cat(slices, dim);
+}
+
+}  // namespace reelgrad

@@ -1,0 +1,177 @@
+#include <reelgrad/reelgrad.h>
+#include <zlib.h>
+
+#include "tests/support/files.h"
+#include "tests/support/testing.h"
+
+namespace reelgrad::testing {
+namespace {
+
+using namespace std::string_literals;
+using Values = std::vector<double>;
+
+std::string idx_bytes(const Shape& shape, const std::string& values, char type = 0x08) {
+  std::string bytes = {0, 0, type, static_cast<char>(shape.size())};
+  for (const std::int64_t size : shape) {
+    for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(size >> shift);
+  }
+  return bytes + values;
+}
+
+std::string gzipped(const std::string& bytes) {
+  const TempFolder folder;
+  gzFile file = gzopen((folder / "gz").c_str(), "wb");
+  gzwrite(file, bytes.data(), bytes.size());
+  gzclose(file);
+  return read_file(folder / "gz");
+}
+
+std::string npy_bytes(const std::string& type, const std::string& shape, const std::string& values,
+                      const std::string& fortran = "False") {
+  const std::string header =
+      "{'descr': '" + type + "', 'fortran_order': " + fortran + ", 'shape': " + shape + ", }\n";
+  return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header + values;
+}
+
+template <class T>
+std::string raw(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+TEST_CASE("IDX files, plain or gzipped") {
+  const TempFolder folder;
+  const std::string plain = idx_bytes({2, 2}, "\1\2\3\xff");
+  for (const std::string& bytes : {plain, gzipped(plain)}) {
+    const Tensor values = read_idx(folder.write("a", bytes));
+    CHECK(values.shape() == Shape{2, 2});
+    CHECK(values.to_vector<double>() == Values{1, 2, 3, 255});
+    for (size_t size = 2; size < bytes.size(); ++size) {
+      check_error([&] { read_idx(folder.write("cut", bytes.substr(0, size))); }, {"cut", "truncated"});
+    }
+  }
+  CHECK(read_idx(folder.write("a", idx_bytes({1}, "\xff\xfe", 0x0b))).item() == -2);
+  CHECK(read_idx(folder.write("a", idx_bytes({1}, "\xc0\x20\0\0"s, 0x0d))).item() == -2.5);
+
+  const auto refused = [&](const std::string& bytes, std::string_view cause) {
+    check_error([&] { read_idx(folder.write("bad", bytes)); }, {"bad", cause});
+  };
+  refused("<html>", "not an IDX file");
+  refused(idx_bytes({1}, "a", 0x0a), "0x0a");
+  refused(plain + "x", "too long");
+  refused(gzipped(plain + "x"), "too long");
+  refused(idx_bytes({0xffffffff, 0xffffffff, 0xffffffff}, ""), "impossible shape");
+  refused(gzipped(idx_bytes({0xffffffff, 28, 28}, "")), "limit");
+  refused(gzipped(idx_bytes({0xffffffff}, "a")), "truncated");
+  std::string flipped = gzipped(plain);
+  flipped[flipped.size() - 6] ^= 1;
+  refused(flipped, "damaged");
+}
+
+TEST_CASE(".npy files of any plain type and order") {
+  const TempFolder folder;
+  const auto values = [&](const std::string& bytes) {
+    return read_npy(folder.write("a", bytes)).to_vector<double>();
+  };
+  CHECK(values(npy_bytes("<f4", "(2,)", raw<float>({0.5, -1}))) == Values{0.5, -1});
+  CHECK(values(npy_bytes(">i2", "(1L,)", "\1\2")) == Values{258});
+  CHECK(values(npy_bytes("|i1", "()", "\xff")) == Values{-1});
+  CHECK(values(npy_bytes("<u2", "(2, 3)", raw<std::uint16_t>({1, 4, 2, 5, 3, 6}), "True")) ==
+        Values{1, 2, 3, 4, 5, 6});
+  CHECK(values(npy_bytes("<f8", "(0, 3)", "", "True")).empty());
+
+  const auto refused = [&](const std::string& bytes, std::string_view cause) {
+    check_error([&] { read_npy(folder.write("bad", bytes)); }, {"bad", cause});
+  };
+  refused("PK\3\4 and the rest", ".npz");
+  refused(npy_bytes("|O", "(1,)", "pickle"), "'|O'");
+  refused(npy_bytes("<U3", "(1,)", "text"), "'<U3'");
+  refused(npy_bytes("|u1", "(4,)", "abc"), "truncated");
+  refused(npy_bytes("|u1", "(-1,)", ""), "impossible shape");
+  refused(npy_bytes("|u1", "(99999999999999999999,)", ""), "tuple");
+  refused(npy_bytes("|u1", "(1,1,1,1,1,1,1,1,1)", "a"), "tuple");
+  refused("\x93NUMPY\2\0\xff\xff\xff\xff"s, "limit");
+}
+
+TEST_CASE("a folder of IDX files has a training and a test split") {
+  const TempFolder folder;
+  const std::string images = idx_bytes({3, 1, 2}, "abcdef");
+  folder.write("train-images-idx3-ubyte", images);
+  folder.write("train-images-idx3-ubyte.gz", gzipped(images));
+  folder.write("train-labels.idx1-ubyte", idx_bytes({3}, "\2\0\1"s));
+  folder.write("t10k-images-idx3-ubyte.gz", gzipped(idx_bytes({1, 1, 2}, "gh")));
+  check_error([&] { find_splits(folder.path()); }, {"t10k-images", "no labels"});
+  folder.write("t10k-labels-idx1-ubyte.gz", gzipped(idx_bytes({1}, "\1")));
+
+  const TrainingData data = open_training_data(folder.path());
+  CHECK(data.train.labels() == std::vector<std::int64_t>{2, 0, 1});
+  CHECK(data.train.image(1).to_vector<double>() == Values{'c', 'd'});
+  CHECK(data.validation.classes() == std::vector<std::string>{"0", "1", "2"});
+  CHECK(data.validation.name(0) == "t10k-images-idx3-ubyte.gz[0]");
+  CHECK(open_dataset(folder / "t10k-images-idx3-ubyte.gz").size() == 1);
+  check_error([&] { open_dataset(folder.path(), Split::validation); }, {"no validation split"});
+  folder.write("train-labels.idx1-ubyte", idx_bytes({2}, "\1\1"));
+  check_error([&] { open_dataset(folder.path()); }, {"[2]", "[3, 1, 2]"});
+}
+
+TEST_CASE("CIFAR-10 batches") {
+  const TempFolder folder;
+  const auto record = [](char label) { return label + std::string(1024, 1) + std::string(2048, 2); };
+  folder.write("cifar-10-batches-bin/data_batch_1.bin", record(0) + record(1));
+  folder.write("cifar-10-batches-bin/data_batch_2.bin", record(1));
+  folder.write("cifar-10-batches-bin/test_batch.bin", record(0));
+  folder.write("cifar-10-batches-bin/batches.meta.txt", "airplane\r\nautomobile\r\n\r\n");
+  const TrainingData data = open_training_data(folder.path());
+  CHECK(data.train.labels() == std::vector<std::int64_t>{0, 1, 1});
+  CHECK(data.validation.classes() == std::vector<std::string>{"airplane", "automobile"});
+  CHECK(resize_image(data.train.image(2), {3, 1, 1}).to_vector<double>() == Values{1, 2, 2});
+  check_error([&] { open_dataset(folder.write("cut.bin", record(0) + "x")); }, {"cut.bin", "3074 bytes"});
+  check_error([&] { open_dataset(folder.write("bad.bin", record(10))); }, {"record 0 has label 10"});
+}
+
+TEST_CASE("arrays give the same images and labels however they were saved") {
+  const TempFolder folder;
+  const auto open = [&](const std::string& images, const std::string& labels) {
+    folder.write("X_train.npy", images);
+    folder.write("y_train.npy", labels);
+    return open_dataset(folder.path());
+  };
+  const std::string plain_images = npy_bytes("|u1", "(1, 2, 1, 3)", "\0\x33\x66\x99\xcc\xff"s);
+  const std::string plain_labels = npy_bytes("<i8", "(1,)", raw<std::int64_t>({1}));
+  for (const std::string& images :
+       {plain_images, npy_bytes("|u1", "(1, 3, 1, 2)", "\0\x99\x33\xcc\x66\xff"s),
+        npy_bytes("<i4", "(1, 2, 1, 3)", raw<int>({0, 51, 102, 153, 204, 255})),
+        npy_bytes("<f4", "(1, 2, 1, 3)", raw<float>({0, 51, 102, 153, 204, 255})),
+        npy_bytes("<f8", "(1, 2, 1, 3)", raw<double>({0, 0.2, 0.4, 0.6, 0.8, 1}))}) {
+    const Batch batch = DataLoader(open(images, plain_labels)).epoch(0).batch(0);
+    const std::vector<double> pixels = batch.images.to_vector<double>();
+    for (int i = 0; i < 6; ++i) CHECK(pixels[i] == doctest::Approx(0.2 * i));
+  }
+  const auto loaded = [&](std::initializer_list<float> pixels) {
+    const Dataset dataset = open(npy_bytes("<f4", "(1, 1, 2)", raw<float>(pixels)), plain_labels);
+    return DataLoader(dataset).epoch(0).batch(0).images.to_vector<double>();
+  };
+  CHECK(loaded({-3.5, 127.5})[1] == doctest::Approx(0.5));  // resized bytes
+  CHECK(loaded({-0.5, 2.5})[1] == 2.5);                     // standardised
+  for (const std::string& labels :
+       {npy_bytes("|u1", "(1, 1)", "\1"), npy_bytes("<f4", "(1, 3)", raw<float>({0, 1, 0}))}) {
+    CHECK(open(plain_images, labels).labels()[0] == 1);
+  }
+  check_error([&] { open(npy_bytes("|u1", "(1, 4)", "abcd"), plain_labels); }, {"[1, 4]", "[N, H, W]"});
+  check_error([&] { open(npy_bytes("|u1", "(1, 2, 1, 2)", "abcd"), plain_labels); }, {"first or last"});
+  check_error([&] { open(npy_bytes("<i4", "(1, 1, 1)", raw<int>({256})), plain_labels); }, {"holds 256"});
+  check_error([&] { open(npy_bytes("<f4", "(1, 1, 1)", "\0\0\xc0\x7f"s), plain_labels); }, {"holds nan"});
+  check_error([&] { open(plain_images, npy_bytes("|i1", "(1,)", "\xff")); }, {"y_train.npy", "is -1"});
+  check_error([&] { open(plain_images, npy_bytes("|u1", "(1, 2)", "\1\1")); }, {"one-hot"});
+  folder.write("train_images.npy", plain_images);
+  check_error([&] { open_dataset(folder.path()); }, {"both X_train.npy and train_images.npy"});
+}
+
+TEST_CASE("a path that holds no data says what was expected") {
+  const TempFolder folder;
+  check_error([&] { find_splits(folder.path()); }, {"holds no data", "images.npy"});
+  check_error([&] { find_splits(folder / "absent"); }, {"absent", "No such file"});
+  check_error([&] { find_splits(folder.write("data.zip", "PK")); }, {"data.zip", "Unpack"});
+}
+
+}  // namespace
+}  // namespace reelgrad::testing

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <reelgrad/train/classifier.h>
+#include <reelgrad/train/train.h>

@@ -1,0 +1,334 @@
+#include <reelgrad/autograd/grad_mode.h>
+#include <reelgrad/distributed/data_parallel.h>
+#include <reelgrad/ops/loss.h>
+#include <reelgrad/optim/algorithms.h>
+#include <reelgrad/optim/clip.h>
+#include <reelgrad/optim/schedule.h>
+#include <reelgrad/train/train.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+
+#include "core/src/tensor_impl.h"
+#include "data/src/data_stream.h"
+#include "train/src/across_ranks.h"
+#include "train/src/rng_guard.h"
+#include "train/src/run_folder.h"
+#include "train/src/scoring.h"
+
+namespace reelgrad {
+namespace detail {
+namespace {
+
+nn::TrainOptions checked_with_defaults(nn::TrainOptions options) {
+  if (!options.epochs && !options.max_steps) options.epochs = 10;
+  if (!options.lr) options.lr = options.optimizer == "sgd" ? 0.05 : 1e-3;
+  if (!options.weight_decay) options.weight_decay = options.optimizer == "adamw" ? 0.01 : 5e-4;
+  const auto check_range = [](const char* name, double value, double low, double high) {
+    check(value >= low && value <= high, "train: {} is {}, but must be from {} to {}", name, value, low,
+          high);
+  };
+  check_range("epochs", options.epochs.value_or(1), 1, 1e6);
+  check_range("max_steps", options.max_steps.value_or(1), 1, 1e15);
+  check_range("warmup", options.warmup, 0, 1);
+  check_range("label_smoothing", options.label_smoothing, 0, 1);
+  check(*options.lr > 0 && options.max_grad_norm.value_or(1) > 0, "train: {} must be positive",
+        *options.lr > 0 ? "max_grad_norm" : "lr");
+  if (!options.processes) options.processes = lone_process();
+  if (options.processes->rank() > 0) options.on_progress = {};
+  check(!options.resume || !options.out.empty() || options.processes->rank() > 0,
+        "train: resume needs a folder in out");
+  return options;
+}
+
+std::unique_ptr<optim::Optimizer> make_optimizer(const std::vector<Tensor>& parameters,
+                                                 const nn::TrainOptions& options) {
+  const std::string& name = options.optimizer;
+  const double lr = *options.lr;
+  const double decay = *options.weight_decay;
+  if (name == "sgd") {
+    const optim::SGDOptions sgd = {
+        .lr = lr, .momentum = options.momentum, .weight_decay = decay, .nesterov = options.momentum > 0};
+    return std::make_unique<optim::SGD>(parameters, sgd);
+  }
+  if (name == "adam")
+    return std::make_unique<optim::Adam>(parameters, optim::AdamOptions{.lr = lr, .weight_decay = decay});
+  if (name == "adamw")
+    return std::make_unique<optim::AdamW>(parameters, optim::AdamWOptions{.lr = lr, .weight_decay = decay});
+  check(name == "rmsprop", "train: there is no optimizer \"{}\"; choose from sgd, adam, adamw, rmsprop",
+        name);
+  return std::make_unique<optim::RMSprop>(parameters, optim::RMSpropOptions{.lr = lr, .weight_decay = decay});
+}
+
+std::vector<Tensor> trained_parameters(const nn::Module& model) {
+  std::vector<Tensor> parameters = model.parameters();
+  std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.requires_grad(); });
+  return parameters;
+}
+
+DataLoader training_loader(const nn::Classifier& classifier, const Dataset& dataset,
+                           const nn::TrainOptions& options) {
+  // Batch norm can do nothing with a last batch of one image.
+  const bool lone_image =
+      options.batch_size > 1 && dataset.size() > 1 && dataset.size() % options.batch_size == 1;
+  return DataLoader(dataset, {.batch_size = options.batch_size,
+                              .shuffle = true,
+                              .drop_last = lone_image,
+                              .seed = options.seed,
+                              .preprocessing = classifier.preprocessing,
+                              .augmentation = options.augmentation});
+}
+
+bool is_finite_tensor(const Tensor& tensor) {
+  const std::vector<double> values = tensor.to_vector<double>();
+  return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
+}
+
+class Trainer {
+ public:
+  Trainer(const nn::Classifier& classifier, const TrainingData& data, const nn::TrainOptions& options)
+      : classifier_(classifier),
+        model_(*classifier.model),
+        data_{data.train.with_classes(classifier.classes), data.validation.with_classes(classifier.classes)},
+        options_(checked_with_defaults(options)),
+        processes_(*options_.processes),
+        loader_(training_loader(classifier, data_.train, options_)),
+        parameters_(trained_parameters(model_)),
+        optimizer_(make_optimizer(parameters_, options_)),
+        total_steps_(options_.epochs ? *options_.epochs * loader_.size() : *options_.max_steps),
+        last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))),
+        schedule_(*optimizer_, *options_.lr, total_steps_,
+                  {.pct_start = options_.warmup,
+                   .anneal_strategy = optim::AnnealStrategy::linear,
+                   .cycle_momentum = false}) {
+    check(!parameters_.empty(), "train: the model has no parameter that requires a gradient");
+    if (!options_.out.empty() || processes_.size() > 1)
+      settings_ = run_settings(classifier_, data_, options_);
+    check_same_run(processes_, settings_, options_);
+    parallel_.emplace(options_.processes, model_.parameters(), model_.buffers());
+    std::optional<Checkpoint> checkpoint;
+    fail_together(processes_, [&] {
+      if (processes_.rank() == 0 && !options_.out.empty()) checkpoint = open_folder();
+    });
+    broadcast_checkpoint(processes_, checkpoint);
+    if (checkpoint) resume_from(*checkpoint);
+    remember_weights();
+  }
+
+  nn::TrainResult run() {
+    const RngGuard keep_random_numbers;
+    const auto recording = enable_grad();
+    lap_start_ = std::chrono::steady_clock::now();
+    bool going = true;
+    do {
+      going = train_epoch() && finish_epoch();
+    } while (going && position_.step < last_step_);
+    if (!going) {
+      parallel_->broadcast_state();
+      save_state();
+    }
+    model_.zero_grad();
+    model_.eval();
+    return {
+        .history = going ? shown_history_ : position_.history, .steps = position_.step, .stopped = !going};
+  }
+
+ private:
+  /// Returns the checkpoint to resume from, if any.
+  std::optional<Checkpoint> open_folder() {
+    const RunFolder& folder = folder_.emplace(options_.out);
+    if (!options_.resume || !folder.has_checkpoint()) {
+      folder.start_afresh(options_.overwrite);
+      return {};
+    }
+    Checkpoint checkpoint = load_checkpoint(folder.checkpoint());
+    check_same_settings(checkpoint.settings, settings_, folder.checkpoint());
+    position_ = checkpoint.position;
+    const int64_t first = std::min(epoch_start(), total_steps_);
+    check_file(position_.step >= first && position_.step <= epoch_end() &&
+                   (position_.step > first) == (position_.images > 0),
+               folder.checkpoint(), "is damaged: step {} is not in epoch {}", position_.step,
+               epochs_done() + 1);
+    return checkpoint;
+  }
+
+  void resume_from(const Checkpoint& checkpoint) {
+    position_ = checkpoint.position;
+    optimizer_->load_state_dict(checkpoint.optimizer);
+    model_.load_state_dict(checkpoint.model);
+    last_step_ = std::max(last_step_, position_.step);
+  }
+
+  int64_t epochs_done() const { return std::ssize(position_.history); }
+  int64_t epoch_start() const { return epochs_done() * loader_.size(); }
+  int64_t epoch_end() const { return std::min(epoch_start() + loader_.size(), total_steps_); }
+
+  /// False if it was stopped.
+  bool train_epoch() {
+    enter_training_mode(model_);
+    const DataLoader::Epoch batches = loader_.epoch(epochs_done());
+    while (position_.step < std::min(epoch_end(), last_step_)) {
+      if (should_stop()) return false;
+      take_step(batches, position_.step - epoch_start());
+      show_progress(epochs_done() + 1, position_.loss_sum / position_.images, {});
+    }
+    return true;
+  }
+
+  void take_step(const DataLoader::Epoch& batches, int64_t index) {
+    const auto batch_size = static_cast<double>(loader_.batch_size(index));
+    seed_this_step();
+    optimizer_->zero_grad();
+    const double loss = parallel_->backward(loss_of_share(batches, index), loader_.batch_size(index));
+    if (!std::isfinite(loss)) diverge("the loss", position_.step + 1);
+    if (options_.max_grad_norm) optim::clip_grad_norm_(parameters_, *options_.max_grad_norm);
+    schedule_.seek(position_.step);
+    optimizer_->step();
+
+    ++position_.step;
+    position_.loss_sum += loss * batch_size;
+    position_.images += batch_size;
+    pace_.steps += 1;
+    pace_.images += batch_size;
+    pace_.seconds += lap();
+  }
+
+  /// Summed over this process's images of the batch.
+  Tensor loss_of_share(const DataLoader::Epoch& batches, int64_t index) const {
+    const distributed::Share share = processes_.share(loader_.batch_size(index));
+    const SharedStatistics statistics(model_, processes_, loader_.batch_size(index),
+                                      options_.sync_batch_norm);
+    if (share.size() == 0 && !statistics.needs_every_process()) return {};
+    const Batch batch = batches.batch(index, share.begin, share.end);
+    return cross_entropy(classifier_logits(classifier_, batch.images), batch.labels,
+                         {.reduction = Reduction::sum, .label_smoothing = options_.label_smoothing});
+  }
+
+  /// Gives dropout numbers that depend on the step alone, so a checkpoint need not hold them.
+  void seed_this_step() const {
+    set_rng_state(
+        {.seed = data_stream(options_.seed, RandomUse::model).child(processes_.rank()).bits(position_.step)});
+  }
+
+  /// Validates and writes the files, also where `max_steps` has cut the epoch short. False if it was stopped.
+  bool finish_epoch() {
+    parallel_->broadcast_state();  // so that every process evaluates the running statistics that are saved
+    const auto evaluation =
+        score(classifier_, data_.validation, processes_, [this] { return should_stop(); });
+    lap();
+    if (!evaluation) return false;
+    if (!std::isfinite(evaluation->loss)) diverge("the validation loss", position_.step);
+    shown_history_ = position_.history;
+    if (position_.images > 0) {  // there are none when a run that is over has been resumed
+      shown_history_.push_back({epochs_done() + 1, position_.loss_sum / position_.images, evaluation->loss,
+                                evaluation->accuracy, position_.seconds});
+      if (position_.step == epoch_end()) position_ = {.step = position_.step, .history = shown_history_};
+    }
+    save_state();
+    fail_together(processes_, [&] {
+      if (folder_) folder_->write_results(classifier_, data_, shown_history_, *evaluation);
+    });
+    lap_start_ = std::chrono::steady_clock::now();
+    show_progress(shown_history_.back().epoch, shown_history_.back().train_loss, shown_history_.back());
+    return true;
+  }
+
+  bool should_stop() const {
+    std::array votes = {options_.stop != nullptr && *options_.stop ? 1.0 : 0.0};
+    processes_.sum(votes);
+    return votes[0] > 0;
+  }
+
+  void save_state() {
+    const StateDict weights = model_.state_dict();
+    for (const auto& [name, tensor] : weights) {
+      if (!is_finite_tensor(tensor)) diverge(fmt::format("\"{}\"", name), position_.step);
+    }
+    fail_together(processes_, [&] {
+      if (!folder_) return;
+      save_checkpoint({weights, optimizer_->state_dict(), position_, settings_, options_.notes},
+                      folder_->checkpoint());
+    });
+    remember_weights();
+  }
+
+  void remember_weights() {
+    for (const auto& [name, tensor] : model_.state_dict()) good_weights_[name] = raw_copy(tensor);
+    good_step_ = position_.step;
+  }
+
+  [[noreturn]] void diverge(std::string_view what, int64_t step) {
+    model_.load_state_dict(good_weights_);
+    const std::string kept = folder_ && folder_->has_checkpoint()
+                                 ? fmt::format(" The last good state, of step {}, is kept in {}.", good_step_,
+                                               options_.out.string())
+                                 : "";
+    fail<DivergenceError>(
+        "{} became NaN or infinite at step {}. Try a lower learning rate than {}, such as {:.2g}.{}", what,
+        step, *options_.lr, std::min(*options_.lr / 10, 0.01), kept);
+  }
+
+  /// The seconds since the last call, which count towards the epoch.
+  double lap() {
+    const auto now = std::chrono::steady_clock::now();
+    const double seconds = std::chrono::duration<double>(now - std::exchange(lap_start_, now)).count();
+    position_.seconds += seconds;
+    return seconds;
+  }
+
+  void show_progress(int64_t epoch, double loss, const std::optional<nn::EpochMetrics>& metrics) const {
+    if (!options_.on_progress) return;
+    const auto steps_left = static_cast<double>(last_step_ - position_.step);
+    options_.on_progress({.epoch = epoch,
+                          .epochs = ceil_div(last_step_, loader_.size()),
+                          .step = position_.step,
+                          .steps = last_step_,
+                          .loss = loss,
+                          .images_per_second = pace_.seconds > 0 ? pace_.images / pace_.seconds : 0,
+                          .seconds_left = steps_left * pace_.seconds / std::max(pace_.steps, 1.0),
+                          .metrics = metrics});
+  }
+
+  const nn::Classifier& classifier_;
+  nn::Module& model_;
+  const TrainingData data_;
+  const nn::TrainOptions options_;
+  ProcessGroup& processes_;
+  const DataLoader loader_;
+  const std::vector<Tensor> parameters_;
+  const std::unique_ptr<optim::Optimizer> optimizer_;
+  const int64_t total_steps_;  // of the schedule
+  int64_t last_step_;          // where this call ends
+  optim::OneCycleLR schedule_;
+
+  std::optional<distributed::DataParallel> parallel_;
+  std::optional<RunFolder> folder_;  // of rank 0
+  Metadata settings_;
+  RunPosition position_;
+  std::vector<nn::EpochMetrics> shown_history_;  // with the epoch that `max_steps` cut short
+  StateDict good_weights_;
+  int64_t good_step_ = 0;
+
+  std::chrono::steady_clock::time_point lap_start_;
+  struct {
+    double steps = 0;
+    double images = 0;
+    double seconds = 0;
+  } pace_;  // of this call
+};
+
+}  // namespace
+}  // namespace detail
+
+nn::TrainResult nn::train(const Classifier& classifier, const TrainingData& data,
+                          const TrainOptions& options) {
+  detail::check_classifier("train", classifier);
+  detail::check(data.train.size() > 0 && data.validation.size() > 0,
+                "train: there are {} training and {} validation images, but both are needed",
+                data.train.size(), data.validation.size());
+  return detail::Trainer(classifier, data, options).run();
+}
+
+}  // namespace reelgrad
