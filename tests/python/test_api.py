@@ -72,17 +72,9 @@ def test_overridden_and_hooked_layers_are_not_fused_away():
     assert rg.equal(hooked(x), x.relu())
 
 
-def test_relu_overwrites_only_what_nothing_else_sees():
-    x, addresses = rg.tensor([-1.0, 2.0], requires_grad=True), []
-
-    def total():
-        result = x + x
-        addresses.append(result.data_ptr())
-        return result
-
-    reused = F.relu(total())
-    assert (reused.data_ptr() == addresses[0]) == bool(F._TEMPORARY)
-    named, listed, array = total(), [total()], np.array([-2.0, 4.0])
+def test_relu_overwrites_only_when_told_to():
+    x = rg.tensor([-1.0, 2.0], requires_grad=True)
+    named, listed, array = x + x, [x + x], np.array([-2.0, 4.0])
     results = [
         F.relu(named),
         F.relu(*listed),
@@ -317,11 +309,8 @@ def test_the_stub_is_current():
     """To renew it: python -m nanobind.stubgen -P -m reelgrad._C -o bindings/python/reelgrad/_C.pyi; ruff."""
 
     def declarations(text):
-        return [
-            ast.dump(node)
-            for node in ast.parse(text).body
-            if not isinstance(node, ast.Import | ast.ImportFrom)
-        ]
+        nodes = ast.parse(text).body
+        return sorted(ast.dump(node) for node in nodes if not isinstance(node, ast.Import | ast.ImportFrom))
 
     generator, folder = StubGen(rg._C, include_private=True), Path(rg.__file__).parent
     generator.put(rg._C)

@@ -457,3 +457,8 @@ _C.set_tensor_class(Tensor)
 
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor)
+
+
+def maybe_in_place(op: Callable[..., Tensor], input: Tensor, inplace: bool, *options: Any) -> Tensor:
+    """`op(input, *options)`. With `inplace`, `input` takes the result and is returned."""
+    return _in_place.method_of(op)(input, *options) if inplace else op(input, *options)

@@ -68,6 +68,7 @@ void bind_functional(nb::module_& m);
 void bind_autograd(nb::module_& m);
 void bind_layers(nb::module_& m);
 void bind_optim(nb::module_& m);
+void bind_onnx(nb::module_& m);
 
 }  // namespace reelgrad::python
 

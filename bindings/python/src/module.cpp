@@ -52,13 +52,6 @@ void bind_files(nb::module_& m) {
     contents.first = load(file, contents.second);
     return contents;
   });
-  m.def("export_onnx", [](const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
-                          const nb::bytes& path, const StateDict& names, const std::string& input_name,
-                          const std::string& output_name, bool dynamic_batch) {
-    const std::string file = path.c_str();
-    const nb::gil_scoped_release unlocked;
-    export_onnx(model, example, file, {names, input_name, output_name, dynamic_batch});
-  });
 }
 
 }  // namespace
@@ -68,7 +61,7 @@ NB_MODULE(_C, m) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   for (const auto bind : {bind_tensor, bind_arrays, bind_rows, bind_math, bind_functional, bind_autograd,
-                          bind_layers, bind_optim, bind_runtime, bind_files})
+                          bind_layers, bind_optim, bind_runtime, bind_files, bind_onnx})
     bind(m);
 }
 

@@ -1,14 +1,13 @@
 """The layers as functions."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _C, _in_place, _math, _types
+from .. import _C, _types
 from .._C import avg_pool2d, conv1d, conv2d, conv_transpose2d, gelu, linear, pad, sigmoid, tanh
 from .._errors import ArgumentError, refuse
 from .._factories import arange
-from .._tensor import Tensor
+from .._tensor import Tensor, maybe_in_place
 from .._types import as_list
 
 __all__ = [
@@ -45,56 +44,16 @@ Sizes = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
 
 
-def _reference_count(value: object) -> int:
-    return sys.getrefcount(value)
-
-
-def _count_of_a_temporary() -> int:
-    """What a function counts for an argument that nothing else holds; 0 where a variable's looks the same."""
-    variable = object()
-    temporary = _reference_count(object())
-    return temporary if temporary < _reference_count(variable) else 0
-
-
-_TEMPORARY = _count_of_a_temporary()
-
-
-def _keeps_its_memory(input: Tensor) -> bool:
-    """Whether an in-place op has to write to the memory of `input`, rather than point it at the result."""
-    if _C.is_recorded(input):
-        return input.is_leaf
-    return input._is_borrowed or input._is_in_layer or _C.requires_grad(input)
-
-
-def _with_own_memory(input: Tensor) -> Tensor:
-    input._base, input._was_written_through = None, False
-    return input
-
-
-def _deliver(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    """With `inplace`, the object `input` takes the result. Views taken of it earlier may not."""
-    if not inplace:
-        return result
-    if _keeps_its_memory(input):
-        return _in_place.assign(input, result)
-    _C.point_at(input, result)
-    return _with_own_memory(input)
-
-
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    """Writes over a temporary, as in `relu(a + b)`."""
-    if (inplace or sys.getrefcount(input) == _TEMPORARY) and not _keeps_its_memory(input):
-        _C.point_at_relu(input)
-        return _with_own_memory(input)
-    return _deliver(input, _C.relu(input), inplace)
+    return input.relu_() if inplace else _C.relu(input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    return _deliver(input, _C.leaky_relu(input, negative_slope), inplace)
+    return maybe_in_place(_C.leaky_relu, input, inplace, negative_slope)
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    return _deliver(input, _C.hardtanh(input, min_val, max_val), inplace)
+    return maybe_in_place(_C.hardtanh, input, inplace, min_val, max_val)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
@@ -102,7 +61,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _deliver(input, _C.silu(input), inplace)
+    return maybe_in_place(_C.silu, input, inplace)
 
 
 def _softmax_dim(input: Tensor, dim: int | None) -> int:
@@ -110,19 +69,19 @@ def _softmax_dim(input: Tensor, dim: int | None) -> int:
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None) -> Tensor:
-    return _math.softmax(input, _softmax_dim(input, dim), dtype)
+    return input.softmax(_softmax_dim(input, dim), dtype)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None) -> Tensor:
-    return _math.log_softmax(input, _softmax_dim(input, dim), dtype)
+    return input.log_softmax(_softmax_dim(input, dim), dtype)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    return _deliver(input, _C.dropout(input, p, training), inplace and training)
+    return maybe_in_place(_C.dropout, input, inplace and training, p, training)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    return _deliver(input, _C.dropout2d(input, p, training), inplace and training)
+    return maybe_in_place(_C.dropout2d, input, inplace and training, p, training)
 
 
 def max_pool2d(
