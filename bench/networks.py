@@ -1,6 +1,6 @@
-"""The benchmark's networks, as lists of layers that both sides build from their own modules."""
+"""The benchmark's networks: torchvision's, and lists of layers that each side builds from its own modules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +15,8 @@ class Network:
     """A model and the shape of the batch that it trains on."""
 
     batch_shape: tuple[int, int, int, int]
-    layers: Layers
+    layers: Layers = field(default_factory=list)  # none for a model of torchvision
+    options: dict[str, Any] = field(default_factory=dict)  # for torchvision's builder
 
 
 def conv(
@@ -144,4 +145,37 @@ SWEEP = {
     "batch-2": Network((2, 3, 32, 32), MAIN["resnet20"].layers),
 }
 
-NETWORKS = MAIN | SWEEP
+# These run from torchvision's source, and so through the Python module.
+TORCHVISION = {
+    "resnet18": Network((16, 3, 128, 128)),
+    "resnet50": Network((8, 3, 128, 128)),
+    "mobilenet_v2": Network((16, 3, 128, 128)),
+    "mobilenet_v3_small": Network((32, 3, 96, 96)),
+    "efficientnet_b0": Network((16, 3, 128, 128)),
+    "shufflenet_v2_x1_0": Network((32, 3, 96, 96)),
+    "densenet121": Network((8, 3, 96, 96)),
+    "convnext_tiny": Network((8, 3, 96, 96)),
+}
+
+# Nothing is tuned on these, so they show what a user's own network may expect.
+HELD_OUT = {
+    "efficientnet_v2_s": Network((8, 3, 96, 96)),
+    "googlenet": Network((16, 3, 112, 112), options={"aux_logits": False, "init_weights": False}),
+    "mnasnet1_0": Network((16, 3, 112, 112)),
+    "mobilenet_v3_large": Network((16, 3, 112, 112)),
+    "regnet_y_400mf": Network((16, 3, 112, 112)),
+    "resnext50_32x4d": Network((8, 3, 112, 112)),
+    "squeezenet1_1": Network((16, 3, 160, 160)),
+    "vgg11_bn": Network((8, 3, 112, 112)),
+}
+
+GROUPS = {"torchvision": TORCHVISION, "held-out": HELD_OUT, "layers": MAIN, "sweep": SWEEP}
+NETWORKS = TORCHVISION | HELD_OUT | MAIN | SWEEP
+
+
+def recipe(name: str) -> dict[str, Any]:
+    """What the command `load` needs to build the network."""
+    network = NETWORKS[name]
+    if network.layers:
+        return {"layers": network.layers}
+    return {"torchvision": name, "options": network.options | {"num_classes": CLASSES}}

@@ -6,8 +6,10 @@ import os
 import tempfile
 from statistics import median
 
-from networks import NETWORKS
+from networks import MAIN, SWEEP
 from sides import PEER, Side
+
+NETWORKS = MAIN | SWEEP
 
 
 def main() -> None:
@@ -29,9 +31,9 @@ def main() -> None:
         print(f"{cpp.ask('describe')}, threads: {options.threads}\n")
         print("| Network | C++, ms | Python, ms | Python over C++ |\n|---|---|---|---|")
         for name in options.networks:
-            python.ask("create", **vars(NETWORKS[name]), folder=folder)
-            for side in cpp, python:
-                side.ask("load", layers=NETWORKS[name].layers, folder=folder, threads=options.threads)
+            common = {"layers": NETWORKS[name].layers, "folder": folder, "threads": options.threads}
+            python.ask("load", **common, create={"seed": 0, "batch_shape": NETWORKS[name].batch_shape})
+            cpp.ask("load", **common)
             losses = [(cpp.ask("step"), python.ask("step")) for _ in range(2)]
             if not all(math.isclose(*pair, rel_tol=1e-6) for pair in losses):
                 raise SystemExit(f"{name}: the losses of C++ and Python differ: {losses}")

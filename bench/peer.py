@@ -1,16 +1,19 @@
-"""PyTorch's side of the benchmark. It answers the commands that worker.cpp describes.
+"""PyTorch's side of the benchmark. It answers the commands that worker.cpp describes, and a few more.
 
 With the argument "reelgrad", the same code runs on reelgrad's Python module.
 """
 
-import json
+import copy
+import importlib
 import sys
-import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torchvision_source
 from networks import CLASSES, Layers
+from serving import LIBC, Worker, seconds_of, timed
 
 ON_PYTORCH = sys.argv[1:] != ["reelgrad"]
 if TYPE_CHECKING or ON_PYTORCH:
@@ -52,44 +55,30 @@ def build(layers: Layers) -> nn.Module:
     return nn.Sequential(*(MODULES[layer["type"]](layer) for layer in layers))
 
 
-def timed(action: Callable[[], object], seconds: float) -> list[float]:
-    """The time of each of at least three calls, after one that warms the caches."""
-    action()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return times
+def make_model(
+    layers: Layers | None = None, torchvision: str = "", options: Any = None, onnx: str = ""
+) -> Any:
+    if onnx:
+        return torch.onnx.load(onnx)
+    return torchvision_source.build(torch, torchvision, **options) if torchvision else build(layers or [])
 
 
-class Peer:
-    """Each public method is a command."""
+class Training:
+    """A model, its batch and its optimiser."""
 
-    def describe(self) -> str:
-        return f"PyTorch {torch.__version__} on {torch.backends.cpu.get_cpu_capability()}"
-
-    def create(self, layers: Layers, batch_shape: list[int], folder: str, seed: int = 0) -> None:
-        """Writes the weights and the batch that both sides start from."""
-        torch.manual_seed(seed)
-        save_file(build(layers).state_dict(), Path(folder, "weights.safetensors"))
-        batch = {"images": torch.randn(batch_shape), "labels": torch.randint(CLASSES, batch_shape[:1])}
-        save_file(batch, Path(folder, "batch.safetensors"))
-
-    def load(
-        self, layers: Layers, folder: str, threads: int, channels_last: bool = False, compiled: bool = False
-    ) -> None:
-        torch.set_num_threads(threads)
-        self.model: Any = build(layers)
-        self.model.load_state_dict(load_file(Path(folder, "weights.safetensors")))
-        batch = load_file(Path(folder, "batch.safetensors"))
+    def __init__(self, model: Any, batch: dict[str, Any], channels_last: bool, compiled: bool) -> None:
         self.images, self.labels = batch["images"], batch["labels"]
         if channels_last:
-            self.model.to(memory_format=torch.channels_last)
+            model.to(memory_format=torch.channels_last)
             self.images = self.images.contiguous(memory_format=torch.channels_last)
-        self.sgd = torch.optim.SGD(self.model.parameters(), lr=0.01, momentum=0.9, fused=True)
-        if compiled:
-            self.model = torch.compile(self.model)
+        self.sgd = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
+        self.model = torch.compile(model) if compiled else model
+
+    def set_mode(self, training: bool, random: bool = True) -> None:
+        self.model.train(training)
+        for module in self.model.modules():
+            if not random and type(module).__name__ in ("Dropout", "StochasticDepth"):
+                module.eval()
 
     def step(self) -> float:
         self.sgd.zero_grad()
@@ -98,26 +87,108 @@ class Peer:
         self.sgd.step()
         return float(loss.item())
 
-    def train(self, seconds: float) -> list[float]:
-        return timed(self.step, seconds)
-
-    def infer(self, seconds: float) -> list[float]:
-        self.model.eval()
-        image = self.images[:1]
+    def evaluate(self, images: Any) -> Any:
         with torch.inference_mode():
-            times = timed(lambda: self.model(image), seconds)
-        self.model.train()
-        return times
+            return self.model(images)
 
 
-def main() -> None:
-    if ON_PYTORCH:
-        torch.set_flush_denormal(True)  # momentum decays into denormals over thousands of steps on one batch
-    peer = Peer()
-    for line in sys.stdin:
-        request = json.loads(line)
-        print(json.dumps(getattr(peer, request.pop("command"))(**request)), flush=True)
+class Peer(Worker):
+    def describe(self) -> str:
+        if ON_PYTORCH:
+            return f"PyTorch {torch.__version__} on {torch.backends.cpu.get_cpu_capability()}"
+        return f"reelgrad {torch.__version__}"
+
+    def set_threads(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+
+    def load(
+        self,
+        folder: str,
+        threads: int,
+        layouts: tuple[str, ...] = ("NCHW",),
+        compiled: bool = False,
+        create: dict[str, Any] | None = None,
+        **recipe: Any,
+    ) -> None:
+        """With `create`, a seed and a batch's shape, it first writes the files that all sides start from."""
+        torch.set_num_threads(threads)
+        if ON_PYTORCH:
+            torch.set_flush_denormal(True)  # momentum decays into denormals over many steps on one batch
+        weights_file, batch_file = Path(folder, "weights.safetensors"), Path(folder, "batch.safetensors")
+        torch.manual_seed(create["seed"] if create else 0)
+        model = make_model(**recipe)
+        if create:
+            shape = create["batch_shape"]
+            save_file(model.state_dict(), weights_file)
+            save_file({"images": torch.randn(shape), "labels": torch.randint(CLASSES, shape[:1])}, batch_file)
+        elif "onnx" not in recipe:
+            model.load_state_dict(load_file(weights_file))
+        models = [model, *(copy.deepcopy(model) for _ in layouts[1:])]
+        self.trainings = {
+            layout: Training(model, load_file(batch_file), layout == "channels-last", compiled)
+            for layout, model in zip(layouts, models, strict=True)
+        }
+        if not ON_PYTORCH:
+            torch.empty_cache()
+        LIBC.malloc_trim(0)  # or training would get the memory of the file's tensors for free
+
+    def ready(self, layout: str, training: bool, random: bool = True) -> Training:
+        self.trainings[layout].set_mode(training, random)
+        return self.trainings[layout]
+
+    def step(self, layout: str = "NCHW") -> float:
+        """Without dropout, whose masks differ between the frameworks."""
+        return self.ready(layout, True, random=False).step()
+
+    def train(self, seconds: float, layout: str = "NCHW", random: bool = True) -> list[float]:
+        return timed(self.ready(layout, True, random).step, seconds)
+
+    def infer(self, seconds: float, layout: str = "NCHW", batch: int = 1) -> list[float]:
+        training = self.ready(layout, False)
+        images = training.images[:batch]
+        return timed(lambda: training.evaluate(images), seconds)
+
+    def logits(self, batch: int) -> Any:
+        training = self.ready("NCHW", False)
+        return training.evaluate(training.images[:batch]).tolist()
+
+    def profile(self, imagined_threads: int, batch: int = 0) -> tuple[float, Any]:
+        """Of a training step, or of evaluating `batch` images."""
+        training, times = self.ready("NCHW", batch == 0), []
+        action = (lambda: training.evaluate(training.images[:batch])) if batch else training.step
+        rows = torch._C.profile(lambda: times.append(seconds_of(action)), imagined_threads)
+        return times[0], rows
+
+    def export(self, folder: str, batch_shape: list[int]) -> None:
+        """Writes the model to ONNX with batch norm folded and unfolded, its weights, and a batch.
+
+        A step leaves no equal weights for the exporter to merge, and a pass gives batch norm real statistics.
+        """
+        training = self.ready("NCHW", True)
+        for module in training.model.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 1.0
+        training.step()
+        images = torch.randn(batch_shape)
+        with torch.no_grad():
+            training.model(images[:4])
+        save_file(training.model.eval().state_dict(), Path(folder, "weights.safetensors"))
+        Path(folder, "large").mkdir(exist_ok=True)
+        save_file({"images": images, "labels": training.labels}, Path(folder, "large", "batch.safetensors"))
+        warnings.simplefilter("ignore", DeprecationWarning)
+        for name in "folded", "unfolded":
+            torch.onnx.export(
+                training.model,
+                (images[:1],),
+                Path(folder, f"{name}.onnx"),
+                input_names=["images"],
+                dynamic_axes={"images": {0: "batch"}},
+                do_constant_folding=name == "folded",
+                dynamo=False,  # several times quicker than the current exporter
+            )
 
 
 if __name__ == "__main__":
-    main()
+    if ON_PYTORCH:
+        importlib.import_module("torch._dynamo")  # or the optimiser would, in each forked copy
+    Peer().serve()

@@ -4,10 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
-
-from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -16,11 +12,15 @@ class Timing:
 
     ours: list[float]
     peer: list[float]
-    layout: str
+    layout: str = ""
 
     @property
     def ratios(self) -> list[float]:
         return [peer / ours for ours, peer in zip(self.ours, self.peer, strict=True)]
+
+    def __str__(self) -> str:
+        ours, peer = milliseconds(median(self.ours)), milliseconds(median(self.peer))
+        return f"{ours} ms against {peer}, speed-up {median(self.ratios):.2f}"
 
 
 def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
@@ -33,59 +33,35 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}" if seconds < 1 else f"{seconds * 1e3:.0f}"
 
 
-def print_timings(title: str, timings: dict[str, Timing]) -> None:
-    rows = [
-        [
-            name,
-            milliseconds(median(t.ours)),
-            milliseconds(median(t.peer)),
-            t.layout,
-            f"{median(t.ratios):.2f}",
-            f"{min(t.ratios):.2f} to {max(t.ratios):.2f}",
-        ]
-        for name, t in timings.items()
-    ]
-    mean = geometric_mean(median(t.ratios) for t in timings.values())
-    header = ["Network", "reelgrad, ms", "PyTorch, ms", "Its layout", "Speed-up", "Range"]
-    print_table(title, header, [*rows, ["Geometric mean", "", "", "", f"{mean:.2f}", ""]])
+def print_timings(title: str, names: list[str], timings: dict[str, Timing], rival: str) -> None:
+    rows = []
+    for name in names:
+        t = timings[name]
+        peer = milliseconds(median(t.peer)) + (f" ({t.layout})" if t.layout else "")
+        spread = f"{min(t.ratios):.2f} to {max(t.ratios):.2f}"
+        rows.append([name, milliseconds(median(t.ours)), peer, f"{median(t.ratios):.2f}", spread])
+    mean = geometric_mean(median(timings[name].ratios) for name in names)
+    header = ["Network", "reelgrad, ms", f"{rival}, ms", "Speed-up", "Range"]
+    print_table(title, header, [*rows, ["Geometric mean", "", "", f"{mean:.2f}", ""]])
 
 
-def print_scaling(gains: dict[str, list[float]], label: str) -> None:
-    rows = ([name, f"{median(g):.2f}", f"{min(g):.2f} to {max(g):.2f}"] for name, g in gains.items())
-    print_table(f"reelgrad's speed on {label}", ["Network", "Speed-up", "Range"], rows)
+def print_scaling(title: str, names: list[str], fewer: dict[str, Timing], more: dict[str, Timing]) -> None:
+    rows = ([name, f"{median(fewer[name].ours) / median(more[name].ours):.2f}"] for name in names)
+    print_table(title, ["Network", "Speed-up"], rows)
 
 
-def print_memory(peaks: dict[str, tuple[int, int]]) -> None:
-    rows = (
-        [name, f"{ours / 1e6:.0f}", f"{peer / 1e6:.0f}", f"{ours / peer:.2f}"]
-        for name, (ours, peer) in peaks.items()
-    )
-    print_table("Peak resident memory", ["Network", "reelgrad, MB", "PyTorch, MB", "Ratio"], rows)
-
-
-def print_profiles(profiles: dict[str, list[dict[str, Any]]], limits: dict[str, float]) -> None:
-    """Holds each pass against whichever limit it comes nearer to."""
-    print(
-        f"\nMeasured limits: {limits['flops'] / 1e9:.0f} GFLOP/s, {limits['bytes'] / 1e9:.0f} GB/s of memory."
-    )
-    print("A pass can exceed them through Winograd's fewer multiplications, or with its data in cache.")
-    for name, profile in profiles.items():
-        total = sum(row["seconds"] for row in profile)
-        rows = []
-        for row in profile:
-            if row["seconds"] < total / 500:
-                continue
-            bound = max(limits, key=lambda kind: row[kind] / limits[kind])
-            rate = row[bound] / row["seconds"]
-            unit = "GFLOP/s" if bound == "flops" else "GB/s"
-            speed = [f"{rate / 1e9:.0f} {unit}", f"{rate / limits[bound]:.0%}"] if rate else ["", ""]
-            rows.append(
-                [row["op"], row["shapes"], f"{row['calls']:.0f}", milliseconds(row["seconds"]), *speed]
-            )
-        print_table(f"Passes of {name}", ["Pass", "Shapes", "Calls", "ms", "Rate", "Of the limit"], rows)
+def print_memory(names: list[str], added: dict[str, tuple[int, int]]) -> None:
+    ratios = {name: added[name][0] / added[name][1] for name in names}
+    rows = [[name, *(f"{size / 1e6:.0f}" for size in added[name]), f"{ratios[name]:.2f}"] for name in names]
+    rows.append(["Geometric mean", "", "", f"{geometric_mean(ratios.values()):.2f}"])
+    header = ["Network", "reelgrad, MB", "PyTorch, MB", "Ratio"]
+    print_table("Memory that training adds to the loaded model", header, rows)
 
 
 def draw_chart(timings: dict[str, Timing], threads: int, path: Path) -> None:
+    from matplotlib import rc_context  # which takes a second
+    from matplotlib.figure import Figure
+
     medians = [median(t.ratios) for t in timings.values()]
     below = [m - min(t.ratios) for m, t in zip(medians, timings.values(), strict=True)]
     above = [max(t.ratios) - m for m, t in zip(medians, timings.values(), strict=True)]

@@ -12,7 +12,6 @@ import builtins
 import importlib
 import importlib.util
 import sys
-from collections import namedtuple
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -61,7 +60,7 @@ STAND_INS: dict[str, dict[str, object]] = {
     "transforms._presets": {
         "ImageClassification": unavailable,
         "SemanticSegmentation": unavailable,
-        "InterpolationMode": namedtuple("InterpolationMode", "BILINEAR BICUBIC")("bilinear", "bicubic"),
+        "InterpolationMode": SimpleNamespace(BILINEAR="bilinear", BICUBIC="bicubic"),
     },
     "utils": {"_log_api_usage_once": unchanged, "_make_ntuple": repeated},
 }

@@ -4,8 +4,8 @@
 //   step                           one training step; its loss
 //   train {seconds}                the time of each training step in about that long
 //   infer {seconds}                the same for evaluating one image
-//   profile {seconds}              the per-op profile of a training step
-//   limits                         the machine's multiply-add peak and memory bandwidth
+//   profile {imagined_threads}     the time of one training step, and the rows of its `Profiler`
+//   limits {threads}               the machine's multiply-add peak and memory bandwidth
 
 #include <reelgrad/reelgrad.h>
 
@@ -63,16 +63,21 @@ nn::Sequential build(const json& layers) {
   return model;
 }
 
-/// The time of each of at least three calls, after one that warms the caches.
-std::vector<double> timed(const std::function<void()>& action, double seconds) {
+double seconds_of(const std::function<void()>& action) {
+  const auto start = std::chrono::steady_clock::now();
   action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The time of each call in about `seconds`, by the rule of serving.py.
+std::vector<double> timed(const std::function<void()>& action, double seconds) {
+  constexpr double too_long_to_feel_cold_caches = 0.05;
   std::vector<double> times;
-  while (times.size() < 3 || seconds > 0) {
-    const auto start = std::chrono::steady_clock::now();
-    action();
-    times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-    seconds -= times.back();
+  if (const double first = seconds_of(action); first > too_long_to_feel_cold_caches) {
+    times.push_back(first);
+    seconds -= first;
   }
+  while (times.empty() || seconds > 0) seconds -= times.emplace_back(seconds_of(action));
   return times;
 }
 
@@ -106,19 +111,15 @@ class Training {
     return times;
   }
 
-  json profile(double seconds) {
-    const rg::Profiler profiler;
-    const auto steps = static_cast<double>(train(seconds).size() + 1);
+  json profile(int imagined_threads) {
+    const rg::Profiler profiler = imagined_threads > 0 ? rg::Profiler(imagined_threads) : rg::Profiler();
+    const double seconds = seconds_of([&] { step(); });
     json rows = json::array();
     for (const auto& row : profiler.rows()) {
-      rows.push_back({{"op", row.op},
-                      {"shapes", row.shapes},
-                      {"calls", static_cast<double>(row.calls) / steps},
-                      {"seconds", row.seconds / steps},
-                      {"flops", row.flops / steps},
-                      {"bytes", row.bytes / steps}});
+      rows.push_back({row.op, row.shapes, row.calls, row.seconds, row.flops, row.bytes, row.loops, row.tasks,
+                      row.saved_seconds});
     }
-    return rows;
+    return {seconds, rows};
   }
 
  private:
@@ -136,15 +137,18 @@ json answer(const json& request, std::unique_ptr<Training>& training) {
   if (command == "load") {
     rg::set_num_threads(request["threads"]);
     training = std::make_unique<Training>(request["layers"], request["folder"].get<std::string>());
+    rg::empty_cache();  // or training would get the memory of the file's tensors for free
     return nullptr;
   }
-  if (command == "limits")
+  if (command == "limits") {
+    rg::set_num_threads(request["threads"]);
     return {{"flops", rg::bench::peak_flops()}, {"bytes", rg::bench::memory_bandwidth()}};
+  }
   if (!training) throw rg::ArgumentError(command + " came before load");
   if (command == "step") return training->step();
   if (command == "train") return training->train(request["seconds"]);
   if (command == "infer") return training->infer(request["seconds"]);
-  if (command == "profile") return training->profile(request["seconds"]);
+  if (command == "profile") return training->profile(request["imagined_threads"]);
   throw rg::ArgumentError("unknown command " + command);
 }
 

@@ -22,6 +22,10 @@ class OpTimer {
   OpTimer& operator=(const OpTimer&) = delete;
 
   static bool profiling();
+  /// Those of the thread's profiler, or 0 if it replays nothing.
+  static int imagined_threads();
+  /// Runs the tasks of a loop in turn, and tells the profiler what the imagined threads would save.
+  static void replay(std::int64_t count, const void* body, void (*call)(const void*, std::int64_t));
 
  private:
   Profiler* profiler_;

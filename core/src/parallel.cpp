@@ -7,32 +7,34 @@
 
 #include <dlfcn.h>
 #include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
 #include <reelgrad/core/runtime.h>
 
 #include <array>
 #include <atomic>
-#include <charconv>
 #include <chrono>
-#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <thread>
 
-#include "core/src/check.h"
 #include "core/src/denormals.h"
+#include "core/src/op_timer.h"
+#include "core/src/threads.h"
 
 namespace reelgrad {
 namespace detail {
 namespace {
 
-constexpr int max_threads = 1024;
 constexpr auto linger_time = std::chrono::microseconds(1000);
 
 thread_local bool inside_task = false;
+struct InsideTask {
+  InsideTask() { inside_task = true; }
+  ~InsideTask() { inside_task = false; }
+};
+
 // TBB does not survive a fork, so a child of a process that has used it computes on one thread.
 std::atomic<bool> forked = false;
 
@@ -70,7 +72,7 @@ class Loop {
   }
 
   void work(int64_t seat) noexcept {
-    inside_task = true;
+    const InsideTask inside;
     try {
       for (int64_t i = 0; i < share_count_; ++i) {
         Share& share = shares_[(seat + i) % share_count_];
@@ -80,7 +82,6 @@ class Loop {
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
-    inside_task = false;
   }
 
   void rethrow_error() const {
@@ -93,7 +94,6 @@ class Loop {
     int64_t end;
     int64_t claim() { return __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); }
   };
-  static constexpr int64_t max_shares = 64;
 
   std::array<Share, max_shares> shares_;
   int64_t share_count_;
@@ -141,18 +141,7 @@ class Team {
  private:
   static constexpr std::size_t post_count = 8;  // further host threads compute alone
 
-  static int default_size() {
-    const char* setting = std::getenv("REELGRAD_NUM_THREADS");
-    const std::string_view text = setting != nullptr ? setting : "";
-    if (text.empty()) return std::min(tbb::info::default_concurrency(), max_threads);
-    int count = 0;
-    const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
-    check(whole && count >= 1 && count <= max_threads,
-          "REELGRAD_NUM_THREADS is \"{}\", but must be a number from 1 to {}", text, max_threads);
-    return count;
-  }
-
-  Team() : size_(default_size()) {
+  Team() : size_(default_thread_count()) {
     stay_loaded();
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
   }
@@ -223,6 +212,10 @@ void run_tasks(int64_t count, const void* body, void (*call)(const void*, int64_
     for (int64_t task = 0; task < count; ++task) call(body, task);
     return;
   }
+  if (OpTimer::imagined_threads() > 0) {
+    const InsideTask inside;
+    return OpTimer::replay(count, body, call);
+  }
   Loop loop(count, threads, body, call);
   Team::instance().run(loop);
   loop.rethrow_error();
@@ -231,11 +224,13 @@ void run_tasks(int64_t count, const void* body, void (*call)(const void*, int64_
 }  // namespace detail
 
 void set_num_threads(int count) {
-  detail::check(count >= 1 && count <= detail::max_threads, "set_num_threads: {} is not from 1 to {}", count,
-                detail::max_threads);
+  detail::check_thread_count("set_num_threads", count);
   detail::Team::instance().resize(count);
 }
 
-int get_num_threads() { return detail::forked ? 1 : detail::Team::instance().size(); }
+int get_num_threads() {
+  if (const int imagined = detail::OpTimer::imagined_threads()) return imagined;
+  return detail::forked ? 1 : detail::Team::instance().size();
+}
 
 }  // namespace reelgrad

@@ -2,11 +2,13 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <ostream>
 #include <utility>
 
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
+#include "core/src/threads.h"
 
 namespace reelgrad {
 namespace {
@@ -37,6 +39,10 @@ double seconds_now() {
 }  // namespace
 
 Profiler::Profiler() : outer_(std::exchange(current_profiler, this)) {}
+Profiler::Profiler(int imagined_threads) : Profiler() {
+  detail::check_thread_count("Profiler", imagined_threads);
+  imagined_threads_ = imagined_threads;
+}
 Profiler::~Profiler() { current_profiler = outer_; }
 
 std::string to_string(const Profiler& profiler) {
@@ -62,6 +68,27 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) { return o
 namespace detail {
 
 bool OpTimer::profiling() { return active_profiler() != nullptr; }
+
+int OpTimer::imagined_threads() {
+  return current_profiler != nullptr ? current_profiler->imagined_threads_ : 0;
+}
+
+void OpTimer::replay(int64_t count, const void* body, void (*call)(const void*, int64_t)) {
+  std::optional<OpTimer> own_row;
+  if (current_timer == nullptr) own_row.emplace("loops outside ops", Tensor());
+  const double start = seconds_now();
+  std::vector<double> task_seconds(count);
+  for (int64_t task = 0; task < count; ++task) {
+    const double task_start = seconds_now();
+    call(body, task);
+    task_seconds[task] = seconds_now() - task_start;
+  }
+  const double replayed = loop_duration(task_seconds, imagined_threads());
+  Profiler::Row& row = current_timer->row_;
+  ++row.loops;
+  row.tasks += count;
+  row.saved_seconds += seconds_now() - start - replayed;
+}
 
 OpTimer::OpTimer(std::string_view op, const Tensor& first, const Tensor& second, Work work)
     : profiler_(active_profiler()) {
@@ -91,6 +118,9 @@ OpTimer::~OpTimer() {
   same->seconds += row_.seconds;
   same->flops += row_.flops;
   same->bytes += row_.bytes;
+  same->loops += row_.loops;
+  same->tasks += row_.tasks;
+  same->saved_seconds += row_.saved_seconds;
 }
 
 }  // namespace detail

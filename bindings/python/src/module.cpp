@@ -25,7 +25,20 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+/// The rows of a profile of `action`, as tuples.
+nb::list profile(const nb::callable& action, int imagined_threads) {
+  const Profiler profiler = imagined_threads > 0 ? Profiler(imagined_threads) : Profiler();
+  action();
+  nb::list rows;
+  for (const Profiler::Row& row : profiler.rows()) {
+    rows.append(nb::make_tuple(row.op, row.shapes, row.calls, row.seconds, row.flops, row.bytes, row.loops,
+                               row.tasks, row.saved_seconds));
+  }
+  return rows;
+}
+
 void bind_runtime(nb::module_& m) {
+  m.def("profile", profile);
   m.def("version", [] { return std::string(version()); });
   m.def("set_num_threads", set_num_threads, "num"_a, Unlocked());
   m.def("get_num_threads", get_num_threads);
