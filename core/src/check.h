@@ -55,9 +55,15 @@ decltype(auto) with_float_type(DType dtype, Body&& body) {
 /// Calls `body(T{})` with the C++ type of any dtype.
 template <class Body>
 decltype(auto) with_type(DType dtype, Body&& body) {
-  if (dtype == int64) return body(std::int64_t{});
-  if (dtype == uint8) return body(std::uint8_t{});
-  return with_float_type(dtype, body);
+  switch (dtype) {
+    case DType::float32: return body(float{});
+    case DType::float64: return body(double{});
+    case DType::int64: return body(std::int64_t{});
+    case DType::uint8: return body(std::uint8_t{});
+    case DType::bool_: return body(bool{});
+    case DType::int32: return body(std::int32_t{});
+  }
+  fail("{} is not the number of a dtype", static_cast<int>(dtype));
 }
 
 }  // namespace reelgrad::detail

@@ -54,14 +54,21 @@ Tensor arange(int64_t end, const TensorOptions& options) {
 
 template <Element T>
 Tensor tensor(const std::vector<T>& values, const TensorOptions& options) {
-  const Shape shape = {std::ssize(values)};
-  return filled_from(values.data(), shape, shape, with_default_dtype(options, dtype_of<T>));
+  if constexpr (std::is_same_v<T, bool>) {  // whose vector holds bits
+    return tensor(std::vector<std::uint8_t>(values.begin(), values.end()),
+                  with_default_dtype(options, bool_));
+  } else {
+    const Shape shape = {std::ssize(values)};
+    return filled_from(values.data(), shape, shape, with_default_dtype(options, dtype_of<T>));
+  }
 }
 
 template Tensor tensor(const std::vector<float>&, const TensorOptions&);
 template Tensor tensor(const std::vector<double>&, const TensorOptions&);
 template Tensor tensor(const std::vector<std::int64_t>&, const TensorOptions&);
 template Tensor tensor(const std::vector<std::uint8_t>&, const TensorOptions&);
+template Tensor tensor(const std::vector<bool>&, const TensorOptions&);
+template Tensor tensor(const std::vector<std::int32_t>&, const TensorOptions&);
 
 Tensor tensor(std::initializer_list<double> values, const TensorOptions& options) {
   return tensor(std::vector<double>(values), with_default_dtype(options, float32));

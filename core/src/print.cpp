@@ -16,7 +16,7 @@ void append_values(std::string& text, const Tensor& tensor, const T* data, int64
     if constexpr (std::is_floating_point_v<T>) {
       text += fmt::format("{:.6g}", *data);
     } else {
-      text += fmt::format("{}", static_cast<int64_t>(*data));
+      text += fmt::format("{}", *data);
     }
     return;
   }
@@ -41,8 +41,15 @@ void append_values(std::string& text, const Tensor& tensor, const T* data, int64
 }  // namespace
 
 std::string to_string(DType dtype) {
-  constexpr std::array names = {"float32", "float64", "int64", "uint8"};
-  return names.at(static_cast<std::size_t>(dtype));
+  switch (dtype) {
+    case DType::float32: return "float32";
+    case DType::float64: return "float64";
+    case DType::int64: return "int64";
+    case DType::uint8: return "uint8";
+    case DType::bool_: return "bool";
+    case DType::int32: return "int32";
+  }
+  return "unknown";
 }
 
 std::string to_string(const Tensor& tensor) {

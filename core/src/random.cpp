@@ -77,10 +77,14 @@ Tensor randn(const Shape& shape, const TensorOptions& options) {
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options) {
   detail::check(low < high, "randint: low {} must be below high {}", low, high);
-  detail::check(options.dtype != uint8 || (low >= 0 && high <= 256),
-                "randint: uint8 cannot hold the range from {} to {}", low, high);
+  const DType dtype = options.dtype.value_or(int64);
+  const bool fits = detail::with_type(dtype, [&]<class T>(T) {
+    return std::is_floating_point_v<T> ||
+           (static_cast<T>(low) == low && static_cast<T>(high - 1) == high - 1);
+  });
+  detail::check(fits, "randint: {} cannot hold the range from {} to {}", dtype, low, high);
   const std::uint64_t count = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
-  return draw(shape, {.dtype = options.dtype.value_or(int64), .requires_grad = options.requires_grad},
+  return draw(shape, {.dtype = dtype, .requires_grad = options.requires_grad},
               [=](const detail::RandomStream& stream, int64_t i) {
                 return static_cast<int64_t>(static_cast<std::uint64_t>(low) + stream.below(i, count));
               });

@@ -98,8 +98,8 @@ void detail::check_image_shape(std::string_view op, const Shape& shape) {
 Tensor resize_image(const Tensor& image, const Shape& shape) {
   detail::check_image_shape("resize_image", image.shape());
   detail::check_image_shape("resize_image", shape);
-  detail::check(image.dtype() != int64,
-                "resize_image: the image is int64, but must be uint8 or floating-point");
+  detail::check(image.dtype() == uint8 || is_floating_point(image.dtype()),
+                "resize_image: the image is {}, but must be uint8 or floating-point", image.dtype());
   if (image.dtype() == float64) return resize_image(detail::raw_copy(image, float32), shape);
   if (image.shape() == shape) return image;
   detail::check(image.size(0) == shape[0] || image.size(0) * shape[0] == 3,

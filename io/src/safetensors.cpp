@@ -21,7 +21,6 @@ struct NamedEncoding {
   Encoding encoding;
 };
 
-// The first four are in the order of `DType`.
 constexpr std::array<NamedEncoding, 12> safetensors_encodings = {{{"F32", {Encoding::ieee_float, 4}},
                                                                   {"F64", {Encoding::ieee_float, 8}},
                                                                   {"I64", {Encoding::signed_integer, 8}},
@@ -35,8 +34,21 @@ constexpr std::array<NamedEncoding, 12> safetensors_encodings = {{{"F32", {Encod
                                                                   {"U16", {Encoding::unsigned_integer, 2}},
                                                                   {"BOOL", {Encoding::unsigned_integer, 1}}}};
 
+std::string_view stored_name(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return "F32";
+    case DType::float64: return "F64";
+    case DType::int64: return "I64";
+    case DType::uint8: return "U8";
+    case DType::bool_: return "BOOL";
+    case DType::int32: return "I32";
+  }
+  return {};
+}
+
 struct StoredTensor {
   std::string name;
+  std::string_view dtype_name;
   Encoding encoding;
   Shape shape;
   Range bytes;  // after the header
@@ -70,7 +82,7 @@ StoredTensor read_entry(const std::string& name, const Json& entry, const InputF
   check_file(offsets.size() == 2 && stored_size(shape, known->encoding) == offsets[1] - offsets[0],
              file.path(), "tensor \"{}\" is {} {}, which does not fit its data_offsets {}", name, dtype_name,
              shape, offsets);
-  return {name, known->encoding, shape, {offsets[0], offsets[1]}};
+  return {name, known->name, known->encoding, shape, {offsets[0], offsets[1]}};
 }
 
 Metadata read_metadata(const Json& entry, const InputFile& file) {
@@ -162,7 +174,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Met
   int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     const int64_t bytes = tensor.numel() * element_size(tensor.dtype());
-    header[name] = {{"dtype", detail::safetensors_encodings[static_cast<size_t>(tensor.dtype())].name},
+    header[name] = {{"dtype", detail::stored_name(tensor.dtype())},
                     {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
                     {"data_offsets", {offset, offset + bytes}}};
     pieces.emplace_back(static_cast<const char*>(tensor.data_ptr()), bytes);
@@ -173,7 +185,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Met
   detail::write_file(path, pieces);
 }
 
-StateDict load(const std::filesystem::path& path, Metadata& metadata) {
+StateDict load(const std::filesystem::path& path, Metadata& metadata, const LoadOptions& options) {
   const detail::InputFile file(path);
   const int64_t header_size = detail::read_header_size(file);
   const detail::Json header = detail::parse_json(file.read(8, header_size), path, "the safetensors header");
@@ -192,14 +204,20 @@ StateDict load(const std::filesystem::path& path, Metadata& metadata) {
   detail::check_tiling(stored, file.size() - data_start, file);
 
   StateDict tensors;
-  for (const auto& entry : stored) tensors[entry.name] = detail::read_tensor(entry, data_start, file);
+  for (const auto& entry : stored) {
+    Tensor& tensor = tensors[entry.name] = detail::read_tensor(entry, data_start, file);
+    for (const DType exact : {bool_, int32}) {
+      if (options.exact_dtypes && entry.dtype_name == detail::stored_name(exact))
+        tensor = detail::raw_copy(tensor, exact);
+    }
+  }
   metadata = std::move(found);
   return tensors;
 }
 
-StateDict load(const std::filesystem::path& path) {
+StateDict load(const std::filesystem::path& path, const LoadOptions& options) {
   Metadata ignored;
-  return load(path, ignored);
+  return load(path, ignored, options);
 }
 
 }  // namespace reelgrad

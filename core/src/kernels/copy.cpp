@@ -84,7 +84,9 @@ namespace {
 
 template <class To, class From>
 To convert(From value) {
-  if constexpr (std::is_floating_point_v<From> && !std::is_floating_point_v<To>) {
+  if constexpr (std::is_same_v<To, bool>) {
+    return value != From(0);
+  } else if constexpr (std::is_floating_point_v<From> && !std::is_floating_point_v<To>) {
     if (std::abs(value) < From(0x1p63)) return static_cast<To>(static_cast<int64_t>(value));
     return static_cast<To>(std::isnan(value) ? 0 : value > 0 ? INT64_MAX : INT64_MIN);
   } else {
@@ -94,22 +96,28 @@ To convert(From value) {
 
 /// The compiler vectorises each of these loops, which only move memory.
 template <class To, class From>
-void copy_runs(const detail::StridedLoop<2>& loop, To* target, const From* source) {
-  const int64_t to_step = loop.step(0), from_step = loop.step(1);
-  loop.parallel_runs([=](const auto& at, int64_t count) {
-    To* __restrict to = target + at[0];
-    const From* __restrict from = source + at[1];
-    if (to_step == 1 && from_step == 0) {
-      std::fill_n(to, count, convert<To>(*from));
-    } else if (to_step == 1 && from_step == 1) {
-      for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
-    } else {
-      for (int64_t i = 0; i < count; ++i) to[i * to_step] = convert<To>(from[i * from_step]);
-    }
-  });
+void copy_run(void* target, int64_t to_step, const void* source, int64_t from_step, int64_t count) {
+  To* __restrict to = static_cast<To*>(target);
+  const From* __restrict from = static_cast<const From*>(source);
+  if (to_step == 1 && from_step == 0) {
+    std::fill_n(to, count, convert<To>(*from));
+  } else if (to_step == 1 && from_step == 1) {
+    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i * to_step] = convert<To>(from[i * from_step]);
+  }
 }
 
 }  // namespace
+
+RunCopier run_copier(DType target_dtype, DType source_dtype) {
+  return detail::with_type(target_dtype, [&]<class To>(To) {
+    return detail::with_type(source_dtype, []<class From>(From) -> RunCopier {
+      // As bytes, truth values convert in vectors.
+      return copy_run<To, std::conditional_t<std::is_same_v<From, bool>, std::uint8_t, From>>;
+    });
+  });
+}
 
 void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, const void* source,
           DType source_dtype) {
@@ -120,10 +128,12 @@ void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, 
                                                 static_cast<const float*>(source));
     }
   }
-  detail::with_type(target_dtype, [&]<class To>(To) {
-    detail::with_type(source_dtype, [&]<class From>(From) {
-      copy_runs(loop, static_cast<To*>(target), static_cast<const From*>(source));
-    });
+  const RunCopier copier = run_copier(target_dtype, source_dtype);
+  const int64_t to_size = element_size(target_dtype), from_size = element_size(source_dtype);
+  const int64_t to_step = loop.step(0), from_step = loop.step(1);
+  loop.parallel_runs([=](const auto& at, int64_t count) {
+    copier(static_cast<char*>(target) + at[0] * to_size, to_step,
+           static_cast<const char*>(source) + at[1] * from_size, from_step, count);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <reelgrad/ops/dropout.h>
 #include <reelgrad/ops/join.h>
 #include <reelgrad/ops/linear.h>
+#include <reelgrad/ops/logic.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/ops/math.h>
 #include <reelgrad/ops/pool.h>

@@ -88,8 +88,9 @@ Tensor loss_of_labels(const char* op, const Tensor& log_probabilities, int64_t c
   const Shape& shape = log_probabilities.shape();
   Shape positions = shape;
   positions.erase(class_dim);
-  detail::check(!is_floating_point(target.dtype()), "{}: labels {} are {}, but must be int64 or uint8", op,
-                target.shape(), target.dtype());
+  detail::check(!is_floating_point(target.dtype()) && target.dtype() != bool_,
+                "{}: labels {} are {}, but must be int64, int32 or uint8", op, target.shape(),
+                target.dtype());
   detail::check(target.shape() == positions, "{}: input {} needs labels {}, but they are {}", op, shape,
                 positions, target.shape());
   detail::check<AutogradError>(!autograd::is_recorded(options.weight),

@@ -29,13 +29,6 @@ Tensor pick_extreme(const char* op, Formula formula, Tensor (*loses)(Operand, Op
       });
 }
 
-Tensor compare(const char* op, Formula formula, Operand a, Operand b, bool swapped = false) {
-  // As int64, so that a number beyond the range of uint8 does not wrap.
-  const OperandPair x = promote(op, std::move(a), std::move(b), int64);
-  const Tensor truth = timed_evaluate(op, formula, {swapped ? x.b : x.a, swapped ? x.a : x.b});
-  return autograd::record({.name = op, .inputs = {x.a, x.b}}, raw_copy(truth, uint8), nullptr);
-}
-
 /// One of the four operations, as an update of a tensor.
 struct Update {
   const char* name;
@@ -112,6 +105,7 @@ Tensor add(Operand a, Operand b) {
 
 Tensor sub(Operand a, Operand b) {
   const auto x = detail::promote("sub", std::move(a), std::move(b));
+  detail::check(x.a.dtype() != bool_, "sub: both operands are bool; use logical_xor or logical_not");
   const Tensor output = detail::combine_reusing("sub", Formula::subtract, x);
   return autograd::record({.name = "sub", .inputs = {x.a, x.b}}, output,
                           [](const BackwardContext& context) -> Gradients {
@@ -148,6 +142,7 @@ Tensor div(Operand a, Operand b) {
 }
 
 Tensor neg(const Tensor& input) {
+  detail::check(!input.defined() || input.dtype() != bool_, "neg: the input is bool; use logical_not");
   return autograd::record({.name = "neg", .inputs = {input}},
                           detail::timed_evaluate("neg", Formula::negate, {input}),
                           [](const BackwardContext& context) -> Gradients { return {-context.grad()}; });
@@ -158,37 +153,6 @@ Tensor maximum(Operand a, Operand b) {
 }
 Tensor minimum(Operand a, Operand b) {
   return detail::pick_extreme("minimum", Formula::minimum, gt, std::move(a), std::move(b));
-}
-
-Tensor eq(Operand a, Operand b) { return detail::compare("eq", Formula::equal, std::move(a), std::move(b)); }
-Tensor ne(Operand a, Operand b) {
-  return detail::compare("ne", Formula::not_equal, std::move(a), std::move(b));
-}
-Tensor lt(Operand a, Operand b) { return detail::compare("lt", Formula::less, std::move(a), std::move(b)); }
-Tensor le(Operand a, Operand b) {
-  return detail::compare("le", Formula::less_or_equal, std::move(a), std::move(b));
-}
-Tensor gt(Operand a, Operand b) {
-  return detail::compare("gt", Formula::less, std::move(a), std::move(b), true);
-}
-Tensor ge(Operand a, Operand b) {
-  return detail::compare("ge", Formula::less_or_equal, std::move(a), std::move(b), true);
-}
-
-Tensor where(const Tensor& condition, Operand a, Operand b) {
-  detail::check(condition.defined(), "where: condition is an undefined tensor");
-  detail::check(condition.dtype() == uint8, "where: condition {} is {}, but must be a uint8 mask",
-                condition.shape(), condition.dtype());
-  const auto x = detail::promote("where", std::move(a), std::move(b));
-  const Tensor output =
-      detail::timed_evaluate("where", Formula::choose, {detail::raw_copy(condition, x.a.dtype()), x.a, x.b});
-  return autograd::record({.name = "where", .inputs = {condition, x.a, x.b}, .saved = {condition}}, output,
-                          [](const BackwardContext& context) -> Gradients {
-                            const Tensor mask = context.saved(0);
-                            return {Tensor(),
-                                    gradient_of(context, 1, [&] { return where(mask, context.grad(), 0); }),
-                                    gradient_of(context, 2, [&] { return where(mask, 0, context.grad()); })};
-                          });
 }
 
 Tensor add_(const Tensor& target, Operand other, double alpha) {

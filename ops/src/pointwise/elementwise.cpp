@@ -1,6 +1,7 @@
 #include "ops/src/pointwise/elementwise.h"
 
 #include "autograd/src/trace.h"
+#include "core/src/kernels/copy.h"
 #include "core/src/op_timer.h"
 
 namespace reelgrad::detail {
@@ -21,16 +22,18 @@ Claim claim_of(std::string_view op, const Operand& operand) {
   return {tensor->dtype(), tensor->dim() == 0 ? Claim::no_dimensions : Claim::dimensions};
 }
 
-Tensor operand_as(Operand operand, DType dtype) {
-  Operand::Value value = std::move(operand).value();
-  if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor->to(dtype);
-  Tensor scalar = empty({}, {.dtype = dtype});
-  with_type(dtype, [&]<class T>(T) {
-    const auto* whole = std::get_if<int64_t>(&value);
-    *scalar.mutable_data<T>() =
-        whole != nullptr ? static_cast<T>(*whole) : static_cast<T>(std::get<double>(value));
-  });
-  return scalar;
+enum class Category : std::uint8_t { truth, integer, floating };
+
+Category category_of(DType dtype) {
+  switch (dtype) {
+    case DType::bool_: return Category::truth;
+    case DType::uint8:
+    case DType::int32:
+    case DType::int64: return Category::integer;
+    case DType::float32:
+    case DType::float64: break;
+  }
+  return Category::floating;
 }
 
 /// Whether a walk in row-major order would jump through the tensor's memory.
@@ -39,22 +42,6 @@ bool has_scattered_rows(const Tensor& tensor) {
     if (tensor.shape()[d] > 1) return tensor.strides()[d] > 1;
   }
   return false;
-}
-
-template <class T>
-void run_formula(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
-                 Constants constants, const Tensor& output) {
-  std::array<Tensor, 3> operands;
-  std::array<kernels::StridedInput<T>, 3> strided;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& input = inputs.begin()[i];
-    operands[i] = input.dtype() != dtype_of<T> ? raw_copy(input, dtype_of<T>)
-                  : has_scattered_rows(input)  ? packed(op, input)
-                                               : input;
-    strided[i] = {operands[i].data<T>(), broadcast_strides(op, operands[i], output.shape())};
-  }
-  kernels::elementwise<T>(formula, constants, output.shape(), {strided.data(), inputs.size()},
-                          output.mutable_data<T>());
 }
 
 Tensor record_piecewise(Formula formula, const Tensor& gradient, const Tensor& reference,
@@ -73,8 +60,26 @@ Tensor record_piecewise(Formula formula, const Tensor& gradient, const Tensor& r
 }  // namespace
 
 DType wider(DType a, DType b) {
-  if (is_floating_point(a) != is_floating_point(b)) return is_floating_point(a) ? a : b;
+  if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
   return element_size(a) > element_size(b) ? a : b;
+}
+
+bool can_hold(DType target, DType result) { return category_of(target) >= category_of(result); }
+
+void check_mask(std::string_view op, std::string_view name, const Tensor& mask) {
+  check(mask.defined(), "{}: {} is an undefined tensor", op, name);
+  check(mask.dtype() == bool_ || mask.dtype() == uint8, "{}: {} {} is {}, but must be bool or uint8", op,
+        name, mask.shape(), mask.dtype());
+}
+
+Tensor operand_as(Operand operand, DType dtype) {
+  Operand::Value value = std::move(operand).value();
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor->to(dtype);
+  Tensor scalar = empty({}, {.dtype = dtype});
+  const auto* whole = std::get_if<int64_t>(&value);
+  const void* number = whole != nullptr ? static_cast<const void*>(whole) : std::get_if<double>(&value);
+  kernels::run_copier(dtype, whole != nullptr ? int64 : float64)(scalar.mutable_data_ptr(), 1, number, 1, 1);
+  return scalar;
 }
 
 Tensor as_floating(std::string_view op, const Tensor& input) {
@@ -84,8 +89,7 @@ Tensor as_floating(std::string_view op, const Tensor& input) {
 OperandPair promote(std::string_view op, Operand a, Operand b, DType least) {
   const Claim first = claim_of(op, a), second = claim_of(op, b);
   DType dtype = wider(first.dtype, second.dtype);
-  if (first.standing != second.standing &&
-      is_floating_point(first.dtype) == is_floating_point(second.dtype)) {
+  if (first.standing != second.standing && category_of(first.dtype) == category_of(second.dtype)) {
     dtype = first.standing > second.standing ? first.dtype : second.dtype;
   }
   dtype = wider(dtype, least);
@@ -104,15 +108,15 @@ Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tens
   }
   const DType dtype = inputs.begin()->dtype();
   Tensor output = spare.defined() && spare.shape() == shape ? spare : empty(shape, {.dtype = dtype});
-  if (is_floating_point(dtype)) {
-    with_float_type(dtype, [&]<class T>(T) { run_formula<T>(op, formula, inputs, constants, output); });
-  } else if (dtype == int64) {
-    run_formula<int64_t>(op, formula, inputs, constants, output);
-  } else {
-    const Tensor wide = empty(shape, {.dtype = int64});
-    run_formula<int64_t>(op, formula, inputs, constants, wide);
-    copy_into(output, wide);
+  std::array<Tensor, 3> operands;
+  std::array<kernels::StridedInput, 3> strided;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs.begin()[i];
+    operands[i] = has_scattered_rows(input) ? packed(op, input) : input;
+    strided[i] = {operands[i].data_ptr(), input.dtype(), broadcast_strides(op, operands[i], shape)};
   }
+  kernels::elementwise(formula, constants, shape, {strided.data(), inputs.size()}, output.mutable_data_ptr(),
+                       output.dtype());
   return output;
 }
 

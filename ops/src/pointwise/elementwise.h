@@ -12,8 +12,16 @@ namespace reelgrad::detail {
 using kernels::Constants;
 using kernels::Formula;
 
-/// Integers come before floats, and narrow types before wide ones.
+/// bool comes before integers, integers before floats, and narrow types before wide ones.
 DType wider(DType a, DType b);
+/// Whether a `result` may be written in place to a `target`: no float to an integer, and no number to a bool.
+bool can_hold(DType target, DType result);
+
+/// The argument called `name` is defined, and bool or uint8.
+void check_mask(std::string_view op, std::string_view name, const Tensor& mask);
+
+/// A tensor converted, or a number as a tensor with no dimensions.
+Tensor operand_as(Operand operand, DType dtype);
 
 /// `input`, as float32 if it holds integers.
 Tensor as_floating(std::string_view op, const Tensor& input);
@@ -24,10 +32,11 @@ struct OperandPair {
 };
 
 /// Both as tensors of the result's dtype, which is at least `least`.
-OperandPair promote(std::string_view op, Operand a, Operand b, DType least = uint8);
+OperandPair promote(std::string_view op, Operand a, Operand b, DType least = bool_);
 
-/// The formula of one to three tensors of one dtype, broadcast together, unseen by the tape. It is written to
-/// `spare` if that is defined and has the result's shape; `spare` is contiguous, and may be an input.
+/// The formula of one to three tensors, broadcast together and in the dtype of the first, unseen by the tape.
+/// It is converted into `spare` if that is defined and has the result's shape; `spare` is contiguous, and may
+/// be an input.
 Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,
                 Constants constants = {}, const Tensor& spare = {});
 

@@ -44,7 +44,8 @@ Gradients pow_rule(const BackwardContext& context) {
 
 Tensor clamp_integers(const Tensor& input, double low, double high) {
   const auto bound = [](double value) { return full({}, value, {.dtype = int64}); };
-  return minimum(maximum(input.to(int64), bound(low)), bound(high)).to(input.dtype());
+  return minimum(maximum(input.to(int64), bound(low)), bound(high))
+      .to(input.dtype() == bool_ ? int64 : input.dtype());
 }
 
 }  // namespace

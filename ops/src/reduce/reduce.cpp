@@ -13,7 +13,7 @@ using kernels::Fold;
 
 namespace {
 
-/// Calls `body(T{})` with the type that holds a reduction's operand, which is never uint8.
+/// Calls `body(T{})` with the type that holds a reduction's operand: int64 for all integers and bool.
 template <class Body>
 void with_wide_type(DType dtype, const Body& body) {
   dtype == int64 ? body(int64_t{}) : detail::with_float_type(dtype, body);
@@ -57,7 +57,8 @@ class Reducer {
 
   /// `input` in the form that the kernels read.
   Tensor operand(const Tensor& input) const {
-    return input.dtype() == uint8 ? detail::raw_copy(input, int64) : detail::packed(op_, input);
+    return is_floating_point(input.dtype()) || input.dtype() == int64 ? detail::packed(op_, input)
+                                                                      : detail::raw_copy(input, int64);
   }
 
   /// Folds each run of neighbouring dimensions in one pass, the last run first.
@@ -80,7 +81,8 @@ class Reducer {
       values = folded;
       last = first;
     }
-    if (kind != Fold::sum && input.dtype() == uint8) values = detail::raw_copy(values, uint8);
+    if (kind != Fold::sum && input.dtype() != values.dtype())
+      values = detail::raw_copy(values, input.dtype());
     return detail::raw_view(values, output_shape_, detail::row_major_strides(output_shape_));
   }
 

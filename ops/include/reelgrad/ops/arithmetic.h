@@ -6,8 +6,9 @@
 #include <utility>
 #include <variant>
 
-// Operands broadcast, and their dtypes promote as in PyTorch: uint8, int64, float32, float64 in rising order,
-// where a number or a tensor with no dimensions can turn integers into floats but never widens a tensor.
+// Operands broadcast, and their dtypes promote as in PyTorch: bool, uint8, int32, int64, float32, float64 in
+// rising order. A number or a tensor with no dimensions can turn bool into integers and integers into floats,
+// but never widens a tensor otherwise.
 namespace reelgrad {
 
 /// A tensor or a number; either converts to it. An op may reuse the memory of a temporary tensor.
@@ -39,7 +40,7 @@ Tensor neg(const Tensor& input);
 Tensor maximum(Operand a, Operand b);
 Tensor minimum(Operand a, Operand b);
 
-// Comparisons give uint8 masks of 0 and 1.
+// Comparisons give uint8 masks of 0 and 1. `compare`, in logic.h, gives bool.
 Tensor eq(Operand a, Operand b);
 Tensor ne(Operand a, Operand b);
 Tensor lt(Operand a, Operand b);
@@ -47,7 +48,7 @@ Tensor le(Operand a, Operand b);
 Tensor gt(Operand a, Operand b);
 Tensor ge(Operand a, Operand b);
 
-/// `a` where the uint8 `condition` is not 0, and `b` elsewhere.
+/// `a` where the bool or uint8 `condition` is not 0, and `b` elsewhere.
 Tensor where(const Tensor& condition, Operand a, Operand b);
 
 // In-place updates, which return `target`. They are not recorded, so where gradients are required they need

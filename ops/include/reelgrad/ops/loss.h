@@ -17,7 +17,7 @@ struct CrossEntropyOptions {
   double label_smoothing = 0;
 };
 
-/// Logits [N, C, ...] with int64 or uint8 labels [N, ...], or [C] with one label. The target may instead be
+/// Logits [N, C, ...] with integer labels [N, ...], or [C] with one label. The target may instead be
 /// probabilities, with the shape and dtype of the logits.
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options = {});
 

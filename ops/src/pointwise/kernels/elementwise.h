@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reelgrad/core/dtype.h>
 #include <reelgrad/core/shape.h>
 
 #include <numbers>
@@ -10,8 +11,14 @@
 namespace reelgrad::kernels {
 
 /// A function of up to three elements a, b and c, and two constants p and q. In a gradient, a is the incoming
-/// one. Those up to `relu` also take integers.
+/// one.
 enum class Formula : std::uint8_t {
+  // For integers only.
+  bitwise_and,
+  bitwise_or,
+  bitwise_xor,
+
+  // For integers and floats.
   add,
   subtract,
   multiply,
@@ -21,12 +28,17 @@ enum class Formula : std::uint8_t {
   not_equal,
   less,
   less_or_equal,
-  choose,  // a != 0 ? b : c
+  choose,  // c != 0 ? a : b
   negate,
   abs,
+  sign,
   power,
   relu,
+  floor_divide,
+  remainder,  // with the sign of b
+  fmod,       // with the sign of a
 
+  // For floats.
   add_scaled,  // a + p * b
   divide,
   whole_power,  // a^p, for a small whole p
@@ -66,15 +78,15 @@ struct Constants {
   double q = 0;
 };
 
-template <class T>
 struct StridedInput {
-  const T* data = nullptr;
+  const void* data = nullptr;
+  DType dtype = float32;
   Shape strides;
 };
 
-/// Fills the contiguous `output`, which may be the memory of a contiguous input. For float, double and int64.
-template <class T>
+/// Computes in the dtype of the first input, to which the others are converted; bool computes as uint8. Fills
+/// the contiguous `output`, which may be the memory of a contiguous input.
 void elementwise(Formula formula, Constants constants, const Shape& shape,
-                 std::span<const StridedInput<T>> inputs, T* output);
+                 std::span<const StridedInput> inputs, void* output, DType output_dtype);
 
 }  // namespace reelgrad::kernels

@@ -1,0 +1,148 @@
+#include "ops/src/pointwise/kernels/floats.h"
+
+#include "ops/src/kernels/typed_dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/src/pointwise/kernels/floats.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/src/kernels/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace reelgrad::kernels::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+struct Chunk {
+  T* output;
+  const void* const* inputs;
+  int64_t count;
+
+  template <class Function>
+  HWY_INLINE void map(const Function& function) const {
+    const T *a = static_cast<const T*>(inputs[0]), *b = static_cast<const T*>(inputs[1]),
+            *c = static_cast<const T*>(inputs[2]);
+    T* to = output;
+    for (int64_t i = 0, end = count; i < end; i += lanes_of<T>) {
+      store(function(load(streamed(a + i)), load(streamed(b + i)), load(c + i)), streamed(to + i));
+    }
+  }
+};
+
+template <class T>
+void map_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
+  using V = Vec<T>;
+  const V p = splat<T>(constants.p), q = splat<T>(constants.q), none = zero<T>(), one = splat<T>(1);
+  switch (formula) {
+    case Formula::abs_gradient:
+      return chunk.map([&](V g, V x, V) {
+        return g * (hn::IfThenElseZero(hn::Gt(x, none), one) - hn::IfThenElseZero(hn::Lt(x, none), one));
+      });
+    case Formula::clamp_gradient:
+      return chunk.map(
+          [&](V g, V x, V) { return hn::IfThenElseZero(hn::And(hn::Ge(x, p), hn::Le(x, q)), g); });
+    case Formula::gelu_gradient:
+      return chunk.map(
+          [&](V g, V x, V) { return g * hn::MulAdd(x, normal_pdf_of<T>(x), normal_cdf_of<T>(x)); });
+    case Formula::gelu_tanh_gradient:
+      return chunk.map([&](V g, V x, V) {
+        const V linear = splat<T>(gelu_linear),
+                s = sigmoid_of<T>(x * hn::MulAdd(x * x, splat<T>(gelu_cubic), linear));
+        return g * hn::MulAdd(x * s * (one - s), hn::MulAdd(x * x, splat<T>(3 * gelu_cubic), linear), s);
+      });
+    case Formula::silu_gradient:
+      return chunk.map([&](V g, V x, V) {
+        const V s = sigmoid_of<T>(x);
+        return g * s * hn::MulAdd(x, one - s, one);
+      });
+    case Formula::relu_gradient:
+      return chunk.map([&](V g, V y, V) { return hn::IfThenZeroElse(hn::Le(y, none), g); });
+    case Formula::leaky_relu_gradient:
+      return chunk.map([&](V g, V y, V) { return hn::IfThenElse(hn::Gt(y, none), g, g * p); });
+    case Formula::sigmoid_gradient: return chunk.map([&](V g, V y, V) { return g * (one - y) * y; });
+    case Formula::tanh_gradient: return chunk.map([&](V g, V y, V) { return g * hn::NegMulAdd(y, y, one); });
+    default: HWY_DASSERT(false);
+  }
+}
+
+template <class T>
+void map_function(Formula formula, Constants constants, const Chunk<T>& chunk) {
+  using V = Vec<T>;
+  const V p = splat<T>(constants.p), q = splat<T>(constants.q), one = splat<T>(1);
+  switch (formula) {
+    case Formula::add_scaled: return chunk.map([&](V a, V b, V) { return hn::MulAdd(p, b, a); });
+    case Formula::divide: return chunk.map([&](V a, V b, V) { return a / b; });
+    case Formula::whole_power:
+      return chunk.map([&, exponent = static_cast<int>(constants.p)](V a, V, V) {
+        V product = one;
+        for (int i = std::abs(exponent); i > 0; --i) product = product * a;
+        return exponent < 0 ? one / product : product;
+      });
+    case Formula::exp: return chunk.map([&](V a, V, V) { return exp_of<T>(a); });
+    case Formula::log: return chunk.map([&](V a, V, V) { return log_of<T>(a); });
+    case Formula::sqrt: return chunk.map([&](V a, V, V) { return hn::Sqrt(a); });
+    case Formula::inverse_sqrt: return chunk.map([&](V a, V, V) { return one / hn::Sqrt(a); });
+    case Formula::softplus: return chunk.map([&](V a, V, V) { return softplus_of<T>(a); });
+    case Formula::normal_cdf: return chunk.map([&](V a, V, V) { return normal_cdf_of<T>(a); });
+    case Formula::clamp: return chunk.map([&](V a, V, V) { return smaller<T>(larger<T>(a, p), q); });
+    case Formula::leaky_relu:
+      return chunk.map([&](V a, V, V) { return hn::IfThenElse(hn::Gt(a, zero<T>()), a, a * p); });
+    case Formula::gelu: return chunk.map([&](V a, V, V) { return a * normal_cdf_of<T>(a); });
+    case Formula::gelu_tanh:
+      return chunk.map([&](V a, V, V) {
+        return a * sigmoid_of<T>(a * hn::MulAdd(a * a, splat<T>(gelu_cubic), splat<T>(gelu_linear)));
+      });
+    case Formula::silu: return chunk.map([&](V a, V, V) { return a / (one + exp_of<T>(hn::Neg(a))); });
+    case Formula::sigmoid: return chunk.map([&](V a, V, V) { return sigmoid_of<T>(a); });
+    case Formula::tanh: return chunk.map([&](V a, V, V) { return tanh_of<T>(a); });
+    default: return map_gradient(formula, constants, chunk);
+  }
+}
+
+template <class T>
+void map_chunk(Formula formula, Constants constants, const void* const* inputs, void* output, int64_t count) {
+  using V = Vec<T>;
+  const Chunk<T> chunk = {static_cast<T*>(output), inputs, count};
+  const V none = zero<T>(), one = splat<T>(1);
+  switch (formula) {
+    case Formula::add: return chunk.map([&](V a, V b, V) { return a + b; });
+    case Formula::subtract: return chunk.map([&](V a, V b, V) { return a - b; });
+    case Formula::multiply: return chunk.map([&](V a, V b, V) { return a * b; });
+    case Formula::maximum: return chunk.map([&](V a, V b, V) { return larger<T>(a, b); });
+    case Formula::minimum: return chunk.map([&](V a, V b, V) { return smaller<T>(a, b); });
+    case Formula::equal: return chunk.map([&](V a, V b, V) { return hn::IfThenElseZero(hn::Eq(a, b), one); });
+    case Formula::not_equal:
+      return chunk.map([&](V a, V b, V) { return hn::IfThenZeroElse(hn::Eq(a, b), one); });
+    case Formula::less: return chunk.map([&](V a, V b, V) { return hn::IfThenElseZero(hn::Lt(a, b), one); });
+    case Formula::less_or_equal:
+      return chunk.map([&](V a, V b, V) { return hn::IfThenElseZero(hn::Le(a, b), one); });
+    case Formula::choose:
+      return chunk.map([&](V a, V b, V c) { return hn::IfThenElse(hn::Eq(c, none), b, a); });
+    case Formula::negate: return chunk.map([&](V a, V, V) { return hn::Neg(a); });
+    case Formula::abs: return chunk.map([&](V a, V, V) { return hn::Abs(a); });
+    case Formula::power:
+      return chunk.map(
+          [&](V a, V b, V) { return lane_by_lane<T>(a, b, [](T x, T y) { return std::pow(x, y); }); });
+    case Formula::relu: return chunk.map([&](V a, V, V) { return hn::IfThenZeroElse(hn::Lt(a, none), a); });
+    default: return map_function(formula, constants, chunk);
+  }
+}
+
+}  // namespace
+}  // namespace reelgrad::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reelgrad::kernels {
+
+template <class T>
+void map_floats(Formula formula, Constants constants, const void* const* inputs, void* output,
+                int64_t count) {
+  REELGRAD_DISPATCH_FOR(T, map_chunk)(formula, constants, inputs, output, count);
+}
+
+template void map_floats<float>(Formula, Constants, const void* const*, void*, int64_t);
+template void map_floats<double>(Formula, Constants, const void* const*, void*, int64_t);
+
+}  // namespace reelgrad::kernels
+#endif

@@ -1,0 +1,114 @@
+// Ops that make, combine and apply masks.
+
+#include <reelgrad/ops/logic.h>
+
+#include "ops/src/pointwise/elementwise.h"
+
+namespace reelgrad {
+
+using autograd::BackwardContext;
+using autograd::Gradients;
+using detail::gradient_of;
+using kernels::Formula;
+
+namespace {
+
+/// Whether promotion could wrap the operand, as it would 256 or -1 beside a tensor of bytes.
+bool may_wrap(const Operand& operand) {
+  if (const auto* tensor = std::get_if<Tensor>(&operand.value()))
+    return tensor->defined() && tensor->dim() == 0;
+  const auto* whole = std::get_if<int64_t>(&operand.value());
+  return whole != nullptr && (*whole < 0 || *whole > UINT8_MAX);
+}
+
+Tensor compare_as(DType result, Comparison comparison, Operand a, Operand b) {
+  struct Form {
+    const char* name;
+    Formula formula;
+    bool swapped = false;
+  };
+  constexpr Form forms[] = {{"eq", Formula::equal},      {"ne", Formula::not_equal},
+                            {"lt", Formula::less},       {"le", Formula::less_or_equal},
+                            {"gt", Formula::less, true}, {"ge", Formula::less_or_equal, true}};
+  const auto [op, formula, swapped] = forms[static_cast<int>(comparison)];
+  const DType least = may_wrap(a) || may_wrap(b) ? int64 : bool_;
+  const auto x = detail::promote(op, std::move(a), std::move(b), least);
+  const Tensor truth = empty(detail::broadcast_shapes(op, x.a.shape(), x.b.shape()), {.dtype = bool_});
+  detail::timed_evaluate(op, formula, {swapped ? x.b : x.a, swapped ? x.a : x.b}, {}, truth);
+  detail::impl(truth).dtype = result;  // the bytes are the same
+  return autograd::record({.name = op, .inputs = {x.a, x.b}}, truth, nullptr);
+}
+
+void check_has_bits(const char* op, const Tensor& operand) {
+  detail::check(!is_floating_point(operand.dtype()), "{}: the operands are {}, but must be integers or bool",
+                op, operand.dtype());
+}
+
+Tensor combine_bits(const char* op, Formula formula, Operand a, Operand b) {
+  const auto x = detail::promote(op, std::move(a), std::move(b));
+  check_has_bits(op, x.a);
+  return autograd::record({.name = op, .inputs = {x.a, x.b}}, detail::timed_evaluate(op, formula, {x.a, x.b}),
+                          nullptr);
+}
+
+}  // namespace
+
+Tensor eq(Operand a, Operand b) { return compare_as(uint8, Comparison::eq, std::move(a), std::move(b)); }
+Tensor ne(Operand a, Operand b) { return compare_as(uint8, Comparison::ne, std::move(a), std::move(b)); }
+Tensor lt(Operand a, Operand b) { return compare_as(uint8, Comparison::lt, std::move(a), std::move(b)); }
+Tensor le(Operand a, Operand b) { return compare_as(uint8, Comparison::le, std::move(a), std::move(b)); }
+Tensor gt(Operand a, Operand b) { return compare_as(uint8, Comparison::gt, std::move(a), std::move(b)); }
+Tensor ge(Operand a, Operand b) { return compare_as(uint8, Comparison::ge, std::move(a), std::move(b)); }
+
+Tensor where(const Tensor& condition, Operand a, Operand b) {
+  detail::check_mask("where", "condition", condition);
+  const auto x = detail::promote("where", std::move(a), std::move(b));
+  return autograd::record({.name = "where", .inputs = {condition, x.a, x.b}, .saved = {condition}},
+                          detail::timed_evaluate("where", Formula::choose, {x.a, x.b, condition}),
+                          [](const BackwardContext& context) -> Gradients {
+                            const Tensor mask = context.saved(0);
+                            return {Tensor(),
+                                    gradient_of(context, 1, [&] { return where(mask, context.grad(), 0); }),
+                                    gradient_of(context, 2, [&] { return where(mask, 0, context.grad()); })};
+                          });
+}
+
+namespace no_adl {
+
+Tensor compare(Comparison comparison, Operand a, Operand b) {
+  return compare_as(bool_, comparison, std::move(a), std::move(b));
+}
+
+Tensor logical_and(const Tensor& a, const Tensor& b) { return a.to(bool_) & b.to(bool_); }
+Tensor logical_or(const Tensor& a, const Tensor& b) { return a.to(bool_) | b.to(bool_); }
+Tensor logical_xor(const Tensor& a, const Tensor& b) { return a.to(bool_) ^ b.to(bool_); }
+Tensor logical_not(const Tensor& input) { return bitwise_not(input.to(bool_)); }
+
+Tensor bitwise_and(Operand a, Operand b) {
+  return combine_bits("bitwise_and", Formula::bitwise_and, std::move(a), std::move(b));
+}
+Tensor bitwise_or(Operand a, Operand b) {
+  return combine_bits("bitwise_or", Formula::bitwise_or, std::move(a), std::move(b));
+}
+Tensor bitwise_xor(Operand a, Operand b) {
+  return combine_bits("bitwise_xor", Formula::bitwise_xor, std::move(a), std::move(b));
+}
+
+Tensor bitwise_not(const Tensor& input) {
+  check_has_bits("bitwise_not", input);
+  const Tensor all_bits = full({}, -1, {.dtype = input.dtype()});
+  return autograd::record({.name = "bitwise_not", .inputs = {input}},
+                          detail::timed_evaluate("bitwise_not", Formula::bitwise_xor, {input, all_bits}),
+                          nullptr);
+}
+
+Tensor masked_fill(const Tensor& input, const Tensor& mask, Operand value) {
+  detail::check_mask("masked_fill", "mask", mask);
+  detail::broadcast_strides("masked_fill", mask, input.shape());
+  Tensor filler = detail::operand_as(std::move(value), input.dtype());
+  detail::check(filler.dim() == 0, "masked_fill: value {} must have no dimensions", filler.shape());
+  return where(mask, std::move(filler), input);
+}
+
+}  // namespace no_adl
+}  // namespace reelgrad
