@@ -41,20 +41,23 @@ UpdateRule adam_rule(const ParamGroup& group, int64_t step, bool decoupled_decay
 
 }  // namespace
 
-SGD::SGD(std::vector<Tensor> params, const SGDOptions& options) : Optimizer("SGD", {"momentum_buffer"}) {
+SGD::SGD(std::vector<Tensor> params, const SGDOptions& options) : FusedOptimizer("SGD", {"momentum_buffer"}) {
   add_param_group(std::move(params), options);
 }
 
 void SGD::add_param_group(std::vector<Tensor> params, const SGDOptions& options) {
-  detail::check(!options.nesterov || (options.momentum > 0 && options.dampening == 0),
-                "SGD: nesterov needs momentum and no dampening, but momentum is {} and dampening is {}",
-                options.momentum, options.dampening);
   add_group(std::move(params), {{"lr", options.lr},
                                 {"momentum", options.momentum},
                                 {"dampening", options.dampening},
                                 {"weight_decay", options.weight_decay},
                                 {"nesterov", options.nesterov},
                                 {"maximize", options.maximize}});
+}
+
+void SGD::check_combination(const ParamGroup& group) const {
+  detail::check(group["nesterov"] == 0 || (group["momentum"] > 0 && group["dampening"] == 0),
+                "SGD: nesterov needs momentum and no dampening, but momentum is {} and dampening is {}",
+                group["momentum"], group["dampening"]);
 }
 
 UpdateRule SGD::rule(const ParamGroup& group, int64_t /*step*/) const {
@@ -67,17 +70,22 @@ UpdateRule SGD::rule(const ParamGroup& group, int64_t /*step*/) const {
           .weight_decay = group["weight_decay"]};
 }
 
-Adam::Adam(std::vector<Tensor> params, const AdamOptions& options) : Optimizer("Adam", adam_buffers()) {
+Adam::Adam(std::vector<Tensor> params, const AdamOptions& options) : FusedOptimizer("Adam", adam_buffers()) {
   add_param_group(std::move(params), options);
 }
 
 void Adam::add_param_group(std::vector<Tensor> params, const AdamOptions& options) {
-  add_group(std::move(params), adam_options(options));
+  ParamGroup::Options named = adam_options(options);
+  named["decoupled_weight_decay"] = options.decoupled_weight_decay ? 1 : 0;
+  add_group(std::move(params), named);
 }
 
-UpdateRule Adam::rule(const ParamGroup& group, int64_t step) const { return adam_rule(group, step, false); }
+UpdateRule Adam::rule(const ParamGroup& group, int64_t step) const {
+  return adam_rule(group, step, group["decoupled_weight_decay"] != 0);
+}
 
-AdamW::AdamW(std::vector<Tensor> params, const AdamWOptions& options) : Optimizer("AdamW", adam_buffers()) {
+AdamW::AdamW(std::vector<Tensor> params, const AdamWOptions& options)
+    : FusedOptimizer("AdamW", adam_buffers()) {
   add_param_group(std::move(params), options);
 }
 
@@ -88,7 +96,7 @@ void AdamW::add_param_group(std::vector<Tensor> params, const AdamWOptions& opti
 UpdateRule AdamW::rule(const ParamGroup& group, int64_t step) const { return adam_rule(group, step, true); }
 
 RMSprop::RMSprop(std::vector<Tensor> params, const RMSpropOptions& options)
-    : Optimizer("RMSprop", {"square_avg", "momentum_buffer", "grad_avg"}) {
+    : FusedOptimizer("RMSprop", {"square_avg", "momentum_buffer", "grad_avg"}) {
   add_param_group(std::move(params), options);
 }
 
@@ -110,6 +118,47 @@ UpdateRule RMSprop::rule(const ParamGroup& group, int64_t /*step*/) const {
       .step_size = group["lr"],
       .grad_scale = grad_scale(group),
       .weight_decay = group["weight_decay"]};
+}
+
+Adadelta::Adadelta(std::vector<Tensor> params, const AdadeltaOptions& options)
+    : FusedOptimizer("Adadelta", {"square_avg", "acc_delta"}) {
+  add_param_group(std::move(params), options);
+}
+
+void Adadelta::add_param_group(std::vector<Tensor> params, const AdadeltaOptions& options) {
+  add_group(std::move(params), {{"lr", options.lr},
+                                {"rho", options.rho},
+                                {"eps", options.eps},
+                                {"weight_decay", options.weight_decay},
+                                {"maximize", options.maximize}});
+}
+
+UpdateRule Adadelta::rule(const ParamGroup& group, int64_t /*step*/) const {
+  return {.method = UpdateRule::Adadelta{.rho = group["rho"], .eps = group["eps"]},
+          .uses_buffer = {true, true},
+          .step_size = group["lr"],
+          .grad_scale = grad_scale(group),
+          .weight_decay = group["weight_decay"]};
+}
+
+std::unique_ptr<Optimizer> make_optimizer(std::string_view name, std::vector<Tensor> params,
+                                          const ParamGroup::Options& options) {
+  std::unique_ptr<Optimizer> optimizer;
+  if (name == "sgd") {
+    optimizer = std::make_unique<SGD>(std::move(params));
+  } else if (name == "adam") {
+    optimizer = std::make_unique<Adam>(std::move(params));
+  } else if (name == "adamw") {
+    optimizer = std::make_unique<AdamW>(std::move(params));
+  } else if (name == "rmsprop") {
+    optimizer = std::make_unique<RMSprop>(std::move(params));
+  } else if (name == "adadelta") {
+    optimizer = std::make_unique<Adadelta>(std::move(params));
+  } else {
+    detail::fail("there is no optimiser \"{}\"; choose from sgd, adam, adamw, rmsprop, adadelta", name);
+  }
+  optimizer->set_options(options);
+  return optimizer;
 }
 
 }  // namespace reelgrad::optim

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <unordered_set>
 
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
@@ -40,16 +39,18 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm, c
   detail::check(p > 0, "clip_grad_norm_: norm_type is {}, but must be positive", p);
   const detail::OpTimer timer("clip_grad_norm_", {});
   std::vector<Tensor> grads;
+  std::vector<int64_t> owners;  // the place of each gradient's parameter
   detail::JointLoop loop;
-  std::unordered_set<const void*> seen;  // two tasks must not scale the same memory
   for (const Tensor& parameter : parameters) {
     if (!parameter.grad().defined()) continue;
     grads.push_back(detail::packed("clip_grad_norm_", parameter.grad()));
-    detail::check(grads.back().numel() == 0 || seen.insert(grads.back().data_ptr()).second,
-                  "clip_grad_norm_: parameter {} {} is listed twice, or shares its gradient with another",
-                  &parameter - parameters.data(), parameter.shape());
+    owners.push_back(&parameter - parameters.data());
     parameter.set_grad(grads.back());
     loop.add(grads.back());
+  }
+  if (const auto shared = detail::find_shared_memory(grads)) {  // two tasks must not scale the same memory
+    detail::fail("clip_grad_norm_: parameter {} {} is listed twice, or shares its gradient with another",
+                 owners[*shared], grads[*shared].shape());
   }
 
   std::vector<double> partial(loop.task_count());

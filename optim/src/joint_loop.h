@@ -3,11 +3,33 @@
 #include <reelgrad/core/tensor.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/src/parallel.h"
 
 namespace reelgrad::detail {
+
+/// The place of a tensor whose bytes, from its first element to its last, overlap those of an earlier one.
+inline std::optional<std::size_t> find_shared_memory(const std::vector<Tensor>& tensors) {
+  std::vector<std::array<std::uintptr_t, 3>> spans;  // begin, end, place
+  spans.reserve(tensors.size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    if (tensor.numel() == 0) continue;
+    int64_t elements = 1;
+    for (int64_t d = 0; d < tensor.dim(); ++d) elements += (tensor.size(d) - 1) * tensor.strides()[d];
+    const auto begin = reinterpret_cast<std::uintptr_t>(tensor.data_ptr());
+    spans.push_back({begin, begin + elements * element_size(tensor.dtype()), i});
+  }
+  std::sort(spans.begin(), spans.end());
+  for (std::size_t i = 1; i < spans.size(); ++i) {
+    if (spans[i][0] < spans[i - 1][1]) return std::max(spans[i][2], spans[i - 1][2]);
+  }
+  return std::nullopt;
+}
 
 /// One parallel loop over the elements of many tensors, laid end to end: small ones share a task, and large
 /// ones are split. The cuts depend on the sizes alone.

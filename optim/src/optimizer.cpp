@@ -1,16 +1,16 @@
+#include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/optim/optimizer.h>
 
 #include <cmath>
 #include <unordered_set>
 
 #include "core/src/check.h"
-#include "core/src/op_timer.h"
 #include "core/src/tensor_impl.h"
-#include "optim/src/joint_loop.h"
-#include "optim/src/kernels/update.h"
 
 namespace reelgrad::optim {
 namespace {
+
+constexpr std::size_t buffer_limit = 32;  // a saved state has a bit for each in one number
 
 template <class Options>
 auto& find_option(Options& options, std::string_view name) {
@@ -21,39 +21,39 @@ auto& find_option(Options& options, std::string_view name) {
   detail::fail("a parameter group has no option \"{}\"; it has {}", name, names);
 }
 
-/// One parameter's part of a step. Strided operands are stood in for by contiguous copies.
-struct PendingUpdate {
-  detail::UpdateRule rule;
-  Tensor param, values, grad;
-  std::variant<kernels::UpdateOperands<float>, kernels::UpdateOperands<double>> operands = {};
-};
-
-/// Makes the buffers that the rule needs, or converts them if the model has changed its dtype.
-void bind_operands(PendingUpdate& update, std::vector<Tensor>& buffers) {
-  auto* sgd = std::get_if<detail::UpdateRule::Sgd>(&update.rule.method);
-  if (sgd != nullptr && !buffers[0].defined())
-    sgd->dampening = 0;  // the momentum starts as the whole gradient
-  detail::with_float_type(update.param.dtype(), [&]<class T>(T) {
-    kernels::UpdateOperands<T> operands = {update.values.mutable_data<T>(), update.grad.data<T>(), {}};
-    for (std::size_t i = 0; i < buffers.size(); ++i) {
-      if (!update.rule.uses_buffer[i]) continue;
-      if (!buffers[i].defined()) buffers[i] = zeros_like(update.param);
-      if (buffers[i].dtype() != dtype_of<T>) buffers[i] = detail::raw_copy(buffers[i], dtype_of<T>);
-      operands.buffers[i] = buffers[i].mutable_data<T>();
-    }
-    update.operands = operands;
-  });
-}
-
 }  // namespace
 
 double& ParamGroup::operator[](std::string_view name) { return find_option(options_, name); }
 double ParamGroup::operator[](std::string_view name) const { return find_option(options_, name); }
 
-Optimizer::Optimizer(std::string name, std::vector<std::string> buffer_names)
-    : name_(std::move(name)), buffer_names_(std::move(buffer_names)) {}
+bool ParamUpdate::has_buffer(std::size_t index) const {
+  detail::check(index < state_->buffers.size(), "there is no buffer {}, as the optimiser has named {}", index,
+                state_->buffers.size());
+  return state_->buffers[index].defined();
+}
 
-void Optimizer::add_group(std::vector<Tensor> params, ParamGroup::Options options) {
+const Tensor& ParamUpdate::buffer(std::size_t index) const {
+  if (!has_buffer(index)) state_->buffers[index] = zeros(param_->shape(), {.dtype = param_->dtype()});
+  Tensor& buffer = state_->buffers[index];
+  detail::check(buffer.shape() == param_->shape(),
+                "a parameter has become {}, but its optimiser's state is {}", param_->shape(),
+                buffer.shape());
+  if (buffer.dtype() != param_->dtype()) buffer = detail::raw_copy(buffer, param_->dtype());
+  return buffer;
+}
+
+Optimizer::Optimizer(std::string name, std::vector<std::string> buffer_names)
+    : name_(std::move(name)), buffer_names_(std::move(buffer_names)) {
+  detail::check(buffer_names_.size() <= buffer_limit, "{}: there are {} buffers, but the limit is {}", name_,
+                buffer_names_.size(), buffer_limit);
+  std::unordered_set<std::string_view> taken = {"step", "buffers"};  // the other keys of a saved state
+  for (const std::string& buffer : buffer_names_)
+    detail::check(taken.insert(buffer).second, "{}: the buffer's name \"{}\" is taken", name_, buffer);
+}
+
+void Optimizer::add_group(std::vector<Tensor> params, const ParamGroup::Options& options) {
+  detail::check(!options.contains("size") && !options.contains("initial_lr"),
+                "{}: an option cannot be called size or initial_lr", name_);
   detail::check(!params.empty() || !groups_.empty(), "{}: the list of parameters is empty", name_);
   std::unordered_set<const detail::TensorImpl*> seen;
   for (const ParamGroup& group : groups_) {
@@ -72,62 +72,57 @@ void Optimizer::add_group(std::vector<Tensor> params, ParamGroup::Options option
                     param.shape());
     }
   }
-  ParamGroup group;
+  ParamGroup group = with_changes(groups_.empty() ? options : groups_[0].options_, options);
   group.states_.resize(params.size(), {.buffers = std::vector<Tensor>(buffer_names_.size())});
   group.params_ = std::move(params);
-  group.options_ = std::move(options);
-  check_options(group);
   groups_.push_back(std::move(group));
 }
 
-void Optimizer::check_options(const ParamGroup& group) const {
-  for (const auto& [option, value] : group.options_) {
-    detail::check(std::isfinite(value) && value >= 0, "{}: {} is {}, but must be finite and not negative",
-                  name_, option, value);
-    detail::check(!option.starts_with("beta") || value < 1, "{}: {} is {}, but must be below 1", name_,
-                  option, value);
-    detail::check(option != "alpha" || value <= 1, "{}: alpha is {}, but must be at most 1", name_, value);
+ParamGroup Optimizer::with_changes(const ParamGroup::Options& base,
+                                   const ParamGroup::Options& changes) const {
+  ParamGroup group;
+  group.options_ = base;
+  for (const auto& [option, value] : changes) group[option] = value;
+  check_each_option(group);
+  check_combination(group);
+  return group;
+}
+
+void Optimizer::set_options(const ParamGroup::Options& options) {
+  std::vector<ParamGroup> changed;
+  changed.reserve(groups_.size());
+  for (const ParamGroup& group : groups_) changed.push_back(with_changes(group.options_, options));
+  for (ParamGroup& group : groups_) {
+    for (const auto& [option, value] : options) group[option] = value;
   }
 }
 
+void Optimizer::check_option(std::string_view option, double value) const {
+  detail::check(std::isfinite(value) && value >= 0, "{}: {} is {}, but must be finite and not negative",
+                name_, option, value);
+}
+
+void Optimizer::check_each_option(const ParamGroup& group) const {
+  for (const auto& [option, value] : group.options_) check_option(option, value);
+}
+
 void Optimizer::step() {
-  std::vector<PendingUpdate> updates;
-  detail::JointLoop loop;
-  double bytes = 0;
+  std::vector<ParamUpdate> updates;
   for (ParamGroup& group : groups_) {
-    check_options(group);
-    detail::UpdateRule latest_rule = {};
-    int64_t latest_step = 0;
+    check_each_option(group);
     for (std::size_t i = 0; i < group.params_.size(); ++i) {
       const Tensor& param = group.params_[i];
       const Tensor grad = param.grad();
       if (!grad.defined()) continue;
-      detail::check(grad.dtype() == param.dtype(), "{}: parameter {} {} is {}, but its gradient is {}", name_,
-                    i, param.shape(), param.dtype(), grad.dtype());
-      ParamGroup::State& state = group.states_[i];
-      if (latest_step != state.steps + 1) latest_rule = rule(group, latest_step = state.steps + 1);
-      updates.push_back({latest_rule, param, detail::packed(name_, param), detail::packed(name_, grad)});
-      bind_operands(updates.back(), state.buffers);
-      loop.add(param);
-      const auto buffers_used =
-          std::count(latest_rule.uses_buffer.begin(), latest_rule.uses_buffer.end(), true);
-      bytes += static_cast<double>(3 + 2 * buffers_used) * detail::size_in_bytes(param);
+      detail::check(grad.dtype() == param.dtype() && grad.shape() == param.shape(),
+                    "{}: parameter {} {} is {}, but its gradient is {} {}", name_, i, param.shape(),
+                    param.dtype(), grad.dtype(), grad.shape());
+      updates.push_back({param, group, group.states_[i]});
     }
   }
-
-  const detail::OpTimer timer(name_, {}, {}, {.bytes = bytes});
-  loop.run([&](int64_t, int64_t index, detail::Range range) {
-    const PendingUpdate& update = updates[index];
-    std::visit([&](const auto& operands) { kernels::update(update.rule, operands, range); }, update.operands);
-  });
-  for (const PendingUpdate& update : updates) {
-    if (!update.values.is_same(update.param)) detail::copy_into(update.param, update.values);
-  }
-  for (ParamGroup& group : groups_) {
-    for (std::size_t i = 0; i < group.params_.size(); ++i) {
-      if (group.params_[i].grad().defined()) ++group.states_[i].steps;
-    }
-  }
+  const auto unrecorded = no_grad();
+  update(updates);
+  for (const ParamUpdate& done : updates) ++done.state_->steps;
 }
 
 void Optimizer::zero_grad() const {

@@ -64,7 +64,7 @@ StateDict Optimizer::state_dict() const {
     state[group_key(g, "size")] = stored_count(std::ssize(group.params_));
     for (const auto& [option, value] : group.options_) state[group_key(g, option)] = stored_number(value);
     if (group.initial_lr) state[group_key(g, "initial_lr")] = stored_number(*group.initial_lr);
-    for (const ParamGroup::State& held : group.states_) {
+    for (const detail::ParamState& held : group.states_) {
       state[state_key(param, "step")] = stored_count(held.steps);
       int64_t present = 0;  // a bit for each buffer, so that a lost one is not taken for one never needed
       for (std::size_t i = 0; i < buffer_names_.size(); ++i) {
@@ -95,13 +95,17 @@ void Optimizer::load_state_dict(const StateDict& state) {
     detail::check(size == std::ssize(group.params_),
                   "{}: group {} has {} parameters, but {} in the state to load", name_, g,
                   group.params_.size(), size);
-    for (auto& [option, value] : group.options_) value = reader.take(group_key(g, option)).item();
+    for (auto& [option, value] : group.options_) {
+      const std::string key = group_key(g, option);
+      const bool optional = option == "decoupled_weight_decay";  // states of version 0.1 lack it
+      value = optional && !reader.has(key) ? 0 : reader.take(key).item();
+    }
     if (const auto key = group_key(g, "initial_lr"); reader.has(key))
       group.initial_lr = reader.take(key).item();
-    check_options(group);
+    check_each_option(group);
     for (std::size_t p = 0; p < group.params_.size(); ++p, ++param) {
       const Tensor& like = group.params_[p];
-      ParamGroup::State& held = group.states_[p];
+      detail::ParamState& held = group.states_[p];
       held.steps = reader.take_count(state_key(param, "step"));
       const int64_t present = reader.take_count(state_key(param, "buffers"));
       for (std::size_t i = 0; i < buffer_names_.size(); ++i) {

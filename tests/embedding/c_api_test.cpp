@@ -256,6 +256,11 @@ TEST_CASE("a wrong argument or file is a status that names it, and changes nothi
   wrong(rg_optimizer_create(c.model, "sgd", -1, &optimizer), "-1");
   wrong(rg_optimizer_set_option(c.sgd, "beta1", 0.5), "momentum");
   wrong(rg_optimizer_set_option(c.sgd, "lr", NAN), "nan");
+  wrong(rg_optimizer_set_option(c.sgd, "nesterov", 1), "needs momentum");
+  check_ok(rg_optimizer_create(c.model, "sgd", 1e39, &optimizer));
+  check_status(rg_optimizer_train_step(optimizer, &c.images, c.labels.data(), nullptr), RG_ERROR_DIVERGENCE,
+               "learning rate");
+  rg_optimizer_destroy(optimizer);
   const std::int64_t bad_labels[] = {0, 1, -100, 2};
   wrong(rg_optimizer_train_step(c.sgd, &c.images, bad_labels, nullptr), "label -100");
   wrong(rg_model_load_weights(c.model, CFixture("mlp").save().c_str(), nullptr), "weight");

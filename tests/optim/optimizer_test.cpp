@@ -22,7 +22,7 @@ struct NaiveElement {
   void step(std::string_view method, const optim::ParamGroup& o, double g, int t) {
     const double lr = o["lr"];
     if (o["maximize"] != 0) g = -g;
-    if (method == "AdamW") {
+    if (method == "AdamW" || (method == "Adam" && o["decoupled_weight_decay"] != 0)) {
       p *= 1 - lr * o["weight_decay"];
     } else {
       g += o["weight_decay"] * p;
@@ -30,6 +30,11 @@ struct NaiveElement {
     if (method == "SGD") {
       first = t == 1 ? g : o["momentum"] * first + (1 - o["dampening"]) * g;
       p -= lr * (o["momentum"] == 0 ? g : o["nesterov"] != 0 ? g + o["momentum"] * first : first);
+    } else if (method == "Adadelta") {
+      first += (1 - o["rho"]) * (g * g - first);
+      const double delta = std::sqrt(second + o["eps"]) / std::sqrt(first + o["eps"]) * g;
+      second += (1 - o["rho"]) * (delta * delta - second);
+      p -= lr * delta;
     } else if (method == "RMSprop") {
       second += (1 - o["alpha"]) * (g * g - second);
       third += o["centered"] * (1 - o["alpha"]) * (g - third);
@@ -63,6 +68,8 @@ std::vector<OptimizerCase> optimizer_cases() {
           case_of<SGD>("SGD", SGDOptions{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.1, .nesterov = true}),
           case_of<Adam>("Adam", AdamOptions{.lr = 0.1, .eps = 0.01, .weight_decay = 0.1, .maximize = true}),
           case_of<AdamW>("AdamW", AdamWOptions{.lr = 0.1, .betas = {0.7, 0.5}, .amsgrad = true}),
+          case_of<Adam>("Adam", AdamOptions{.lr = 0.1, .weight_decay = 0.1, .decoupled_weight_decay = true}),
+          case_of<Adadelta>("Adadelta", AdadeltaOptions{.rho = 0.8, .eps = 0.01, .weight_decay = 0.1}),
           case_of<RMSprop>("RMSprop", RMSpropOptions{}),
           case_of<RMSprop>("RMSprop", RMSpropOptions{.alpha = 0.8,
                                                      .eps = 0.01,
@@ -81,6 +88,21 @@ Params assorted_params() {
     params.push_back(rg::randn({size}, {.dtype = rg::float64}));
   return params;
 }
+
+struct Adagrad final : optim::Optimizer {
+  Adagrad(Params params, double lr) : Optimizer("Adagrad", {"sum"}) {
+    add_group(std::move(params), {{"lr", lr}});
+  }
+
+  void update(std::span<const optim::ParamUpdate> updates) override {
+    for (const optim::ParamUpdate& u : updates) {
+      const Tensor g = u.param().grad();
+      const Tensor& sum = u.buffer(0);
+      sum.copy_(sum + g * g);
+      u.param().copy_(u.param() - u.group()["lr"] * g / rg::sqrt(sum));
+    }
+  }
+};
 
 void take_step(optim::Optimizer& optimizer, int step) {
   rg::manual_seed(step);
@@ -177,6 +199,69 @@ TEST_CASE("each group has its own options, which can change between steps") {
   sgd.param_groups()[1]["lr"] = NAN;
   check_error([&] { sgd.step(); }, {"SGD", "lr is nan"});
   CHECK(a.item() == -2);
+}
+
+TEST_CASE("options by name are checked at once, and wrong ones change nothing") {
+  const auto sgd = optim::make_optimizer("sgd", {weight_with_grad(0, 1)}, {{"lr", 0.5}});
+  sgd->add_group({weight_with_grad(0, 1)}, {{"momentum", 0.9}});
+  check_error([&] { sgd->set_option("nesterov", 1); }, {"nesterov", "momentum is 0"});
+  check_error([&] { sgd->set_options({{"lr", 2}, {"momentum", -1}}); }, {"momentum is -1"});
+  check_error([&] { sgd->set_option("beta1", 0); }, {"\"beta1\""});
+  CHECK(sgd->param_groups()[1]["lr"] == 0.5);
+  CHECK(sgd->param_groups()[1]["nesterov"] == 0);
+  sgd->set_options({{"momentum", 0.5}, {"nesterov", 1}});
+  CHECK(sgd->param_groups()[1]["momentum"] == 0.5);
+  check_error([&] { sgd->set_option("dampening", 0.1); }, {"nesterov"});
+  check_error([] { optim::make_optimizer("lbfgs", {}); }, {"lbfgs", "adadelta"});
+}
+
+TEST_CASE("an optimiser of a user's own steps, saves and loads") {
+  const Tensor weight = weight_with_grad(1, 3), resumed = weight_with_grad(0.5, 4);
+  Adagrad first({weight}, 0.5), second({resumed}, 100);
+  first.step();
+  CHECK(weight.item() == 0.5);
+  second.load_state_dict(first.state_dict());
+  second.step();
+  CHECK(resumed.item() == doctest::Approx(0.5 - 0.5 * 4 / 5));
+  CHECK(second.state_dict().at("state.0.step").item() == 2);
+  check_error([&] { first.set_option("lr", -1); }, {"Adagrad", "lr is -1"});
+}
+
+TEST_CASE("parameters over one memory are updated in turn") {
+  const Tensor memory = rg::ones({300, 300});
+  const Params params = {memory.detach(), memory.transpose(0, 1).detach(), memory.slice(0, 100).detach()};
+  for (const Tensor& param : params) param.set_grad(rg::ones_like(param));
+  optim::SGD(params, {.lr = 0.5, .weight_decay = 1}).step();  // each update takes p to (p - 1) / 2
+  CHECK(same_bits(memory.slice(0, 0, 100), rg::full({100, 300}, -0.5)));
+  CHECK(same_bits(memory.slice(0, 100), rg::full({200, 300}, -0.75)));
+}
+
+TEST_CASE("a guarded step that overflows puts everything back") {
+  for (const char* name : {"sgd", "adam"}) {
+    const Tensor weight = rg::ones({3}, {.requires_grad = true}), count = rg::zeros({});
+    const auto optimizer = optim::make_optimizer(name, {weight}, {{"lr", 0.25}});
+    const auto step = [&](double slope, double counted = 1) {
+      const auto backward = [&] {
+        count.fill_(count.item() + counted);
+        rg::sum(weight * slope).backward();
+        return std::isnan(slope) ? slope : 7;
+      };
+      return optim::guarded_step(*optimizer, backward, {.buffers = {{"count", count}}});
+    };
+    CHECK(step(1) == 7);
+    check_error([&] { step(NAN); }, {"loss is nan"});
+    check_error([&] { step(INFINITY); }, {"gradient", "[3]"});
+    check_error([&] { step(1, INFINITY); }, {"\"count\""});
+    optimizer->set_option("lr", 1e39);
+    check_error([&] { step(1); }, {"overflows float32"});
+    optimizer->set_option("lr", optimizer->name() == "SGD" ? 1e30 : 0.25);
+    CHECK_THROWS_AS(step(1e25), rg::DivergenceError);  // in SGD's weight, or Adam's mean square
+    CHECK(count.item() == 1);
+    optimizer->set_option("lr", 0.25);
+    step(1);
+    CHECK(relative_error(weight, rg::full({3}, 0.5), 1) < 1e-5);
+    CHECK(optimizer->state_dict().at("state.0.step").item() == 2);
+  }
 }
 
 TEST_CASE("a step counts as an in-place change") {

@@ -1,9 +1,8 @@
-#include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/distributed/data_parallel.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
-#include <reelgrad/optim/clip.h>
-#include <reelgrad/optim/schedule.h>
+#include <reelgrad/optim/guarded_step.h>
+#include <reelgrad/optim/rates.h>
 #include <reelgrad/train/train.h>
 
 #include <algorithm>
@@ -24,7 +23,8 @@ namespace {
 
 nn::TrainOptions checked_with_defaults(nn::TrainOptions options) {
   if (!options.epochs && !options.max_steps) options.epochs = 10;
-  if (!options.lr) options.lr = options.optimizer == "sgd" ? 0.05 : 1e-3;
+  if (!options.lr)
+    options.lr = options.optimizer == "sgd" ? 0.05 : options.optimizer == "adadelta" ? 1 : 1e-3;
   if (!options.weight_decay) options.weight_decay = options.optimizer == "adamw" ? 0.01 : 5e-4;
   const auto check_range = [](const char* name, double value, double low, double high) {
     check(value >= low && value <= high, "train: {} is {}, but must be from {} to {}", name, value, low,
@@ -43,23 +43,11 @@ nn::TrainOptions checked_with_defaults(nn::TrainOptions options) {
   return options;
 }
 
-std::unique_ptr<optim::Optimizer> make_optimizer(const std::vector<Tensor>& parameters,
-                                                 const nn::TrainOptions& options) {
-  const std::string& name = options.optimizer;
-  const double lr = *options.lr;
-  const double decay = *options.weight_decay;
-  if (name == "sgd") {
-    const optim::SGDOptions sgd = {
-        .lr = lr, .momentum = options.momentum, .weight_decay = decay, .nesterov = options.momentum > 0};
-    return std::make_unique<optim::SGD>(parameters, sgd);
-  }
-  if (name == "adam")
-    return std::make_unique<optim::Adam>(parameters, optim::AdamOptions{.lr = lr, .weight_decay = decay});
-  if (name == "adamw")
-    return std::make_unique<optim::AdamW>(parameters, optim::AdamWOptions{.lr = lr, .weight_decay = decay});
-  check(name == "rmsprop", "train: there is no optimizer \"{}\"; choose from sgd, adam, adamw, rmsprop",
-        name);
-  return std::make_unique<optim::RMSprop>(parameters, optim::RMSpropOptions{.lr = lr, .weight_decay = decay});
+optim::ParamGroup::Options optimizer_options(const nn::TrainOptions& options) {
+  optim::ParamGroup::Options named = {{"lr", *options.lr}, {"weight_decay", *options.weight_decay}};
+  if (options.optimizer == "sgd")
+    named.insert({{"momentum", options.momentum}, {"nesterov", options.momentum > 0}});
+  return named;
 }
 
 std::vector<Tensor> trained_parameters(const nn::Module& model) {
@@ -96,13 +84,9 @@ class Trainer {
         processes_(*options_.processes),
         loader_(training_loader(classifier, data_.train, options_)),
         parameters_(trained_parameters(model_)),
-        optimizer_(make_optimizer(parameters_, options_)),
+        optimizer_(optim::make_optimizer(options_.optimizer, parameters_, optimizer_options(options_))),
         total_steps_(options_.epochs ? *options_.epochs * loader_.size() : *options_.max_steps),
-        last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))),
-        schedule_(*optimizer_, *options_.lr, total_steps_,
-                  {.pct_start = options_.warmup,
-                   .anneal_strategy = optim::AnnealStrategy::linear,
-                   .cycle_momentum = false}) {
+        last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))) {
     check(!parameters_.empty(), "train: the model has no parameter that requires a gradient");
     if (!options_.out.empty() || processes_.size() > 1)
       settings_ = run_settings(classifier_, data_, options_);
@@ -119,7 +103,6 @@ class Trainer {
 
   nn::TrainResult run() {
     const RngGuard keep_random_numbers;
-    const auto recording = enable_grad();
     lap_start_ = std::chrono::steady_clock::now();
     bool going = true;
     do {
@@ -180,12 +163,16 @@ class Trainer {
   void take_step(const DataLoader::Epoch& batches, int64_t index) {
     const auto batch_size = static_cast<double>(loader_.batch_size(index));
     seed_this_step();
-    optimizer_->zero_grad();
-    const double loss = parallel_->backward(loss_of_share(batches, index), loader_.batch_size(index));
-    if (!std::isfinite(loss)) diverge("the loss", position_.step + 1);
-    if (options_.max_grad_norm) optim::clip_grad_norm_(parameters_, *options_.max_grad_norm);
-    schedule_.seek(position_.step);
-    optimizer_->step();
+    optimizer_->set_option("lr", scheduled_rate());
+    double loss = 0;
+    try {  // every process has the same loss and parameters, so all throw or none does
+      loss = optim::guarded_step(
+          *optimizer_,
+          [&] { return parallel_->backward(loss_of_share(batches, index), loader_.batch_size(index)); },
+          {.max_grad_norm = options_.max_grad_norm, .undo = false});
+    } catch (const DivergenceError& error) {
+      diverge(error.what(), position_.step + 1);
+    }
 
     ++position_.step;
     position_.loss_sum += loss * batch_size;
@@ -193,6 +180,12 @@ class Trainer {
     pace_.steps += 1;
     pace_.images += batch_size;
     pace_.seconds += lap();
+  }
+
+  double scheduled_rate() const {
+    return optim::one_cycle(*options_.lr, position_.step, total_steps_,
+                            {.pct_start = options_.warmup, .anneal_strategy = optim::AnnealStrategy::linear})
+        .lr;
   }
 
   /// Summed over this process's images of the batch.
@@ -219,7 +212,8 @@ class Trainer {
         score(classifier_, data_.validation, processes_, [this] { return should_stop(); });
     lap();
     if (!evaluation) return false;
-    if (!std::isfinite(evaluation->loss)) diverge("the validation loss", position_.step);
+    if (!std::isfinite(evaluation->loss))
+      diverge(fmt::format("the validation loss is {}", evaluation->loss), position_.step);
     shown_history_ = position_.history;
     if (position_.images > 0) {  // there are none when a run that is over has been resumed
       shown_history_.push_back({epochs_done() + 1, position_.loss_sum / position_.images, evaluation->loss,
@@ -244,7 +238,7 @@ class Trainer {
   void save_state() {
     const StateDict weights = model_.state_dict();
     for (const auto& [name, tensor] : weights) {
-      if (!is_finite_tensor(tensor)) diverge(fmt::format("\"{}\"", name), position_.step);
+      if (!is_finite_tensor(tensor)) diverge(fmt::format("\"{}\" has overflowed", name), position_.step);
     }
     fail_together(processes_, [&] {
       if (!folder_) return;
@@ -259,15 +253,15 @@ class Trainer {
     good_step_ = position_.step;
   }
 
-  [[noreturn]] void diverge(std::string_view what, int64_t step) {
+  [[noreturn]] void diverge(std::string_view cause, int64_t step) {
     model_.load_state_dict(good_weights_);
     const std::string kept = folder_ && folder_->has_checkpoint()
                                  ? fmt::format(" The last good state, of step {}, is kept in {}.", good_step_,
                                                options_.out.string())
                                  : "";
     fail<DivergenceError>(
-        "{} became NaN or infinite at step {}. Try a lower learning rate than {}, such as {:.2g}.{}", what,
-        step, *options_.lr, std::min(*options_.lr / 10, 0.01), kept);
+        "values became NaN or infinite at step {}: {}. Try a lower learning rate than {}, such as {:.2g}.{}",
+        step, cause, *options_.lr, std::min(*options_.lr / 10, 0.01), kept);
   }
 
   /// The seconds since the last call, which count towards the epoch.
@@ -301,7 +295,6 @@ class Trainer {
   const std::unique_ptr<optim::Optimizer> optimizer_;
   const int64_t total_steps_;  // of the schedule
   int64_t last_step_;          // where this call ends
-  optim::OneCycleLR schedule_;
 
   std::optional<distributed::DataParallel> parallel_;
   std::optional<RunFolder> folder_;  // of rank 0

@@ -1,14 +1,8 @@
-#include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
 #include <reelgrad/ops/join.h>
 #include <reelgrad/ops/loss.h>
-#include <reelgrad/ops/reduce.h>
 #include <reelgrad/optim/algorithms.h>
-#include <reelgrad/optim/clip.h>
-
-#include <cmath>
-#include <cstring>
-#include <limits>
+#include <reelgrad/optim/guarded_step.h>
 
 #include "bindings/c/src/boundary.h"
 
@@ -20,34 +14,20 @@ struct rg_optimizer {
 namespace reelgrad::c_api {
 namespace {
 
-std::unique_ptr<optim::Optimizer> make_method(std::string_view name, const std::vector<Tensor>& params,
-                                              double lr) {
-  if (name == "sgd") return std::make_unique<optim::SGD>(params, optim::SGDOptions{.lr = lr});
-  if (name == "adam") return std::make_unique<optim::Adam>(params, optim::AdamOptions{.lr = lr});
-  if (name == "adamw") return std::make_unique<optim::AdamW>(params, optim::AdamWOptions{.lr = lr});
-  require(name == "rmsprop", "there is no optimiser \"{}\"; choose from sgd, adam, adamw, rmsprop", name);
-  return std::make_unique<optim::RMSprop>(params, optim::RMSpropOptions{.lr = lr});
-}
-
-/// The parameters change only once nothing else can fail. Returns the loss.
+/// Returns the loss. If it throws, the model's and the optimiser's values are as they were.
 double descend(nn::Module& model, optim::Optimizer& method, const Tensor& inputs, const Tensor& labels) {
-  const auto recording = enable_grad();
-  nn::enter_training_mode(model);
-  const Tensor loss = cross_entropy(model(inputs), labels);
-  loss.backward();
-  const double value = loss.item();
-  const double norm = optim::clip_grad_norm_(model.parameters(), std::numeric_limits<double>::max());
-  if (!std::isfinite(value + norm)) {
-    throw DivergenceError(
-        fmt::format("the loss is {} and the gradient's norm {}; check the pixels, or lower the learning rate",
-                    value, norm));
+  const auto backward = [&] {
+    nn::enter_training_mode(model);
+    const Tensor loss = cross_entropy(model(inputs), labels);
+    loss.backward();
+    return loss.item();
+  };
+  const auto buffers = model.named_buffers();
+  try {
+    return optim::guarded_step(method, backward, {.buffers = {buffers.begin(), buffers.end()}});
+  } catch (const DivergenceError& error) {
+    throw DivergenceError(fmt::format("{}; check the pixels, or lower the learning rate", error.what()));
   }
-  for (const auto& [name, buffer] : model.named_buffers()) {
-    if (!std::isfinite(sum(buffer).item()))
-      throw DivergenceError(fmt::format("{} has overflowed; check the pixels", name));
-  }
-  method.step();
-  return value;
 }
 
 }  // namespace
@@ -58,22 +38,14 @@ rg_status rg_optimizer_create(rg_model* model, const char* name, double lr, rg_o
   return guarded(__func__, [&] {
     *given(optimizer, "optimizer") = nullptr;
     const std::vector<Tensor> params = classifier_of(model).model->parameters();
-    *optimizer = new rg_optimizer{model->classifier, make_method(given(name, "name"), params, lr)};
+    *optimizer =
+        new rg_optimizer{model->classifier, optim::make_optimizer(given(name, "name"), params, {{"lr", lr}})};
   });
 }
 
 rg_status rg_optimizer_set_option(rg_optimizer* optimizer, const char* name, double value) {
-  return guarded(__func__, [&] {
-    optim::Optimizer& method = *given(optimizer, "optimizer")->method;
-    double& option = method.param_groups()[0][given(name, "name")];
-    const double earlier = std::exchange(option, value);
-    try {
-      method.step();  // with no gradients, it only checks the options
-    } catch (...) {
-      option = earlier;
-      throw;
-    }
-  });
+  return guarded(__func__,
+                 [&] { given(optimizer, "optimizer")->method->set_option(given(name, "name"), value); });
 }
 
 rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* images, const int64_t* labels,
@@ -90,8 +62,6 @@ rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* imag
     }
 
     nn::Module& model = *classifier.model;
-    std::vector<std::pair<Tensor, Tensor>> statistics;
-    for (const Tensor& buffer : model.buffers()) statistics.emplace_back(buffer, buffer.clone());
     const auto leave = [&] {
       model.eval();
       optimizer->method->zero_grad();
@@ -101,8 +71,6 @@ rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* imag
       if (loss != nullptr) *loss = value;
     } catch (...) {
       leave();
-      for (const auto& [buffer, copy] : statistics)  // with no allocation, as memory may have run out
-        std::memcpy(buffer.mutable_data_ptr(), copy.data_ptr(), copy.numel() * element_size(copy.dtype()));
       throw;
     }
     leave();

@@ -95,6 +95,18 @@ void update(const UpdateRule& rule, const UpdateOperands<T>& operands, Range ran
               const Vec<T> scaled = hn::Div(g, hn::Add(hn::Sqrt(square), eps));
               return velocity.buffer != nullptr ? velocity.add(scaled, i, width) : scaled;
             });
+  } else if (const auto* adadelta = std::get_if<UpdateRule::Adadelta>(&rule.method)) {
+    const auto mean_square = running_sum(buffers[0], adadelta->rho, 1 - adadelta->rho);
+    const auto mean_square_update = running_sum(buffers[1], adadelta->rho, 1 - adadelta->rho);
+    const Vec<T> eps = coefficient<T>(adadelta->eps);
+    descend(rule, 1, operands.param, operands.grad, range,
+            [&](Vec<T> g, int64_t i, auto width) REELGRAD_INLINE {
+              const Vec<T> square = hn::Add(mean_square.add(hn::Mul(g, g), i, width), eps);
+              const Vec<T> square_update = hn::Add(load(mean_square_update.buffer + i, width), eps);
+              const Vec<T> delta = hn::Mul(hn::Sqrt(hn::Div(square_update, square)), g);
+              mean_square_update.add(hn::Mul(delta, delta), i, width);
+              return delta;
+            });
   }
 }
 

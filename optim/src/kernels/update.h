@@ -31,8 +31,13 @@ struct UpdateRule {
     double eps;
     double momentum;
   };
+  /// Buffers: the mean squares of the gradient and of the update.
+  struct Adadelta {
+    double rho;
+    double eps;
+  };
 
-  std::variant<Sgd, Adam, RmsProp> method;
+  std::variant<Sgd, Adam, RmsProp, Adadelta> method;
   std::array<bool, max_buffers> uses_buffer;
   double step_size;
   double grad_scale;

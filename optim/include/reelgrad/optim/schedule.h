@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reelgrad/optim/optimizer.h>
+#include <reelgrad/optim/rates.h>
 
 #include <memory>
 
@@ -43,25 +44,19 @@ class LambdaLR : public LRScheduler {
   std::function<double(std::int64_t)> factor_;
 };
 
-/// Multiplies the rate by `gamma` every `step_size` steps.
+/// Follows `step_lr`.
 class StepLR final : public LambdaLR {
  public:
   StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma = 0.1);
 };
 
-struct LinearLROptions {
-  double start_factor = 1.0 / 3;
-  double end_factor = 1;
-  std::int64_t total_iters = 5;
-};
-
-/// A warm-up: the factor of the rate moves along a line, and then stays.
+/// Follows `linear_lr`.
 class LinearLR final : public LambdaLR {
  public:
   explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {});
 };
 
-/// Falls to `eta_min` along half a cosine in `t_max` steps.
+/// Follows `cosine_annealing_lr`.
 class CosineAnnealingLR final : public LRScheduler {
  public:
   CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min = 0);
@@ -72,25 +67,7 @@ class CosineAnnealingLR final : public LRScheduler {
   double eta_min_;
 };
 
-enum class AnnealStrategy : std::uint8_t { cos, linear };
-
-struct OneCycleLROptions {
-  /// The share of the steps in which the rate rises.
-  double pct_start = 0.3;
-  AnnealStrategy anneal_strategy = AnnealStrategy::cos;
-  /// Replaces the optimiser's momentum, or Adam's first beta, with one that moves against the rate.
-  bool cycle_momentum = true;
-  double base_momentum = 0.85;
-  double max_momentum = 0.95;
-  /// The first rate is the peak over this.
-  double div_factor = 25;
-  /// The last rate is the first over this.
-  double final_div_factor = 1e4;
-  /// Fall back to the first rate as fast as it rose, and only then to the last.
-  bool three_phase = false;
-};
-
-/// Rises to `max_lr` and falls to almost nothing in `total_steps` steps. Going past them is an error.
+/// Follows `one_cycle`.
 class OneCycleLR final : public LRScheduler {
  public:
   OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
