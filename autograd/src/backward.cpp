@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "autograd/src/tape.h"
+#include "autograd/src/hooks.h"
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
 
@@ -21,21 +21,8 @@ Tensor fresh_sum(const std::vector<Tensor>& terms) {
                           });
 }
 
-void add_gradient(Tensor& sum, Tensor term) {
-  if (!sum.defined()) {
-    sum = std::move(term);
-    return;
-  }
-  if (!is_disposable(sum)) std::swap(sum, term);
-  if (is_disposable(sum) && !autograd::is_recorded(term)) {
-    add_into(sum, term);
-  } else {
-    sum = fresh_sum({sum, term});
-  }
-}
-
-void add_to_leaf(const Tensor& leaf, Tensor gradient) {
-  Tensor& total = impl(leaf).grad;
+void add_to_grad(TensorImpl& tensor, Tensor gradient) {
+  Tensor& total = tensor.grad;
   if (!total.defined()) {
     total = is_disposable(gradient) ? std::move(gradient) : fresh_sum({gradient});
   } else if (is_grad_enabled() || total.requires_grad() || !total.is_contiguous()) {
@@ -58,6 +45,7 @@ class BackwardPass {
           output.requires_grad(),
           "{}: output {} requires no gradient: no leaf that it came from does, or recording was off", caller,
           output.shape());
+      roots_.push_back(edge_of(output));
     }
     if (wanted != nullptr) mark_wanted();
     find_entries();
@@ -68,33 +56,30 @@ class BackwardPass {
   std::vector<Tensor> run(const std::vector<Tensor>& output_gradients) {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       Tensor seed = seed_for(outputs_[i], output_gradients.empty() ? Tensor() : output_gradients[i]);
-      const Edge edge = edge_of(outputs_[i]);
-      if (Tensor* sum = sum_for(edge)) add_gradient(*sum, std::move(seed));
-      finish_use(edge);
+      if (GradientSlot* slot = slot_for(roots_[i])) add_gradient(slot->sum, std::move(seed));
     }
+    for (const Edge& root : roots_) finish_use(root);
     for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) replay(**entry);
     std::vector<Tensor> results;
-    for (std::size_t i = 0; wanted_ != nullptr && i < wanted_->size(); ++i)
-      results.push_back(*sum_for(edge_of((*wanted_)[i])));
+    results.reserve(wanted_edges_.size());
+    for (const Edge& edge : wanted_edges_) results.push_back(slot_for(edge)->sum);
     return results;
   }
 
  private:
   struct EntryState {
-    std::vector<Tensor> sums;  // one per output
+    std::vector<GradientSlot> slots;  // one per output
     bool found = false;
-    bool wanted = false;    // the gradient of an output is a result of the pass
     bool replayed = false;  // the pass has a use for the gradient of an input
   };
   struct LeafState {
     Tensor leaf;
-    Tensor sum;
-    int64_t uses_left = 0;
+    GradientSlot slot;
   };
 
   EntryState& state_of(const TapeEntry& entry) {
     EntryState& state = entry_states_[&entry];
-    state.sums.resize(entry.output_kinds.size());
+    state.slots.resize(entry.outputs.size());
     return state;
   }
 
@@ -102,10 +87,11 @@ class BackwardPass {
     for (const Tensor& tensor : *wanted_) {
       check<AutogradError>(tensor.requires_grad(), "{}: input {} requires no gradient", caller_,
                            tensor.shape());
-      if (tensor.is_leaf()) {
-        leaf_states_[&impl(tensor)].leaf = tensor;
+      const Edge& edge = wanted_edges_.emplace_back(edge_of(tensor));
+      if (edge.entry) {
+        state_of(*edge.entry).slots[edge.output_index].wanted = true;
       } else {
-        state_of(*impl(tensor).producer).wanted = true;
+        leaf_states_[&impl(tensor)].leaf = tensor;
       }
     }
   }
@@ -113,14 +99,17 @@ class BackwardPass {
   void find_entries() {
     const auto visit = [&](const Edge& edge) {
       if (edge.entry) {
-        if (!std::exchange(state_of(*edge.entry).found, true)) entries_.push_back(edge.entry.get());
-      } else if (auto leaf = edge.leaf.lock(); leaf && leaf->requires_grad && wanted_ == nullptr) {
+        EntryState& state = state_of(*edge.entry);
+        ++state.slots[edge.output_index].uses_left;
+        if (!std::exchange(state.found, true)) entries_.push_back(edge.entry.get());
+      } else if (auto leaf = edge.leaf.lock();
+                 leaf && (wanted_ == nullptr ? leaf->requires_grad : leaf_states_.contains(leaf.get()))) {
         LeafState& state = leaf_states_[leaf.get()];
         state.leaf = TensorAccess::wrap(std::move(leaf));
-        ++state.uses_left;
+        ++state.slot.uses_left;
       }
     };
-    for (const Tensor& output : outputs_) visit(edge_of(output));
+    for (const Edge& root : roots_) visit(root);
     for (std::size_t next = 0; next < entries_.size();) {
       for (const Edge& edge : entries_[next++]->inputs) visit(edge);
     }
@@ -130,23 +119,33 @@ class BackwardPass {
   void mark_useful_entries() {
     for (const TapeEntry* entry : entries_) {
       const bool useful = std::any_of(entry->inputs.begin(), entry->inputs.end(),
-                                      [&](const Edge& edge) { return sum_for(edge) != nullptr; });
-      state_of(*entry).replayed = useful;
-      check<AutogradError>(
-          !useful || entry->rule != nullptr,
-          "{}: an earlier backward pass freed what {} saved; give that pass retain_graph = true", caller_,
-          entry->name);
+                                      [&](const Edge& edge) { return slot_for(edge) != nullptr; });
+      state_of(*entry).replayed = useful || (wanted_ == nullptr && is_watched(*entry));
+      if (useful) check_not_freed(*entry);
     }
   }
 
+  static bool is_watched(const TapeEntry& entry) {
+    return std::any_of(entry.outputs.begin(), entry.outputs.end(),
+                       [](const EntryOutput& output) { return output.hooks && !output.hooks->empty(); });
+  }
+
+  void check_not_freed(const TapeEntry& entry) const {
+    check<AutogradError>(
+        entry.rule != nullptr,
+        "{}: an earlier backward pass freed what {} saved; give that pass retain_graph = true", caller_,
+        entry.name);
+  }
+
   /// Where gradients that follow `edge` are summed, or null if they are of no use.
-  Tensor* sum_for(const Edge& edge) {
+  GradientSlot* slot_for(const Edge& edge) {
     if (edge.entry) {
       EntryState& state = state_of(*edge.entry);
-      return state.replayed || state.wanted ? &state.sums[edge.output_index] : nullptr;
+      GradientSlot& slot = state.slots[edge.output_index];
+      return state.replayed || slot.wanted ? &slot : nullptr;
     }
     const auto leaf = leaf_states_.find(edge.leaf.lock().get());
-    return leaf != leaf_states_.end() ? &leaf->second.sum : nullptr;
+    return leaf != leaf_states_.end() ? &leaf->second.slot : nullptr;
   }
 
   Tensor seed_for(const Tensor& output, const Tensor& given) const {
@@ -162,27 +161,42 @@ class BackwardPass {
   }
 
   void finish_use(const Edge& edge) {
-    const auto found = leaf_states_.find(edge.leaf.lock().get());
-    if (wanted_ != nullptr || found == leaf_states_.end()) return;
-    LeafState& state = found->second;
-    if (--state.uses_left > 0 || !state.sum.defined()) return;
-    add_to_leaf(state.leaf, std::exchange(state.sum, {}));
-    if (options_.on_leaf_ready) options_.on_leaf_ready(state.leaf);
+    GradientSlot* slot = slot_for(edge);
+    if (slot == nullptr || --slot->uses_left > 0 || edge.entry || !slot->sum.defined()) return;
+    const Tensor leaf = TensorAccess::wrap(edge.leaf.lock());
+    if (const auto hooks = impl(leaf).leaf_hooks) slot->sum = hooks->run(std::move(slot->sum));
+    if (wanted_ != nullptr) return;
+    add_to_grad(impl(leaf), std::exchange(slot->sum, {}));
+    if (options_.on_leaf_ready) options_.on_leaf_ready(leaf);
   }
 
   void replay(TapeEntry& entry) {
     EntryState& state = state_of(entry);
+    BackwardStep step = {entry,
+                         {},
+                         std::move(state.slots[0].handover),
+                         [this](const Edge& edge) { return slot_for(edge); },
+                         autograd::is_anomaly_enabled()};
+    bool has_gradient = step.handover != nullptr;
+    for (std::size_t i = 0; i < state.slots.size(); ++i) {
+      GradientSlot& slot = state.slots[i];
+      if (const auto hooks = entry.outputs[i].hooks; hooks && slot.sum.defined() && !step.handover) {
+        slot.sum = hooks->run(std::move(slot.sum));
+        if (const auto retainer = hooks->retainer.lock()) add_to_grad(*retainer, slot.sum);
+      }
+      has_gradient |= slot.sum.defined();
+      step.output_gradients.push_back(slot.wanted ? slot.sum : std::exchange(slot.sum, {}));
+    }
     if (!state.replayed) return;
-    if (std::any_of(state.sums.begin(), state.sums.end(), [](const Tensor& sum) { return sum.defined(); })) {
-      autograd::Gradients gradients =
-          apply_rule(entry, state.wanted ? state.sums : std::exchange(state.sums, {}));
+    if (has_gradient && std::any_of(entry.inputs.begin(), entry.inputs.end(), step.slot_for)) {
+      autograd::Gradients gradients = apply_rule(std::move(step));
       for (std::size_t i = 0; i < gradients.size(); ++i) {
-        if (sum_for(entry.inputs[i]) == nullptr) gradients[i] = {};  // first, as it may alias a useful one
+        if (slot_for(entry.inputs[i]) == nullptr) gradients[i] = {};  // first, as it may alias a useful one
       }
       for (std::size_t i = 0; i < gradients.size(); ++i) {
         if (!gradients[i].defined()) continue;
         check_gradient(entry, i, gradients[i]);
-        add_gradient(*sum_for(entry.inputs[i]), std::move(gradients[i]));
+        add_gradient(slot_for(entry.inputs[i])->sum, std::move(gradients[i]));
       }
     }
     // An entry that saved nothing can serve any number of passes: a view of a weight, made once, is reused.
@@ -193,12 +207,13 @@ class BackwardPass {
     for (const Edge& edge : entry.inputs) finish_use(edge);
   }
 
-  autograd::Gradients apply_rule(TapeEntry& entry, std::vector<Tensor> output_gradients) {
-    BackwardStep step = {entry, std::move(output_gradients), {}};
-    for (const Edge& edge : entry.inputs) step.input_sums.push_back(sum_for(edge));
+  autograd::Gradients apply_rule(BackwardStep step) {
+    const TapeEntry& entry = step.entry;
+    check_not_freed(entry);  // by a pass that a hook has run meanwhile
+    const std::shared_ptr<const Rule> rule = entry.rule;
     const autograd::AnomalyGuard unchecked(false);  // an anomaly is this op's, not that of one in its rule
     const OpTimer timer(OpTimer::profiling() ? entry.name + " backward" : "", step.output_gradients[0]);
-    autograd::Gradients gradients = entry.rule(step.context());
+    autograd::Gradients gradients = rule->gradients(step.context());
     check<AutogradError>(gradients.size() == entry.inputs.size(),
                          "{}: the rule of {} returned {} gradients for {} inputs", caller_, entry.name,
                          gradients.size(), entry.inputs.size());
@@ -222,12 +237,27 @@ class BackwardPass {
   const std::vector<Tensor>* wanted_;
   const BackwardOptions& options_;
   GradModeGuard mode_;
-  std::vector<TapeEntry*> entries_;  // in recording order; the outputs keep them alive
+  std::vector<Edge> roots_, wanted_edges_;  // taken at the start, as a hook may change those tensors
+  std::vector<TapeEntry*> entries_;         // in recording order; the roots keep them alive
   std::unordered_map<const TapeEntry*, EntryState> entry_states_;
   std::unordered_map<const TensorImpl*, LeafState> leaf_states_;
 };
 
 }  // namespace
+
+void add_gradient(Tensor& sum, Tensor term) {
+  if (!sum.defined()) {
+    sum = std::move(term);
+    return;
+  }
+  if (!is_disposable(sum)) std::swap(sum, term);
+  if (is_disposable(sum) && !autograd::is_recorded(term)) {
+    add_into(sum, term);
+  } else {
+    sum = fresh_sum({sum, term});
+  }
+}
+
 }  // namespace detail
 
 void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) const {

@@ -1,4 +1,4 @@
-#include "autograd/src/tape.h"
+#include "autograd/src/hooks.h"
 #include "core/src/check.h"
 
 namespace reelgrad {
@@ -6,25 +6,19 @@ namespace autograd {
 
 const Tensor& BackwardContext::grad(std::size_t output) const {
   const detail::TapeEntry& entry = step_->entry;
-  detail::check(output < entry.output_kinds.size(), "{}: the rule asks for the gradient of output {} of {}",
-                entry.name, output, entry.output_kinds.size());
+  detail::check(output < entry.outputs.size(), "{}: the rule asks for the gradient of output {} of {}",
+                entry.name, output, entry.outputs.size());
   Tensor& gradient = step_->output_gradients[output];
   if (!gradient.defined())
-    gradient = zeros(entry.output_kinds[output].shape, {.dtype = entry.output_kinds[output].dtype});
+    gradient = zeros(entry.outputs[output].kind.shape, {.dtype = entry.outputs[output].kind.dtype});
   return gradient;
 }
 
 Tensor BackwardContext::saved(std::size_t index) const {
   detail::TapeEntry& entry = step_->entry;
-  detail::check(index < entry.saved.size(), "{}: the rule asks for saved tensor {} of {}", entry.name, index,
-                entry.saved.size());
+  const Tensor& values = entry.saved_values(index);
+  if (!values.defined() || !is_grad_enabled()) return values;
   const detail::SavedTensor& saved = entry.saved[index];
-  if (!saved.values.defined()) return {};
-  detail::check<AutogradError>(
-      detail::impl(saved.values).storage->version == saved.version,
-      "backward: a tensor {} that {} saved for its gradient has since been changed in place",
-      saved.values.shape(), entry.name);
-  if (!is_grad_enabled()) return saved.values;
   if (saved.is_own_output)
     return detail::as_output(saved.values, entry.shared_from_this(), saved.edge.output_index);
   if (saved.edge.entry) return detail::as_output(saved.values, saved.edge.entry, saved.edge.output_index);
@@ -33,17 +27,40 @@ Tensor BackwardContext::saved(std::size_t index) const {
 }
 
 bool BackwardContext::needs_grad(std::size_t input) const {
-  detail::check(input < step_->input_sums.size(), "{}: the rule asks about input {} of {}", step_->entry.name,
-                input, step_->input_sums.size());
-  return step_->input_sums[input] != nullptr;
+  const detail::TapeEntry& entry = step_->entry;
+  detail::check(input < entry.inputs.size(), "{}: the rule asks about input {} of {}", entry.name, input,
+                entry.inputs.size());
+  return step_->slot_for(entry.inputs[input]) != nullptr;
 }
 
 }  // namespace autograd
 
-Tensor detail::take_gradient_sum(const autograd::BackwardContext& context, std::size_t input) {
-  Tensor* sum = BackwardStep::of(context).input_sums[input];
-  const bool usable = sum != nullptr && sum->defined() && !is_grad_enabled() && is_disposable(*sum);
-  return usable ? std::exchange(*sum, {}) : Tensor();
+namespace detail {
+
+Tensor take_gradient_sum(const autograd::BackwardContext& context, std::size_t input) {
+  const BackwardStep& step = BackwardStep::of(context);
+  GradientSlot* slot = step.slot_for(step.entry.inputs[input]);
+  const bool usable =
+      slot != nullptr && slot->sum.defined() && !is_grad_enabled() && is_disposable(slot->sum);
+  return usable ? std::exchange(slot->sum, {}) : Tensor();
 }
 
+const TapeEntry* private_producer(const autograd::BackwardContext& context, const Edge& edge) {
+  if (!edge.entry || is_grad_enabled() || BackwardStep::of(context).checks_anomalies) return nullptr;
+  const GradientSlot* slot = BackwardStep::of(context).slot_for(edge);
+  const auto& hooks = edge.entry->outputs[edge.output_index].hooks;
+  const bool is_private = slot != nullptr && slot->uses_left == 1 && !slot->sum.defined() && !slot->wanted &&
+                          (!hooks || hooks->empty());
+  return is_private ? edge.entry.get() : nullptr;
+}
+
+void hand_over(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient,
+               std::unique_ptr<Handover> handover) {
+  GradientSlot* slot = BackwardStep::of(context).slot_for(edge);
+  if (slot == nullptr) return;
+  if (gradient.defined()) add_gradient(slot->sum, std::move(gradient));
+  slot->handover = std::move(handover);
+}
+
+}  // namespace detail
 }  // namespace reelgrad

@@ -10,6 +10,7 @@
 #include "autograd/src/sandbox.h"
 #include "core/src/check.h"
 #include "core/src/random_stream.h"
+#include "core/src/tensor_impl.h"
 
 namespace reelgrad::autograd {
 namespace {
@@ -155,7 +156,7 @@ class JacobianCheck {
     const Values centre = tensor.to_vector<double>();
     Values product(output_size_);
     for (const double sign : {1, -1}) {
-      auto* moved = tensor.mutable_data<double>();
+      auto* moved = detail::writable<double>(tensor);
       for (std::size_t i = 0; i < centre.size(); ++i)
         moved[i] = centre[i] + sign * options_.eps * direction[i];
       const std::vector<Tensor> results = evaluate();
@@ -164,7 +165,7 @@ class JacobianCheck {
         for (const double value : results[output.index].to_vector<double>()) product[at++] += sign * value;
       }
     }
-    std::copy(centre.begin(), centre.end(), tensor.mutable_data<double>());
+    std::copy(centre.begin(), centre.end(), detail::writable<double>(tensor));
     for (double& value : product) value /= 2 * options_.eps;
     return product;
   }

@@ -27,12 +27,21 @@ TensorKind kind_of(const Tensor& tensor) {
   return tensor.defined() ? TensorKind{tensor.shape(), tensor.dtype()} : TensorKind{};
 }
 
-Tensor without_history(const Tensor& tensor) { return raw_view(tensor, tensor.shape(), tensor.strides()); }
+class FunctionRule : public Rule {
+ public:
+  explicit FunctionRule(autograd::GradientRule function) : function_(std::move(function)) {}
+  autograd::Gradients gradients(const autograd::BackwardContext& context) const override {
+    return function_(context);
+  }
+
+ private:
+  autograd::GradientRule function_;
+};
 
 SavedTensor save_for_backward(const Tensor& tensor, const std::vector<Tensor>& inputs,
                               std::span<const Tensor> outputs) {
   if (!tensor.defined()) return {};
-  SavedTensor saved = {without_history(tensor), impl(tensor).storage->version, edge_of(tensor)};
+  SavedTensor saved = {without_history(tensor), tensor.version(), edge_of(tensor)};
   const auto is_it = [&](const Tensor& other) { return other.is_same(tensor); };
   const auto output = std::find_if(outputs.begin(), outputs.end(), is_it);
   if (output != outputs.end() && is_floating_point(tensor.dtype()) &&
@@ -41,22 +50,6 @@ SavedTensor save_for_backward(const Tensor& tensor, const std::vector<Tensor>& i
     saved.is_own_output = true;
   }
   return saved;
-}
-
-std::shared_ptr<TapeEntry> make_entry(const autograd::Op& op, std::span<const Tensor> outputs,
-                                      autograd::GradientRule rule) {
-  std::shared_ptr<TapeEntry> entry(new TapeEntry, destroy_entry);
-  entry->name = op.name;
-  entry->attributes = op.attributes;
-  entry->sequence = ++next_sequence;
-  entry->rule = std::move(rule);
-  for (const Tensor& input : op.inputs) {
-    entry->inputs.push_back(edge_of(input));
-    entry->input_kinds.push_back(kind_of(input));
-  }
-  for (const Tensor& output : outputs) entry->output_kinds.push_back(kind_of(output));
-  for (const Tensor& tensor : op.saved) entry->saved.push_back(save_for_backward(tensor, op.inputs, outputs));
-  return entry;
 }
 
 void check_outputs_finite(const autograd::Op& op, std::span<const Tensor> outputs) {
@@ -70,17 +63,32 @@ void check_outputs_finite(const autograd::Op& op, std::span<const Tensor> output
   }
 }
 
-/// Replaces each of `outputs` with the tensor that the caller gets.
-void record_in_place(const autograd::Op& op, std::span<Tensor> outputs, autograd::GradientRule rule) {
+/// Whether a custom function has returned one of its inputs, or a view of one.
+bool shows_an_input(const autograd::Op& op, const Tensor& output) {
+  const TensorImpl& self = impl(output);
+  return std::any_of(op.inputs.begin(), op.inputs.end(), [&](const Tensor& input) {
+    return input.defined() && impl(input).storage == self.storage &&
+           (input.is_same(output) || self.base || self.is_untracked_view);
+  });
+}
+
+bool is_op_recorded(const autograd::Op& op) {
+  return std::any_of(op.inputs.begin(), op.inputs.end(), autograd::is_recorded);
+}
+
+/// Replaces each of `outputs` with the tensor that the caller gets. `rule` is null unless the op is recorded.
+void record_outputs(const autograd::Op& op, std::span<Tensor> outputs, std::shared_ptr<const Rule> rule) {
   for (const Tensor& output : outputs)
     check(output.defined(), "{}: an output is an undefined tensor", op.name);
   if (autograd::is_anomaly_enabled()) check_outputs_finite(op, outputs);
-  const bool recorded = rule && std::any_of(op.inputs.begin(), op.inputs.end(), autograd::is_recorded);
+  const bool recorded = rule != nullptr;
   const auto entry = recorded ? make_entry(op, outputs, std::move(rule)) : nullptr;
   if (current_trace != nullptr) current_trace->ops.push_back({op, {}, {outputs.begin(), outputs.end()}});
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (recorded && is_floating_point(outputs[i].dtype())) {
+      const bool is_view = shows_an_input(op, outputs[i]);
       outputs[i] = as_output(outputs[i], entry, i);
+      impl(outputs[i]).is_untracked_view = is_view;
     } else if (current_trace != nullptr || outputs[i].requires_grad()) {
       outputs[i] = without_history(outputs[i]);
     }
@@ -93,6 +101,45 @@ void record_in_place(const autograd::Op& op, std::span<Tensor> outputs, autograd
 Trace::Trace() : outer_(std::exchange(current_trace, this)) {}
 Trace::~Trace() { current_trace = outer_; }
 Trace* Trace::current() { return current_trace; }
+
+std::shared_ptr<const Rule> as_rule(autograd::GradientRule function) {
+  return function ? std::make_shared<FunctionRule>(std::move(function)) : nullptr;
+}
+
+std::shared_ptr<TapeEntry> make_entry(const autograd::Op& op, std::span<const Tensor> outputs,
+                                      std::shared_ptr<const Rule> rule) {
+  std::shared_ptr<TapeEntry> entry(new TapeEntry, destroy_entry);
+  entry->name = op.name;
+  entry->attributes = op.attributes;
+  entry->rule = std::move(rule);
+  for (const Tensor& input : op.inputs) {
+    entry->inputs.push_back(edge_of(input));
+    entry->input_kinds.push_back(kind_of(input));
+  }
+  for (const Tensor& output : outputs) entry->outputs.push_back({kind_of(output)});
+  for (const Tensor& tensor : op.saved) entry->saved.push_back(save_for_backward(tensor, op.inputs, outputs));
+  entry->sequence = ++next_sequence;  // last, as a view among the inputs may only now have got its entry
+  return entry;
+}
+
+std::uint64_t entries_made() { return next_sequence; }
+
+Tensor record_typed(const autograd::Op& op, const Tensor& output, std::shared_ptr<const Rule> rule) {
+  Tensor result = output;
+  record_outputs(op, {&result, 1}, is_op_recorded(op) ? std::move(rule) : nullptr);
+  return result;
+}
+
+const Tensor& TapeEntry::saved_values(std::size_t index) const {
+  check(index < saved.size(), "{}: the rule asks for saved tensor {} of {}", name, index, saved.size());
+  const Tensor& values = saved[index].values;
+  if (values.defined() && values.version() != saved[index].version) {
+    fail<AutogradError>(
+        "backward: a tensor {} that {} saved for its gradient has since been changed in place",
+        values.shape(), name);
+  }
+  return values;
+}
 
 Edge edge_of(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.requires_grad()) return {};
@@ -134,14 +181,14 @@ bool is_recorded(const Tensor& input) {
 }
 
 Tensor record(const Op& op, const Tensor& output, GradientRule rule) {
-  Tensor result = output;
-  detail::record_in_place(op, {&result, 1}, std::move(rule));
-  return result;
+  return detail::record_typed(op, output,
+                              detail::is_op_recorded(op) ? detail::as_rule(std::move(rule)) : nullptr);
 }
 
 std::vector<Tensor> record(const Op& op, const std::vector<Tensor>& outputs, GradientRule rule) {
   std::vector<Tensor> results = outputs;
-  detail::record_in_place(op, results, std::move(rule));
+  detail::record_outputs(op, results,
+                         detail::is_op_recorded(op) ? detail::as_rule(std::move(rule)) : nullptr);
   return results;
 }
 
@@ -149,6 +196,12 @@ std::vector<Tensor> record(const Op& op, const std::vector<Tensor>& outputs, Gra
 
 Tensor Tensor::detach() const {
   return autograd::record({.name = "detach", .inputs = {*this}}, detail::without_history(*this), nullptr);
+}
+
+Tensor Tensor::variable_data() const {
+  Tensor values = detach();
+  values.impl_->own_version = std::make_shared<std::atomic<std::uint64_t>>(0);
+  return values;
 }
 
 }  // namespace reelgrad

@@ -23,24 +23,23 @@ bool overlap(const Tensor& a, const Tensor& b) {
 void copy_into(const Tensor& target, const Tensor& source) {
   const Shape source_strides = broadcast_strides("copy_", source, target.shape());
   if (target.numel() == 0) return;
-  for (int64_t d = 0; d < target.dim(); ++d) {
-    check(target.strides()[d] != 0 || target.shape()[d] == 1,
-          "copy_: tensor {} is broadcast along dimension {}, so its elements share memory", target.shape(),
-          d);
-  }
+  check_elements_distinct("copy_", target);
   if (overlap(target, source)) return copy_into(target, raw_copy(source));
   if (source.numel() == 1 && target.numel() > 1 && source.dtype() != target.dtype()) {
     return copy_into(target, raw_copy(source, target.dtype()));  // convert once, then fill
   }
-  kernels::copy(StridedLoop<2>(target.shape(), {target.strides(), source_strides}), target.mutable_data_ptr(),
+  kernels::copy(StridedLoop<2>(target.shape(), {target.strides(), source_strides}), writable_bytes(target),
                 target.dtype(), source.data_ptr(), source.dtype());
 }
 
 void add_into(const Tensor& target, const Tensor& source) {
-  const Tensor addend = packed("accumulate", source);
+  if (target.numel() == 0) return;
+  const bool is_transposed = source.dim() > 0 && source.size(-1) > 1 && source.strides()[-1] > 1;
+  if (is_transposed || overlap(target, source)) return add_into(target, raw_copy(source));
   const OpTimer timer("accumulate", target, {}, {.bytes = 3 * size_in_bytes(target)});
   with_float_type(target.dtype(), [&]<class T>(T) {
-    kernels::accumulate(target.mutable_data<T>(), addend.data<T>(), target.numel());
+    kernels::accumulate(StridedLoop<2>(target.shape(), {target.strides(), source.strides()}),
+                        writable<T>(target), source.data<T>());
   });
 }
 

@@ -25,8 +25,8 @@ Tensor empty(const Shape& shape, const TensorOptions& options) {
   const DType dtype = options.dtype.value_or(float32);
   auto storage = std::make_shared<detail::Storage>();
   storage->buffer = detail::Buffer(shape.numel() * element_size(dtype));
-  void* data = storage->buffer.data();
-  return detail::make_tensor(std::move(storage), data, dtype, shape, detail::row_major_strides(shape))
+  storage->data = storage->buffer.data();
+  return detail::make_tensor(std::move(storage), 0, dtype, shape, detail::row_major_strides(shape))
       .requires_grad_(options.requires_grad);
 }
 
@@ -47,7 +47,7 @@ Tensor ones_like(const Tensor& other, const TensorOptions& options) { return ful
 
 Tensor arange(int64_t end, const TensorOptions& options) {
   const Tensor counted = empty({end}, {.dtype = int64});
-  auto* values = counted.mutable_data<int64_t>();
+  auto* values = detail::writable<int64_t>(counted);
   std::iota(values, values + end, int64_t{0});
   return filled_from(values, {end}, {end}, with_default_dtype(options, int64));
 }
@@ -90,7 +90,9 @@ Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions&
     detail::check(stride >= 0, "from_blob: strides {} are negative", strides);
   auto storage = std::make_shared<detail::Storage>();
   storage->owner = options.owner;
-  return detail::make_tensor(std::move(storage), data, dtype, shape, strides);
+  storage->data = data;
+  storage->changes_unseen = true;
+  return detail::make_tensor(std::move(storage), 0, dtype, shape, strides);
 }
 
 }  // namespace reelgrad

@@ -8,6 +8,7 @@
 #include "core/src/check.h"
 #include "core/src/parallel.h"
 #include "core/src/random_stream.h"
+#include "core/src/tensor_impl.h"
 
 namespace reelgrad {
 namespace {
@@ -25,7 +26,7 @@ Tensor draw(const Shape& shape, const TensorOptions& options, const Value& value
   Tensor result = empty(shape, options);
   const detail::RandomStream stream = detail::next_random_stream();
   detail::with_type(result.dtype(), [&]<class T>(T) {
-    T* out = result.mutable_data<T>();
+    T* out = detail::writable<T>(result);
     detail::parallel_ranges(result.numel(), detail::elements_per_task, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) out[i] = static_cast<T>(value(stream, i));
     });
@@ -92,7 +93,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOption
 
 Tensor randperm(int64_t n) {
   Tensor order = empty({n}, {.dtype = int64});
-  detail::fill_permutation(detail::next_random_stream(), order.mutable_data<int64_t>(), n);
+  detail::fill_permutation(detail::next_random_stream(), detail::writable<int64_t>(order), n);
   return order;
 }
 

@@ -21,11 +21,11 @@ Shape row_major_strides(const Shape& shape) {
   return strides;
 }
 
-Tensor make_tensor(std::shared_ptr<Storage> storage, void* data, DType dtype, const Shape& shape,
+Tensor make_tensor(std::shared_ptr<Storage> storage, int64_t offset, DType dtype, const Shape& shape,
                    const Shape& strides) {
   auto tensor = std::make_shared<TensorImpl>();
   tensor->storage = std::move(storage);
-  tensor->data = data;
+  tensor->offset = offset;
   tensor->shape = shape;
   tensor->strides = strides;
   tensor->numel = shape.numel();
@@ -40,7 +40,48 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, void* data, DType dtype, co
 Tensor raw_view(const Tensor& base, const Shape& shape, const Shape& strides, int64_t offset) {
   const TensorImpl& from = impl(base);
   const int64_t byte_offset = shape.numel() == 0 ? 0 : offset * element_size(from.dtype);
-  return make_tensor(from.storage, static_cast<char*>(from.data) + byte_offset, from.dtype, shape, strides);
+  Tensor view = make_tensor(from.storage, from.offset + byte_offset, from.dtype, shape, strides);
+  impl(view).own_version = from.own_version;
+  return view;
+}
+
+void replace_leaf(const Tensor& leaf, const Tensor& other) {
+  auto hooks = std::move(impl(leaf).leaf_hooks);
+  impl(leaf) = impl(other);
+  impl(leaf).leaf_hooks = std::move(hooks);
+}
+
+Tensor pending_tensor(std::shared_ptr<const PendingValue> value) {
+  Tensor tensor =
+      make_tensor(std::make_shared<Storage>(), 0, float32, value->shape, row_major_strides(value->shape));
+  defer(impl(tensor).storage, std::move(value));
+  return tensor;
+}
+
+std::shared_ptr<const PendingValue> pending_value_of(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  auto value = pending_value(*self.storage);
+  return value && self.contiguous && self.shape == value->shape ? value : nullptr;
+}
+
+void count_change(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  (self.own_version ? *self.own_version : self.storage->version).fetch_add(1, std::memory_order_relaxed);
+}
+
+void* writable_bytes(const Tensor& tensor) {
+  release_dependents(*impl(tensor).storage);
+  void* data = const_cast<void*>(tensor.data_ptr());
+  count_change(tensor);
+  return data;
+}
+
+void check_elements_distinct(std::string_view op, const Tensor& tensor) {
+  for (int64_t d = 0; d < tensor.dim() && tensor.numel() > 0; ++d) {
+    check(tensor.strides()[d] != 0 || tensor.shape()[d] == 1,
+          "{}: tensor {} is broadcast along dimension {}, so its elements share memory", op, tensor.shape(),
+          d);
+  }
 }
 
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
@@ -71,6 +112,7 @@ Shape broadcast_strides(std::string_view op, const Tensor& tensor, const Shape& 
 
 bool is_disposable(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
+  settle(*self.storage);
   return TensorAccess::handle(tensor).use_count() == 1 && self.storage.use_count() == 1 &&
          self.storage->buffer.data() != nullptr && self.contiguous && !self.requires_grad;
 }
@@ -85,11 +127,27 @@ const Shape& Tensor::strides() const { return impl(*this).strides; }
 int64_t Tensor::size(int64_t dim) const { return shape()[detail::wrap_dim("size", dim, shape())]; }
 int64_t Tensor::numel() const { return impl(*this).numel; }
 bool Tensor::is_contiguous() const { return impl(*this).contiguous; }
-const void* Tensor::data_ptr() const { return impl(*this).data; }
+
+const void* Tensor::data_ptr() const {
+  const detail::TensorImpl& self = impl(*this);
+  return static_cast<const char*>(detail::settle(*self.storage)) + self.offset;
+}
+
+void* Tensor::shared_data_ptr() const {
+  detail::release_dependents(*impl(*this).storage);
+  impl_->storage->changes_unseen = true;
+  return const_cast<void*>(data_ptr());
+}
 
 void* Tensor::mutable_data_ptr() const {
-  impl(*this).storage->version.fetch_add(1, std::memory_order_relaxed);
-  return impl_->data;
+  void* data = shared_data_ptr();
+  detail::count_change(*this);
+  return data;
+}
+
+std::uint64_t Tensor::version() const {
+  const detail::TensorImpl& self = impl(*this);
+  return self.own_version ? *self.own_version : self.storage->version;
 }
 
 void Tensor::require_dtype(DType wanted) const {
@@ -117,14 +175,21 @@ T Tensor::only() const {
 template double Tensor::only() const;
 template std::int64_t Tensor::only() const;
 
-bool Tensor::requires_grad() const { return impl(*this).requires_grad; }
-bool Tensor::is_leaf() const { return impl(*this).producer == nullptr; }
+bool Tensor::requires_grad() const {
+  detail::TensorImpl& self = impl(*this);
+  if (self.base && std::atomic_ref(self.recorded_changes) != self.base->recorded_changes)
+    detail::follow_base(*this);
+  return self.requires_grad;
+}
+
+bool Tensor::is_leaf() const { return !requires_grad() || impl_->producer == nullptr; }
 Tensor Tensor::grad() const { return impl(*this).grad; }
 
 Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (requires_grad) detail::check_floating("requires_grad_", "tensor", *this);
   detail::check<AutogradError>(requires_grad || is_leaf(),
                                "requires_grad_: tensor {} is the result of an op; use detach()", shape());
+  if (requires_grad && is_leaf()) impl_->base = nullptr;  // its history starts here
   impl_->requires_grad = requires_grad;
   return *this;
 }

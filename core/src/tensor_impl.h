@@ -4,27 +4,21 @@
 
 #include <reelgrad/core/factory.h>
 
-#include <any>
-#include <atomic>
 #include <string_view>
 
-#include "core/src/allocator.h"
 #include "core/src/arithmetic.h"
+#include "core/src/storage.h"
 
 namespace reelgrad::detail {
 
+struct GradientHooks;
 struct TapeEntry;
-
-struct Storage {
-  Buffer buffer;                           // empty for the caller's memory
-  std::shared_ptr<void> owner;             // of the caller's memory
-  std::atomic<std::uint64_t> version = 0;  // counts in-place changes
-  std::any note;                           // what the op that wrote it found out for the next one
-};
 
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
-  void* data = nullptr;  // the first element
+  /// Null unless the tape is not to hear of changes through this tensor, which are then counted here.
+  std::shared_ptr<std::atomic<std::uint64_t>> own_version;
+  int64_t offset = 0;  // of the first element, in bytes
   Shape shape;
   Shape strides;
   int64_t numel = 0;
@@ -35,10 +29,21 @@ struct TensorImpl {
   Tensor grad;
   std::shared_ptr<TapeEntry> producer;  // null for a leaf
   std::size_t output_index = 0;         // among the producer's outputs
+  std::shared_ptr<GradientHooks> leaf_hooks;
+  bool retains_grad = false;
+
+  std::shared_ptr<TensorImpl> base;  // of a view: the tensor, itself no view, whose history it follows
+  /// How many in-place changes the tape has recorded. A view whose count is not its base's is out of date.
+  std::uint64_t recorded_changes = 0;
+  bool is_untracked_view = false;  // it shares memory with a tensor that the tape does not connect it to
 };
+
+/// Gives a view the history that its base has now. Defined with the views, in ops.
+void follow_base(const Tensor& view);
 
 struct TensorAccess {
   static const std::shared_ptr<TensorImpl>& handle(const Tensor& tensor) { return tensor.impl_; }
+  static void require_dtype(const Tensor& tensor, DType wanted) { tensor.require_dtype(wanted); }
   static Tensor wrap(std::shared_ptr<TensorImpl> impl) {
     Tensor tensor;
     tensor.impl_ = std::move(impl);
@@ -50,10 +55,32 @@ struct TensorAccess {
 TensorImpl& impl(const Tensor& tensor);
 
 Shape row_major_strides(const Shape& shape);
-Tensor make_tensor(std::shared_ptr<Storage> storage, void* data, DType dtype, const Shape& shape,
+Tensor make_tensor(std::shared_ptr<Storage> storage, int64_t offset, DType dtype, const Shape& shape,
                    const Shape& strides);
 /// A leaf over the memory of `base`, `offset` elements after its first. Nothing checks the bounds.
 Tensor raw_view(const Tensor& base, const Shape& shape, const Shape& strides, int64_t offset = 0);
+/// A leaf with the same elements.
+inline Tensor without_history(const Tensor& tensor) {
+  return raw_view(tensor, tensor.shape(), tensor.strides());
+}
+/// Makes every handle of `leaf` the tensor `other`, which is a leaf too. Its hooks stay.
+void replace_leaf(const Tensor& leaf, const Tensor& other);
+
+/// A new leaf that `value` stands for.
+Tensor pending_tensor(std::shared_ptr<const PendingValue> value);
+/// Null unless `tensor` is all of a pending value, in its shape.
+std::shared_ptr<const PendingValue> pending_value_of(const Tensor& tensor);
+
+void count_change(const Tensor& tensor);
+/// `mutable_data_ptr` for the library, which does not keep the pointer beyond the op that it is in.
+void* writable_bytes(const Tensor& tensor);
+template <Element T>
+T* writable(const Tensor& tensor) {
+  TensorAccess::require_dtype(tensor, dtype_of<T>);
+  return static_cast<T*>(writable_bytes(tensor));
+}
+/// Throws for a broadcast view, which cannot be written.
+void check_elements_distinct(std::string_view op, const Tensor& tensor);
 
 /// The shape that both broadcast to.
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
@@ -65,7 +92,7 @@ bool is_disposable(const Tensor& tensor);
 
 /// target = source, broadcast and converted. The two may overlap.
 void copy_into(const Tensor& target, const Tensor& source);
-/// target += source, for floating-point tensors of one shape and dtype, with a contiguous target.
+/// target += source, for floating-point tensors of one shape and dtype.
 void add_into(const Tensor& target, const Tensor& source);
 /// A new contiguous leaf with the same values.
 Tensor raw_copy(const Tensor& source, std::optional<DType> dtype = {});
@@ -79,7 +106,7 @@ const T* data_or_null(const Tensor& tensor) {
 }
 template <Element T>
 T* mutable_data_or_null(const Tensor& tensor) {
-  return tensor.defined() ? tensor.mutable_data<T>() : nullptr;
+  return tensor.defined() ? writable<T>(tensor) : nullptr;
 }
 
 inline double size_in_bytes(const Tensor& tensor) {

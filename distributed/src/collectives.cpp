@@ -54,7 +54,7 @@ void broadcast_into(ProcessGroup& processes, const Tensor& tensor) {
   if (processes.size() == 1) return;
   const Tensor values = packed("broadcast", tensor);
   const std::size_t bytes = values.numel() * element_size(values.dtype());
-  processes.broadcast({static_cast<std::byte*>(values.mutable_data_ptr()), bytes}, 0);
+  processes.broadcast({static_cast<std::byte*>(detail::writable_bytes(values)), bytes}, 0);
   if (!values.is_same(tensor)) copy_into(tensor, values);
 }
 

@@ -130,10 +130,10 @@ Tensor read_tensor(const StoredTensor& stored, int64_t data_start, const InputFi
   Tensor tensor = empty(stored.shape, {.dtype = stored.encoding.dtype()});
   const int64_t offset = data_start + stored.bytes.begin;
   if (stored.encoding.is_native()) {
-    file.read(offset, stored.bytes.size(), tensor.mutable_data_ptr());
+    file.read(offset, stored.bytes.size(), detail::writable_bytes(tensor));
   } else {
     decode_values(stored.encoding, file.read(offset, stored.bytes.size()).data(), tensor.numel(),
-                  tensor.mutable_data_ptr());
+                  detail::writable_bytes(tensor));
   }
   return tensor;
 }

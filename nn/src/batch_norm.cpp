@@ -25,7 +25,7 @@ void BatchNorm::reset_running_stats() {
   if (!running_mean_.defined()) return;
   init::constant_(running_mean_, 0);
   init::constant_(running_var_, 1);
-  *num_batches_tracked_.mutable_data<int64_t>() = 0;
+  *detail::writable<int64_t>(num_batches_tracked_) = 0;
 }
 
 void BatchNorm::reset_parameters() {
@@ -111,7 +111,7 @@ Tensor BatchNormCall::run(const Tensor& input) const {
 }
 
 void BatchNormCall::count_batch() const {
-  if (updates_statistics_) ++*layer_->num_batches_tracked().mutable_data<int64_t>();
+  if (updates_statistics_) ++*writable<int64_t>(layer_->num_batches_tracked());
 }
 
 }  // namespace reelgrad::detail

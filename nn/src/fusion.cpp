@@ -9,7 +9,6 @@
 #include "autograd/src/trace.h"
 #include "nn/src/batch_norm_call.h"
 #include "ops/src/norm/batch_norm.h"
-#include "ops/src/norm/channel_notes.h"
 
 namespace reelgrad::nn {
 namespace {
@@ -24,19 +23,6 @@ const Layer* layer_at(Layers layers, std::size_t index) {
 }
 
 // A fusion that fits the start of `layers` replaces `x` with the result of some, and returns how many.
-
-/// The convolution gathers the batch's statistics as it writes.
-std::size_t conv_before_batch_norm(Layers layers, Tensor& x) {
-  const auto* conv = layer_at<Conv2d>(layers, 0);
-  const auto* norm = layer_at<BatchNorm>(layers, 1);
-  if (conv == nullptr || norm == nullptr || !norm->is_training() || norm->options().use_global_stats)
-    return 0;
-  const Conv2dOptions& options = conv->options();
-  if (options.padding_mode != PadMode::constant) return 0;
-  x = detail::conv2d_noting_moments(x, conv->weight(), conv->bias(),
-                                    {options.stride, options.padding, options.dilation, options.groups});
-  return 1;
-}
 
 /// Batch norm with a ReLU, a max pooling, or both in either order.
 std::size_t fuse_batch_norm(Layers layers, Tensor& x) {
@@ -89,8 +75,7 @@ std::size_t relu_in_place(Layers layers, Tensor& x) {
 }
 
 /// The first that fits is taken.
-constexpr std::array fusions = {conv_before_batch_norm, fuse_batch_norm, fuse_linear_relu, pool_before_relu,
-                                relu_in_place};
+constexpr std::array fusions = {fuse_batch_norm, fuse_linear_relu, pool_before_relu, relu_in_place};
 
 }  // namespace
 

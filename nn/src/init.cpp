@@ -11,7 +11,7 @@ namespace {
 
 /// tensor = offset + scale * draw. Drawn in float64, so that a seed gives one model in either dtype.
 Tensor fill_scaled(const Tensor& tensor, const Tensor& draw, double offset, double scale) {
-  auto* values = draw.mutable_data<double>();
+  auto* values = detail::writable<double>(draw);
   for (int64_t i = 0, count = draw.numel(); i < count; ++i) values[i] = offset + scale * values[i];
   detail::copy_into(tensor, draw);
   return tensor;

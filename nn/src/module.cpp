@@ -143,7 +143,7 @@ void Module::to(DType dtype) {
     if (old.grad().defined()) copy.set_grad(detail::raw_copy(old.grad(), dtype));
     converted.emplace_back(old, copy);
   }
-  for (const auto& [old, copy] : converted) detail::impl(old) = detail::impl(copy);
+  for (const auto& [old, copy] : converted) detail::replace_leaf(old, copy);
 }
 
 StateDict Module::state_dict() const {
@@ -248,7 +248,7 @@ void set_data(const Tensor& leaf, const Tensor& values) {
   view.requires_grad_(leaf.requires_grad());
   if (const Tensor grad = leaf.grad(); grad.defined())
     view.set_grad(grad.dtype() == view.dtype() ? grad : detail::raw_copy(grad, view.dtype()));
-  detail::impl(leaf) = detail::impl(view);
+  detail::replace_leaf(leaf, view);
 }
 
 std::string to_string(const Module& module) { return describe_module(module, 0); }

@@ -69,7 +69,7 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm, c
   if (factor >= 1) return norm;
   loop.run([&](int64_t, int64_t index, detail::Range range) {
     detail::with_float_type(grads[index].dtype(), [&]<class T>(T) {
-      kernels::scale_in_place(grads[index].mutable_data<T>(), factor, range);
+      kernels::scale_in_place(detail::writable<T>(grads[index]), factor, range);
     });
   });
   return norm;

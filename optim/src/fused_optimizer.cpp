@@ -24,9 +24,9 @@ BoundUpdate bind_operands(std::string_view name, const optim::ParamUpdate& updat
   auto* sgd = std::get_if<UpdateRule::Sgd>(&bound.rule.method);
   if (sgd != nullptr && !update.has_buffer(0)) sgd->dampening = 0;  // the momentum starts as the gradient
   with_float_type(bound.values.dtype(), [&]<class T>(T) {
-    kernels::UpdateOperands<T> operands = {bound.values.mutable_data<T>(), bound.grad.data<T>(), {}};
+    kernels::UpdateOperands<T> operands = {writable<T>(bound.values), bound.grad.data<T>(), {}};
     for (std::size_t i = 0; i < UpdateRule::max_buffers; ++i) {
-      if (rule.uses_buffer[i]) operands.buffers[i] = update.buffer(i).mutable_data<T>();
+      if (rule.uses_buffer[i]) operands.buffers[i] = writable<T>(update.buffer(i));
     }
     bound.operands = operands;
   });

@@ -40,7 +40,7 @@ class detail::StepUndo {
         continue;
       }
       with_type(tensor.dtype(), [target = &tensor, source = &copy]<class T>(T) {
-        std::copy_n(source->data<T>(), source->numel(), target->mutable_data<T>());
+        std::copy_n(source->data<T>(), source->numel(), detail::writable<T>(*target));
       });
     }
   }

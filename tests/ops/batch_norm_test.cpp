@@ -5,7 +5,6 @@
 
 #include <cmath>
 
-#include "ops/src/norm/channel_notes.h"
 #include "tests/support/op_case.h"
 
 using namespace rg::testing;
@@ -119,8 +118,8 @@ TEST_CASE("sums that convolutions take for batch norm give the same results") {
     const rg::BatchNormOptions options = {.training = true, .relu = true};
     // Batch norm's output is used twice, so the sums are of a gradient that the second convolution adds to.
     const auto chain = [=](const Inputs& x, bool fused) {
-      const rg::Tensor y = fused ? rg::detail::conv2d_noting_moments(x[0], x[1], {}, {}) : conv2d(x[0], x[1]);
-      CHECK((rg::detail::noted_channel_sums(y, nullptr) != nullptr) == (fused && y.dtype() == rg::float32));
+      const rg::Tensor y = conv2d(x[0], x[1]);
+      if (!fused) (void)y.data_ptr();
       const rg::Tensor a = pooled ? rg::detail::batch_norm_max_pool(y, {}, {}, x[2], x[3], options, 2, {})
                                   : batch_norm(y, {}, {}, x[2], x[3], options);
       const rg::Tensor earlier =
@@ -161,8 +160,7 @@ TEST_CASE("a large mean does not spoil the variance") {
   rg::manual_seed(43);
   on_each_isa([] {
     const rg::Tensor x = rg::randn({16, 1, 20, 20}) + 10000;
-    for (const rg::Tensor& input :
-         {x, rg::detail::conv2d_noting_moments(x, rg::ones({1, 1, 1, 1}), {}, {}), x.reshape({-1, 1})}) {
+    for (const rg::Tensor& input : {x, conv2d(x, rg::ones({1, 1, 1, 1})), x.reshape({-1, 1})}) {
       const rg::Tensor y = normalized(input).to(rg::float64);
       CHECK(std::abs(mean(y).item()) < 1e-3);
       CHECK(std::abs(std::sqrt(mean(y * y).item()) - 1) < 1e-3);

@@ -170,8 +170,9 @@ double element(const Tensor& tensor, const Shape& index) {
   for (int64_t d = 0; d < self.shape.size(); ++d) {
     if (self.shape[d] > 1) offset += index[index.size() - self.shape.size() + d] * self.strides[d];
   }
-  return detail::with_type(
-      self.dtype, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(self.data)[offset]); });
+  return detail::with_type(self.dtype, [&]<class T>(T) {
+    return static_cast<double>(static_cast<const T*>(tensor.data_ptr())[offset]);
+  });
 }
 
 autograd::TensorFunction each_element(std::function<double(const std::vector<double>& x)> value) {

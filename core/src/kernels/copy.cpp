@@ -61,9 +61,19 @@ void copy_transposed(const detail::StridedLoop<2>& loop, int64_t across, float* 
 }
 
 template <class T>
-void accumulate(T* target, const T* source, int64_t count) {
-  for_vectors<T>(count, [&](int64_t i, auto width) {
-    store(hn::Add(load(target + i, width), load(source + i, width)), target + i, width);
+void accumulate(const detail::StridedLoop<2>& loop, T* target, const T* source) {
+  const int64_t to_step = loop.step(0), from_step = loop.step(1);
+  loop.parallel_runs([=](const auto& at, int64_t count) {
+    T* to = target + at[0];
+    const T* from = source + at[1];
+    if (to_step != 1 || from_step > 1) {
+      for (int64_t i = 0; i < count; ++i) to[i * to_step] += from[i * from_step];
+      return;
+    }
+    const Vec<T> repeated = splat(*from);
+    for_vectors<T>(count, [&](int64_t i, auto width) REELGRAD_INLINE {
+      store(hn::Add(load(to + i, width), from_step == 0 ? repeated : load(from + i, width)), to + i, width);
+    });
   });
 }
 
@@ -138,11 +148,8 @@ void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, 
 }
 
 template <class T>
-void accumulate(T* target, const T* source, int64_t count) {
-  const auto kernel = REELGRAD_DISPATCH(accumulate<T>);
-  detail::parallel_ranges(count, detail::elements_per_task, [&](int64_t begin, int64_t end) {
-    kernel(target + begin, source + begin, end - begin);
-  });
+void accumulate(const detail::StridedLoop<2>& loop, T* target, const T* source) {
+  REELGRAD_DISPATCH(accumulate<T>)(loop, target, source);
 }
 
 template <class T>
@@ -155,8 +162,8 @@ bool all_finite(const T* values, int64_t count) {
   return finite;
 }
 
-template void accumulate(float*, const float*, int64_t);
-template void accumulate(double*, const double*, int64_t);
+template void accumulate(const detail::StridedLoop<2>&, float*, const float*);
+template void accumulate(const detail::StridedLoop<2>&, double*, const double*);
 template bool all_finite(const float*, int64_t);
 template bool all_finite(const double*, int64_t);
 

@@ -17,9 +17,9 @@ RunCopier run_copier(DType target_dtype, DType source_dtype);
 void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, const void* source,
           DType source_dtype);
 
-/// target[i] += source[i].
+/// target += source, with the same operands.
 template <class T>
-void accumulate(T* target, const T* source, int64_t count);
+void accumulate(const detail::StridedLoop<2>& loop, T* target, const T* source);
 
 /// Whether no value is NaN or infinite.
 template <class T>

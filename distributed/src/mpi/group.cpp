@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/src/tensor_impl.h"
 #include "distributed/src/mpi/status.h"
 
 namespace reelgrad {
@@ -70,7 +71,7 @@ class MpiGroup final : public distributed::ProcessGroup {
     in_flight_->push_back(values);
     MPI_Datatype type = values.dtype() == float32 ? MPI_FLOAT : MPI_DOUBLE;
     with_float_type(values.dtype(), [&]<class T>(T) {
-      send_in_pieces(std::span(values.mutable_data<T>(), values.numel()), [&](T* first, int count) {
+      send_in_pieces(std::span(detail::writable<T>(values), values.numel()), [&](T* first, int count) {
         return MPI_Iallreduce(MPI_IN_PLACE, first, count, type, MPI_SUM, background_.get(),
                               &requests_.emplace_back(MPI_REQUEST_NULL));
       });

@@ -5,6 +5,7 @@
 #include <reelgrad/ops/batch_norm.h>
 #include <reelgrad/ops/conv.h>
 #include <reelgrad/ops/dropout.h>
+#include <reelgrad/ops/in_place.h>
 #include <reelgrad/ops/join.h>
 #include <reelgrad/ops/linear.h>
 #include <reelgrad/ops/logic.h>

@@ -10,7 +10,6 @@
 #include "autograd/src/tape.h"
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
-#include "ops/src/norm/channel_notes.h"
 #include "ops/src/windows.h"
 
 namespace reelgrad {
@@ -50,43 +49,32 @@ autograd::Op conv_op(std::string name, const ConvGeometry& g, std::vector<Tensor
   return op;
 }
 
-Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum = {},
-               const TapeEntry* producer = nullptr);
+Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum = {});
 Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy);
 
-Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {},
-              bool note_moments = false) {
+Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {}) {
   const Tensor y = empty(conv_y_shape(g), {.dtype = x.dtype()}), shift = packed("conv2d", bias);
-  auto summer = note_moments ? moments_summer(y) : std::nullopt;
   run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_forward(
-        g, a, b, {.data = result, .bias = data_or_null<T>(shift), .summer = summer ? &*summer : nullptr});
+    kernels::conv_forward(g, a, b, {.data = result, .bias = data_or_null<T>(shift)});
   });
-  if (summer) leave_channel_sums(y, *summer, nullptr);
-  return autograd::record(
-      conv_op("conv2d", g, {x, w, bias}), y, [g](const autograd::BackwardContext& context) {
-        const Tensor dy = context.grad().contiguous();
-        autograd::Gradients gradients(3);
-        if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
-        if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
-        if (context.needs_grad(0)) {
-          const TapeEntry* producer = BackwardStep::of(context).entry.inputs[0].entry.get();
-          gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0), producer);
-        }
-        return gradients;
-      });
+  return autograd::record(conv_op("conv2d", g, {x, w, bias}), y,
+                          [g](const autograd::BackwardContext& context) {
+                            const Tensor dy = context.grad().contiguous();
+                            autograd::Gradients gradients(3);
+                            if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
+                            if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
+                            if (context.needs_grad(0))
+                              gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0));
+                            return gradients;
+                          });
 }
 
-/// Adds to `sum` if that is defined. `producer` is the op that made x, or null.
-Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum,
-               const TapeEntry* producer) {
+/// Adds to `sum` if that is defined.
+Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum) {
   const Tensor dx = sum.defined() ? sum : empty(conv_x_shape(g), {.dtype = dy.dtype()});
-  auto summer = gradient_summer(dx, producer);
   run_conv_pass("conv2d input gradient", g, dy, w, dx, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_input_gradient(
-        g, a, b, {.data = result, .accumulate = sum.defined(), .summer = summer ? &*summer : nullptr});
+    kernels::conv_input_gradient(g, a, b, {.data = result, .accumulate = sum.defined()});
   });
-  if (summer) leave_channel_sums(dx, *summer, producer);
   autograd::Op op = conv_op("conv_transpose2d", g, {dy, w});
   const auto unreached = [](const kernels::WindowAxis& axis) {
     return axis.pad_before + axis.input + axis.pad_after - axis.span(axis.output);
@@ -135,22 +123,16 @@ void check_conv_operands(std::string_view op, const Tensor& input, const Tensor&
 }
 
 Tensor checked_conv2d(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                      const Conv2dOptions& options, bool note_moments = false) {
+                      const Conv2dOptions& options) {
   if (input.dim() == 3) return checked_conv2d(op, input.unsqueeze(0), weight, bias, options).squeeze(0);
   const Windows windows =
       slide_windows(op, input.shape(),
                     {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
   return conv_y({input.size(0), input.size(1), weight.size(0), options.groups, windows.rows, windows.columns},
-                input.contiguous(), weight, bias, note_moments);
+                input.contiguous(), weight, bias);
 }
 
 }  // namespace
-
-Tensor conv2d_noting_moments(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                             const Conv2dOptions& options) {
-  check_conv_operands("conv2d", input, weight, bias, options.groups, 2);
-  return checked_conv2d("conv2d", input, weight, bias, options, true);
-}
 
 }  // namespace detail
 

@@ -96,7 +96,7 @@ Tensor multiply_matrices(std::string_view op, const Tensor& a, const Tensor& b,
   const detail::StridedLoop<3> loop(
       batch, {left.batch_strides(batch), right.batch_strides(batch), detail::row_major_strides(batch)});
   detail::with_float_type(a.dtype(), [&]<class T>(T) {
-    T* const results = output.mutable_data<T>();
+    T* const results = detail::writable<T>(output);
     const auto multiply_run = [&](const auto& at, int64_t count) {
       for (int64_t i = 0; i < count; ++i) {
         kernels::gemm<T>({.rows = rows,

@@ -54,7 +54,7 @@ struct LabelledLoss {
                  output = empty(spread ? shape : labels.shape(), {.dtype = x.dtype()});
     detail::with_float_type(x.dtype(), [&]<class T>(T) {
       (spread ? kernels::nll_gradient<T> : kernels::nll<T>)(target<T>(labels, weights), x.data<T>(),
-                                                            output.mutable_data<T>());
+                                                            detail::writable<T>(output));
     });
     return autograd::record(
         {.name = op,

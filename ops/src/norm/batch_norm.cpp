@@ -5,7 +5,6 @@
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
 #include "core/src/tensor_impl.h"
-#include "ops/src/norm/channel_notes.h"
 
 namespace reelgrad {
 namespace detail {
@@ -77,10 +76,8 @@ ChannelStatistics batch_statistics(const kernels::ChannelLayout& layout, const T
                                    const BatchNormOptions& options) {
   const int64_t channels = layout.channels;
   std::vector<kernels::ChannelMap<T>> maps(channels);
-  const auto* noted = noted_channel_sums(x, nullptr);
-  const OpTimer timer("batch_norm statistics", x, {}, {.bytes = noted != nullptr ? 0 : size_in_bytes(x)});
-  const auto sums =
-      noted != nullptr ? *noted : kernels::batch_norm_kernels<T>().moments(layout, x.data<T>(), maps.data());
+  const OpTimer timer("batch_norm statistics", x, {}, {.bytes = size_in_bytes(x)});
+  const auto sums = kernels::batch_norm_kernels<T>().moments(layout, x.data<T>(), maps.data());
   ChannelStatistics stats = {{}, {}, static_cast<double>(layout.batch * layout.plane)};
   for (int64_t c = 0; c < channels; ++c) {
     const double shift = sums[c].values / std::max(stats.count, 1.0);

@@ -10,7 +10,6 @@
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
 #include "ops/src/norm/batch_norm.h"
-#include "ops/src/norm/channel_notes.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -34,13 +33,9 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
   const bool through_statistics = rule.batch_count > 0 && context.needs_grad(0);
   std::vector<double> shift_gradient(channels), scale_gradient(channels);
   if (through_statistics || context.needs_grad(1) || context.needs_grad(2)) {
-    const auto* noted = noted_channel_sums(dy, &BackwardStep::of(context).entry);
-    const OpTimer timer("batch_norm gradient sums", context.grad(), {},
-                        {.bytes = noted != nullptr ? 0 : 2 * size_in_bytes(dy)});
+    const OpTimer timer("batch_norm gradient sums", context.grad(), {}, {.bytes = 2 * size_in_bytes(dy)});
     const Tensor normalized = rule.pooling ? context.saved(BatchNormRule::saved_winning_inputs) : x;
-    const auto sums =
-        noted != nullptr ? *noted
-                         : kernel.gradient_sums(output_planes.layout(), normalized.data<T>(), maps.data(), g);
+    const auto sums = kernel.gradient_sums(output_planes.layout(), normalized.data<T>(), maps.data(), g);
     for (int64_t c = 0; c < channels; ++c) {
       shift_gradient[c] = sums[c].values;
       scale_gradient[c] =

@@ -22,7 +22,7 @@ Tensor softmax_gradient(const autograd::BackwardContext& context, int64_t dim, b
   const Tensor g = detail::packed("softmax backward", context.grad());
   detail::with_float_type(y.dtype(), [&]<class T>(T) {
     kernels::softmax_gradient(kernels::lines_along(y.shape(), dim, dim), logarithm, g.data<T>(), y.data<T>(),
-                              result.mutable_data<T>());
+                              detail::writable<T>(result));
   });
   return result;
 }
@@ -34,7 +34,7 @@ Tensor normalise_lines(const char* op, const Tensor& input, int64_t dim, bool lo
   const Tensor x = detail::packed(op, input), output = empty_like(input);
   detail::with_float_type(x.dtype(), [&]<class T>(T) {
     kernels::softmax(kernels::lines_along(x.shape(), dim, dim), logarithm, x.data<T>(),
-                     output.mutable_data<T>());
+                     detail::writable<T>(output));
   });
   return autograd::record({.name = op, .inputs = {input}, .saved = {output}, .attributes = {{"dim", dim}}},
                           output, [=](const autograd::BackwardContext& context) -> autograd::Gradients {

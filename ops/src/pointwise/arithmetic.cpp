@@ -1,4 +1,5 @@
 #include <reelgrad/ops/arithmetic.h>
+#include <reelgrad/ops/in_place.h>
 
 #include <cmath>
 
@@ -35,24 +36,27 @@ struct Update {
   Formula formula;
   Tensor (*out_of_place)(Operand, Operand);
 
-  OperandPair operands(const Tensor& target, Operand other) const {
-    OperandPair x = promote(name, target, std::move(other), formula == Formula::divide ? float32 : uint8);
-    broadcast_strides(name, x.b, target.shape());
-    check(is_floating_point(target.dtype()) || !is_floating_point(x.a.dtype()),
-          "{}: the result is {}, which tensor {} of {} cannot hold", name, x.a.dtype(), target.shape(),
-          target.dtype());
-    return x;
+  /// What the op gives for `target` and `other`, in the dtype and shape of `target`.
+  Tensor result(const Tensor& target, Operand other) const {
+    if (const auto* tensor = std::get_if<Tensor>(&other.value()); tensor != nullptr && tensor->defined())
+      broadcast_strides(name, *tensor, target.shape());
+    const Tensor values = out_of_place(target, std::move(other));
+    check(can_hold(target.dtype(), values.dtype()), "{}: the result is {}, which tensor {} of {} cannot hold",
+          name, values.dtype(), target.shape(), target.dtype());
+    return values.to(target.dtype());
   }
 
   Tensor in_place(const Tensor& target, Operand other, double alpha = 1) const {
-    OperandPair x = operands(target, std::move(other));
+    const OperandPair x =
+        promote(name, target, std::move(other), formula == Formula::divide ? float32 : bool_);
     const bool floating = is_floating_point(target.dtype());
     check(floating || (alpha == std::trunc(alpha) && std::abs(alpha) < 0x1p63),
           "{}: alpha is {}, but tensor {} holds {}", name, alpha, target.shape(), target.dtype());
     if (!floating || !can_overwrite(target, x)) {
-      if (alpha != 1) x.b = floating ? x.b * alpha : x.b * static_cast<int64_t>(alpha);
-      return target.copy_(out_of_place(x.a, x.b));  // which refuses what the tape would miss
+      const Tensor term = alpha == 1 ? x.b : floating ? x.b * alpha : x.b * static_cast<int64_t>(alpha);
+      return autograd::apply_in_place(target, [&](const Tensor& old) { return result(old, term); });
     }
+    broadcast_strides(name, x.b, target.shape());
     timed_evaluate(name, alpha == 1 ? formula : Formula::add_scaled, {target, x.b},
                    {.p = formula == Formula::subtract ? -alpha : alpha}, target);
     return target;
@@ -66,14 +70,14 @@ struct Update {
       in_place(target, std::move(other));
       return target;
     }
-    OperandPair x = operands(target, std::move(other));
-    return target = out_of_place(std::move(x.a), std::move(x.b)).to(target.dtype());
+    return target = result(target, std::move(other));
   }
 
   /// Whether one pass over `target` can read both operands and write the result.
   static bool can_overwrite(const Tensor& target, const OperandPair& x) {
     if (autograd::is_recorded(x.a) || autograd::is_recorded(x.b) || Trace::current() != nullptr) return false;
-    if (!x.a.is_same(target) || !target.is_contiguous() || !x.b.is_contiguous()) return false;
+    if (!x.a.is_same(target) || !target.is_contiguous() || !x.b.is_contiguous() || pending_value_of(target))
+      return false;
     const auto distance =
         reinterpret_cast<std::intptr_t>(x.b.data_ptr()) - reinterpret_cast<std::intptr_t>(target.data_ptr());
     return distance >= size_in_bytes(target) || -distance >= size_in_bytes(x.b);

@@ -12,7 +12,7 @@ namespace {
 Tensor drop_elements(const Tensor& input, double p, detail::RandomStream stream, const Tensor& spare = {}) {
   const Tensor x = detail::packed("dropout", input), output = spare.defined() ? spare : empty_like(input);
   detail::with_float_type(x.dtype(), [&]<class T>(T) {
-    kernels::dropout(stream, p, x.data<T>(), output.mutable_data<T>(), x.numel());
+    kernels::dropout(stream, p, x.data<T>(), detail::writable<T>(output), x.numel());
   });
   return autograd::record(
       {.name = "dropout", .inputs = {input}, .attributes = {{"p", p}}}, output,

@@ -78,7 +78,7 @@ Tensor operand_as(Operand operand, DType dtype) {
   Tensor scalar = empty({}, {.dtype = dtype});
   const auto* whole = std::get_if<int64_t>(&value);
   const void* number = whole != nullptr ? static_cast<const void*>(whole) : std::get_if<double>(&value);
-  kernels::run_copier(dtype, whole != nullptr ? int64 : float64)(scalar.mutable_data_ptr(), 1, number, 1, 1);
+  kernels::run_copier(dtype, whole != nullptr ? int64 : float64)(writable_bytes(scalar), 1, number, 1, 1);
   return scalar;
 }
 
@@ -115,7 +115,7 @@ Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tens
     operands[i] = has_scattered_rows(input) ? packed(op, input) : input;
     strided[i] = {operands[i].data_ptr(), input.dtype(), broadcast_strides(op, operands[i], shape)};
   }
-  kernels::elementwise(formula, constants, shape, {strided.data(), inputs.size()}, output.mutable_data_ptr(),
+  kernels::elementwise(formula, constants, shape, {strided.data(), inputs.size()}, writable_bytes(output),
                        output.dtype());
   return output;
 }

@@ -21,7 +21,7 @@ Tensor average_windows(const autograd::Op& op, const Shape& result_shape,
   const OpTimer timer(op.name, input, {}, {.bytes = size_in_bytes(input) + size_in_bytes(result)});
   const Tensor from = packed(op.name, input);
   with_float_type(from.dtype(), [&]<class T>(T) {
-    kernels::avg_pool(geometry, adjoint, from.data<T>(), result.mutable_data<T>());
+    kernels::avg_pool(geometry, adjoint, from.data<T>(), detail::writable<T>(result));
   });
   return autograd::record(
       op, result,

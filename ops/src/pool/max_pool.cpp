@@ -29,8 +29,8 @@ MaxPooling::Selection MaxPooling::select(const Tensor& input, const Tensor& sign
   const Tensor x = packed("max_pool2d", input);
   with_float_type(x.dtype(), [&]<class T>(T) {
     kernels::max_pool(
-        geometry_, x.data<T>(), data_or_null<T>(signs), selection.values.mutable_data<T>(),
-        keep_winners ? static_cast<std::int32_t*>(selection.winners.mutable_data_ptr()) : nullptr);
+        geometry_, x.data<T>(), data_or_null<T>(signs), detail::writable<T>(selection.values),
+        keep_winners ? static_cast<std::int32_t*>(detail::writable_bytes(selection.winners)) : nullptr);
   });
   return selection;
 }
@@ -43,7 +43,7 @@ Tensor MaxPooling::route(const Tensor& values, const Tensor& winners, bool gathe
   const Tensor from = packed("max_pool2d", values);
   with_float_type(from.dtype(), [&]<class T>(T) {
     const auto kernel = gather ? kernels::gather_winners<T> : kernels::scatter_to_winners<T>;
-    kernel(geometry_, from.data<T>(), winners_of(winners), routed.mutable_data<T>());
+    kernel(geometry_, from.data<T>(), winners_of(winners), detail::writable<T>(routed));
   });
   return autograd::record({.name = "max_pool2d_gradient", .inputs = {values}, .saved = {winners}}, routed,
                           [*this, gather](const autograd::BackwardContext& context) -> autograd::Gradients {
@@ -67,7 +67,7 @@ std::vector<Tensor> recorded_max_pool(const Tensor& input, Size2d kernel_size,
   std::vector<Tensor> outputs = {values};
   if (with_indices) {
     outputs.push_back(empty_like(values, {.dtype = int64}));
-    std::copy_n(winners_of(winners), values.numel(), outputs[1].mutable_data<int64_t>());
+    std::copy_n(winners_of(winners), values.numel(), detail::writable<int64_t>(outputs[1]));
   }
   return autograd::record({"max_pool2d", {input}, {winners}, pooling.attributes()}, outputs,
                           [pooling](const autograd::BackwardContext& context) -> autograd::Gradients {

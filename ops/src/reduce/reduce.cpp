@@ -76,7 +76,7 @@ class Reducer {
       std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
       const Tensor folded = empty(shape, {.dtype = values.dtype()});
       with_wide_type(values.dtype(), [&]<class T>(T) {
-        kernels::fold_lines(kind, lines, values.data<T>(), folded.mutable_data<T>());
+        kernels::fold_lines(kind, lines, values.data<T>(), detail::writable<T>(folded));
       });
       values = folded;
       last = first;
@@ -94,7 +94,7 @@ class Reducer {
     const auto lines = dims_.empty() ? kernels::Lines()
                                      : kernels::lines_along(input.shape(), dims_[0], dims_[dims_.size() - 1]);
     with_wide_type(all.dtype(), [&]<class T>(T) {
-      kernels::find_in_lines(lines, all.data<T>(), wanted.data<T>(), indices.mutable_data<int64_t>());
+      kernels::find_in_lines(lines, all.data<T>(), wanted.data<T>(), detail::writable<int64_t>(indices));
     });
     return {values, indices};
   }

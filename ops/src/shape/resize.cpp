@@ -30,7 +30,7 @@ struct Resampler {
     const Tensor output = empty(backward ? input_shape : output_shape, {.dtype = x.dtype()});
     detail::with_float_type(x.dtype(), [&]<class T>(T) {
       (backward ? kernels::resample_gradient<T> : kernels::resample<T>)(*plan, x.data<T>(),
-                                                                        output.mutable_data<T>());
+                                                                        detail::writable<T>(output));
     });
     return autograd::record(
         op, output, [self = *this, backward, count = op.inputs.size()](const BackwardContext& context) {

@@ -6,6 +6,7 @@
 #include "core/src/op_timer.h"
 #include "ops/src/kernels/lines.h"
 #include "ops/src/rule.h"
+#include "ops/src/shape/view_history.h"
 
 namespace reelgrad {
 
@@ -35,12 +36,12 @@ std::optional<Shape> strides_for_reshape(const Tensor& tensor, const Shape& shap
 Tensor record_reshape(const autograd::Op& op, const Shape& shape) {
   const Tensor& input = op.inputs[0];
   const std::optional<Shape> strides = strides_for_reshape(input, shape);
-  const Tensor output =
-      strides ? detail::raw_view(input, shape, *strides)
-              : detail::raw_view(detail::packed(op.name, input), shape, detail::row_major_strides(shape));
-  return autograd::record(op, output, [](const BackwardContext& context) -> Gradients {
+  const auto rule = [](const BackwardContext& context) -> Gradients {
     return {context.grad().reshape(detail::input_shape(context, 0))};
-  });
+  };
+  if (strides) return detail::record_view(op, detail::raw_view(input, shape, *strides), rule);
+  return autograd::record(
+      op, detail::raw_view(detail::packed(op.name, input), shape, detail::row_major_strides(shape)), rule);
 }
 
 /// Positions start, start + step, ... of one dimension, of which there are `count`.
@@ -67,6 +68,14 @@ struct SliceSpan {
           const int64_t end = span.count == 0 ? span.start : span.start + (span.count - 1) * span.step + 1;
           return {context.grad().slice(span.dim, span.start, end, span.step)};
         });
+  }
+
+  /// Adds to the gradient that the input has so far, if it may, so that many slices cost only their sizes.
+  Tensor gradient(const BackwardContext& context) const {
+    Tensor sum = detail::take_gradient_sum(context, 0);
+    if (!sum.defined()) return embed(context.grad(), detail::input_shape(context, 0));
+    detail::add_into(view_of(sum), context.grad());
+    return sum;
   }
 };
 
@@ -98,6 +107,19 @@ Tensor Tensor::reshape(const Shape& shape) const {
   detail::check(sizes.numel() == numel(), "reshape: tensor {} has {} elements, which do not fit shape {}",
                 this->shape(), numel(), shape);
   return record_reshape({.name = "reshape", .inputs = {*this}, .attributes = {{"shape", shape}}}, sizes);
+}
+
+Tensor Tensor::view(const Shape& shape) const {
+  Tensor result = reshape(shape);
+  detail::check(result.impl_->storage == impl_->storage,
+                "view: tensor {} with strides {} cannot be seen as {} without a copy; use reshape",
+                this->shape(), strides(), shape);
+  return result;
+}
+
+Tensor Tensor::alias() const {
+  return detail::record_view({.name = "alias", .inputs = {*this}}, detail::without_history(*this),
+                             [](const BackwardContext& context) -> Gradients { return {context.grad()}; });
 }
 
 Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
@@ -140,7 +162,7 @@ Tensor Tensor::permute(const Dims& dims) const {
     sizes[d] = shape()[order[d]];
     steps[d] = strides()[order[d]];
   }
-  return autograd::record(
+  return detail::record_view(
       {.name = "permute", .inputs = {*this}, .attributes = {{"dims", order}}},
       detail::raw_view(*this, sizes, steps),
       [inverse](const BackwardContext& context) -> Gradients { return {context.grad().permute(inverse)}; });
@@ -162,12 +184,12 @@ Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) cons
   };
   const int64_t first = position(start), length = position(end) - first;
   const SliceSpan span = {dim, first, length > 0 ? (length - 1) / step + 1 : 0, step};
-  return autograd::record({.name = "slice",
-                           .inputs = {*this},
-                           .attributes = {{"dim", dim}, {"start", start}, {"end", end}, {"step", step}}},
-                          span.view_of(*this), [span](const BackwardContext& context) -> Gradients {
-                            return {span.embed(context.grad(), detail::input_shape(context, 0))};
-                          });
+  return detail::record_view({.name = "slice",
+                              .inputs = {*this},
+                              .attributes = {{"dim", dim}, {"start", start}, {"end", end}, {"step", step}}},
+                             span.view_of(*this), [span](const BackwardContext& context) -> Gradients {
+                               return {span.gradient(context)};
+                             });
 }
 
 Tensor Tensor::select(int64_t dim, int64_t index) const {
@@ -182,11 +204,12 @@ Tensor Tensor::expand(const Shape& shape) const {
   for (int64_t back = 1; back <= std::min(dim(), sizes.size()); ++back) {
     if (sizes[sizes.size() - back] == -1) sizes[sizes.size() - back] = size(-back);
   }
-  return autograd::record({.name = "expand", .inputs = {*this}, .attributes = {{"shape", shape}}},
-                          detail::raw_view(*this, sizes, detail::broadcast_strides("expand", *this, sizes)),
-                          [](const BackwardContext& context) -> Gradients {
-                            return {detail::sum_to(context.grad(), detail::input_shape(context, 0))};
-                          });
+  return detail::record_view(
+      {.name = "expand", .inputs = {*this}, .attributes = {{"shape", shape}}},
+      detail::raw_view(*this, sizes, detail::broadcast_strides("expand", *this, sizes)),
+      [](const BackwardContext& context) -> Gradients {
+        return {detail::sum_to(context.grad(), detail::input_shape(context, 0))};
+      });
 }
 
 Tensor Tensor::clone() const { return timed_copy("clone", *this, dtype()); }

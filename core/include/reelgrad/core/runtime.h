@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-// Settings of the whole process. None of them but the instruction set changes a result.
+// Settings of the whole process. None of them but the instruction set and fusion changes a result.
 namespace reelgrad {
 
 /// "major.minor.patch".
@@ -27,6 +27,11 @@ std::vector<Isa> supported_isas();
 Isa active_isa();
 /// Call it while no op is running.
 void set_max_isa(Isa limit);
+
+/// Whether an op may leave its work to the op that reads its result, which saves passes over memory. It is on
+/// unless `REELGRAD_FUSION=0`. Sums then run in another order, so results can differ in their last bits.
+void set_fusion_enabled(bool enabled);
+bool is_fusion_enabled();
 
 struct MemoryStats {
   std::int64_t allocated_bytes = 0;       ///< held by tensors and scratch

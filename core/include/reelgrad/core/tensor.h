@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reelgrad/core/dtype.h>
+#include <reelgrad/core/hook.h>
 #include <reelgrad/core/shape.h>
 
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <iosfwd>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace reelgrad {
@@ -61,6 +63,10 @@ class Tensor {
   }
   const void* data_ptr() const;
   void* mutable_data_ptr() const;
+  /// For lending the memory to another library, which may write to it at any time. It counts as no change.
+  void* shared_data_ptr() const;
+  /// How many in-place changes the memory has had.
+  std::uint64_t version() const;
 
   /// The value of a one-element tensor, converted to `T`.
   template <class T = double>
@@ -75,6 +81,10 @@ class Tensor {
 
   /// One size may be -1. Copies only if the strides allow no view.
   Tensor reshape(const Shape& shape) const;
+  /// The same, but throws rather than copy.
+  Tensor view(const Shape& shape) const;
+  /// All of this tensor, with a gradient of its own.
+  Tensor alias() const;
   Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
   Tensor permute(const Dims& dims) const;
   Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
@@ -97,7 +107,7 @@ class Tensor {
   /// This tensor if it has the dtype already.
   Tensor to(DType dtype) const;
 
-  // In-place changes are not recorded, so where gradients are required they need `no_grad`.
+  // In-place changes are recorded. A leaf that requires a gradient can only be changed under `no_grad`.
 
   /// Broadcasts and converts `source`.
   Tensor copy_(const Tensor& source) const;
@@ -111,6 +121,26 @@ class Tensor {
   bool is_leaf() const;
   /// A leaf that shares this tensor's memory and requires no gradient.
   Tensor detach() const;
+  /// Drops this tensor's own history.
+  Tensor detach_() const;
+  /// Like `detach`, but the tape does not hear of in-place changes through the result: Python's `.data`.
+  Tensor variable_data() const;
+  /// Makes backward passes add to `grad()` although this is no leaf.
+  void retain_grad() const;
+  bool retains_grad() const;
+  /// Calls `hook(gradient)` whenever a backward pass has the whole gradient of this tensor's present values.
+  /// If it returns a defined tensor, that takes the gradient's place.
+  template <class Hook>
+  HookHandle register_hook(Hook hook) const {
+    return add_hook([hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
+      if constexpr (std::is_void_v<decltype(hook(gradient))>) {
+        hook(gradient);
+        return {};
+      } else {
+        return hook(gradient);
+      }
+    });
+  }
   /// What backward passes have added up for this leaf; undefined before the first.
   Tensor grad() const;
   /// Replaces the gradient. An undefined tensor clears it.
@@ -124,6 +154,7 @@ class Tensor {
   friend struct detail::TensorAccess;
 
   void require_dtype(DType wanted) const;
+  HookHandle add_hook(std::function<Tensor(const Tensor&)> hook) const;
   template <Element T>
   T only() const;
 

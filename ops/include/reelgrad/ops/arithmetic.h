@@ -51,8 +51,8 @@ Tensor ge(Operand a, Operand b);
 /// `a` where the bool or uint8 `condition` is not 0, and `b` elsewhere.
 Tensor where(const Tensor& condition, Operand a, Operand b);
 
-// In-place updates, which return `target`. They are not recorded, so where gradients are required they need
-// `no_grad`. The result must have the shape of `target`, and be an integer if that is.
+// In-place updates, which return `target`. They are recorded as `autograd::apply_in_place` describes. The
+// result must have the shape of `target`, and be an integer if that is.
 
 /// target += alpha * other.
 Tensor add_(const Tensor& target, Operand other, double alpha = 1);

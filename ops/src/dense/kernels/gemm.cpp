@@ -156,15 +156,15 @@ void gemm(const Product<T>& product) {
     if (split.depth == 1) finish_rows(product, block.rows, block.columns);
   });
   if (split.depth == 1) return;
-  detail::parallel_ranges(product.rows, detail::rows_per_task(split.depth * product.columns),
-                          [&](int64_t begin, int64_t end) {
-                            const int64_t first = begin * product.columns;
-                            for (int64_t layer = 1; layer < split.depth; ++layer) {
-                              accumulate(product.output + first, partial + (layer - 1) * size + first,
-                                         (end - begin) * product.columns);
-                            }
-                            finish_rows(product, {begin, end}, {0, product.columns});
-                          });
+  detail::parallel_ranges(
+      product.rows, detail::rows_per_task(split.depth * product.columns), [&](int64_t begin, int64_t end) {
+        const int64_t first = begin * product.columns;
+        for (int64_t layer = 1; layer < split.depth; ++layer) {
+          accumulate(detail::StridedLoop<2>({(end - begin) * product.columns}, {Shape{1}, Shape{1}}),
+                     product.output + first, partial + (layer - 1) * size + first);
+        }
+        finish_rows(product, {begin, end}, {0, product.columns});
+      });
 }
 
 template void gemm(const Product<float>&);
