@@ -15,9 +15,9 @@ using rg::kernels::ConvGeometry;
 
 namespace {
 
-rg::Tensor totals_of(const rg::kernels::ChannelSummer& summer) {
+rg::Tensor totals_of(const std::vector<rg::kernels::ChannelSums>& by_channel) {
   std::vector<double> totals;
-  for (const auto& sums : summer.totals()) totals.insert(totals.end(), {sums.values, sums.products});
+  for (const auto& sums : by_channel) totals.insert(totals.end(), {sums.values, sums.products});
   return rg::tensor(totals);
 }
 
@@ -50,24 +50,23 @@ void check_conv_kernels(const std::function<ConvAlgorithm<float>()>& algorithm, 
   };
   INFO("x ", x.shape(), " w ", w.shape(), " stride, padding, dilation ", options(g.rows), options(g.columns));
   const ConvResults expected = naive_conv(g, x, w, bias, dy);
-  const rg::Tensor twice_dx = rg::empty_like(expected.dx);
-  std::transform(expected.dx.data<double>(), expected.dx.data<double>() + x.numel(),
-                 twice_dx.mutable_data<double>(), [](double v) { return 2 * v; });
+  const rg::Tensor twice_dx = 2 * expected.dx * rg::gt(x, 0).to(rg::float64);
   on_each_isa([&] {
     const auto results = same_on_any_thread_count([&] {
       const ConvAlgorithm<float> kernel = algorithm();
       const rg::Tensor y = rg::empty_like(dy), dx = rg::empty_like(x), dw = rg::empty_like(w),
                        sum = rg::empty_like(x);
-      rg::kernels::ChannelSummer moments({g.batch, g.out_channels, g.output_plane()});
-      rg::kernels::ChannelSummer gradient_sums({g.batch, g.in_channels, g.input_plane()}, x.data<float>(),
-                                               {static_cast<std::size_t>(g.in_channels), {.slope = 1}}, true);
-      kernel.forward(g, x.data<float>(), w.data<float>(),
-                     {.data = y.mutable_data<float>(), .bias = bias.data<float>(), .summer = &moments});
-      kernel.input_gradient(g, dy.data<float>(), w.data<float>(), {.data = dx.mutable_data<float>()});
-      kernel.input_gradient(
-          g, dy.data<float>(), w.data<float>(),
-          {.data = sum.copy_(dx).mutable_data<float>(), .accumulate = true, .summer = &gradient_sums});
-      kernel.weight_gradient(g, x.data<float>(), dy.data<float>(), dw.mutable_data<float>());
+      std::vector<rg::kernels::ChannelSums> moments, gradient_sums;
+      kernel.forward(g, {x.data<float>()}, {w.data<float>()},
+                     {.data = y.mutable_data<float>(), .bias = bias.data<float>(), .sums = &moments});
+      kernel.input_gradient(g, dy.data<float>(), {w.data<float>()}, {.data = dx.mutable_data<float>()});
+      kernel.input_gradient(g, dy.data<float>(), {w.data<float>()},
+                            {.data = sum.copy_(dx).mutable_data<float>(),
+                             .accumulate = true,
+                             .transform = {.activation = rg::kernels::Activation::relu()},
+                             .source = x.data<float>(),
+                             .sums = &gradient_sums});
+      kernel.weight_gradient(g, {x.data<float>()}, dy.data<float>(), dw.mutable_data<float>());
       return std::vector{y, dx, sum, dw, totals_of(moments), totals_of(gradient_sums)};
     });
     CHECK(relative_error(results[0], expected.y, 1) <= tolerance);
@@ -167,8 +166,8 @@ TEST_CASE("the stencil lets no NaN into another row's end or another plane") {
     on_each_isa([&] {
       const rg::Tensor y = rg::empty_like(x), dw = rg::empty_like(w);
       const ConvAlgorithm<float> kernel = rg::kernels::stencil_conv();
-      kernel.forward(g, x.data<float>(), w.data<float>(), {.data = y.mutable_data<float>()});
-      kernel.weight_gradient(g, x.data<float>(), dy.data<float>(), dw.mutable_data<float>());
+      kernel.forward(g, {x.data<float>()}, {w.data<float>()}, {.data = y.mutable_data<float>()});
+      kernel.weight_gradient(g, {x.data<float>()}, dy.data<float>(), dw.mutable_data<float>());
       CHECK(nans(y) == nans(expected.y));
       CHECK(nans(dw) == nans(expected.dw));
     });

@@ -55,7 +55,7 @@ Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy);
 Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {}) {
   const Tensor y = empty(conv_y_shape(g), {.dtype = x.dtype()}), shift = packed("conv2d", bias);
   run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_forward(g, a, b, {.data = result, .bias = data_or_null<T>(shift)});
+    kernels::conv_forward<T>(g, {a}, {b}, {.data = result, .bias = data_or_null<T>(shift)});
   });
   return autograd::record(conv_op("conv2d", g, {x, w, bias}), y,
                           [g](const autograd::BackwardContext& context) {
@@ -73,7 +73,7 @@ Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Ten
 Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum) {
   const Tensor dx = sum.defined() ? sum : empty(conv_x_shape(g), {.dtype = dy.dtype()});
   run_conv_pass("conv2d input gradient", g, dy, w, dx, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_input_gradient(g, a, b, {.data = result, .accumulate = sum.defined()});
+    kernels::conv_input_gradient<T>(g, a, {b}, {.data = result, .accumulate = sum.defined()});
   });
   autograd::Op op = conv_op("conv_transpose2d", g, {dy, w});
   const auto unreached = [](const kernels::WindowAxis& axis) {
@@ -89,7 +89,7 @@ Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const T
 Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy) {
   const Tensor dw = empty(conv_w_shape(g), {.dtype = x.dtype()});
   run_conv_pass("conv2d weight gradient", g, x, dy, dw, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_weight_gradient(g, a, b, result);
+    kernels::conv_weight_gradient<T>(g, {a}, b, result);
   });
   return autograd::record(
       conv_op("conv2d_weight_gradient", g, {x, dy}), dw,

@@ -7,6 +7,7 @@
 #include <set>
 #include <type_traits>
 
+#include "core/src/allocator.h"
 #include "core/src/log.h"
 
 namespace reelgrad::kernels {
@@ -77,6 +78,20 @@ ConvAlgorithm<T> algorithm_for(const ConvGeometry& geometry) {
   }
 }
 
+/// Calls `pass(x)`, with the transform written out if the algorithm does not apply it.
+template <class T, class Pass>
+void with_input_for(const ConvAlgorithm<T>& algorithm, const ConvGeometry& g, const ConvInput<T>& x,
+                    const Pass& pass) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (!algorithm.transforms_input && !x.transform.is_identity()) {
+      const detail::Scratch<float> written(g.batch * g.in_channels * g.input_plane());
+      apply_transform(g.input_layout(), x.data, x.transform, written.data());
+      return pass(ConvInput<float>{written.data()});
+    }
+  }
+  pass(x);
+}
+
 }  // namespace
 
 ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
@@ -96,27 +111,51 @@ int64_t best_folded_size(const ConvGeometry& g) {
 }
 
 template <class T>
-void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const ConvOutput<T>& y) {
-  algorithm_for<T>(geometry).forward(geometry, x, w, y);
+void conv_forward(const ConvGeometry& geometry, const ConvInput<T>& x, ConvWeights<T> w,
+                  const ConvOutput<T>& y) {
+  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
+  with_input_for(algorithm, geometry, x,
+                 [&](const ConvInput<T>& input) { algorithm.forward(geometry, input, w, y); });
 }
 
 template <class T>
-void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, const ConvOutput<T>& dx) {
+void conv_input_gradient(const ConvGeometry& geometry, const T* dy, ConvWeights<T> w,
+                         const ConvOutput<T>& dx) {
   algorithm_for<T>(geometry).input_gradient(geometry, dy, w, dx);
 }
 
 template <class T>
-void conv_weight_gradient(const ConvGeometry& geometry, const T* x, const T* dy, T* dw) {
-  algorithm_for<T>(geometry).weight_gradient(geometry, x, dy, dw);
+void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, T* dw) {
+  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
+  with_input_for(algorithm, geometry, x,
+                 [&](const ConvInput<T>& input) { algorithm.weight_gradient(geometry, input, dy, dw); });
 }
 
-template void conv_forward(const ConvGeometry&, const float*, const float*, const ConvOutput<float>&);
-template void conv_forward(const ConvGeometry&, const double*, const double*, const ConvOutput<double>&);
-template void conv_input_gradient(const ConvGeometry&, const float*, const float*, const ConvOutput<float>&);
-template void conv_input_gradient(const ConvGeometry&, const double*, const double*,
+template <class T>
+void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, ConvWeights<T> w,
+                   const ConvOutput<T>& dx, T* dw) {
+  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
+  with_input_for(algorithm, geometry, x, [&](const ConvInput<T>& input) {
+    if (algorithm.backward != nullptr) return algorithm.backward(geometry, input, dy, w, dx, dw);
+    algorithm.weight_gradient(geometry, input, dy, dw);
+    algorithm.input_gradient(geometry, dy, w, dx);
+  });
+}
+
+template void conv_forward(const ConvGeometry&, const ConvInput<float>&, ConvWeights<float>,
+                           const ConvOutput<float>&);
+template void conv_input_gradient(const ConvGeometry&, const float*, ConvWeights<float>,
+                                  const ConvOutput<float>&);
+template void conv_weight_gradient(const ConvGeometry&, const ConvInput<float>&, const float*, float*);
+template void conv_backward(const ConvGeometry&, const ConvInput<float>&, const float*, ConvWeights<float>,
+                            const ConvOutput<float>&, float*);
+template void conv_forward(const ConvGeometry&, const ConvInput<double>&, ConvWeights<double>,
+                           const ConvOutput<double>&);
+template void conv_input_gradient(const ConvGeometry&, const double*, ConvWeights<double>,
                                   const ConvOutput<double>&);
-template void conv_weight_gradient(const ConvGeometry&, const float*, const float*, float*);
-template void conv_weight_gradient(const ConvGeometry&, const double*, const double*, double*);
+template void conv_weight_gradient(const ConvGeometry&, const ConvInput<double>&, const double*, double*);
+template void conv_backward(const ConvGeometry&, const ConvInput<double>&, const double*, ConvWeights<double>,
+                            const ConvOutput<double>&, double*);
 
 }  // namespace reelgrad::kernels
 

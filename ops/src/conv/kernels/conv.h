@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/src/conv/kernels/channel_summer.h"
+#include "ops/src/kernels/channel_transform.h"
 #include "ops/src/kernels/window_axis.h"
 
 namespace reelgrad::kernels {
@@ -24,38 +24,72 @@ struct ConvGeometry {
   int64_t input_plane() const { return rows.input * columns.input; }
   int64_t output_plane() const { return rows.output * columns.output; }
   int64_t weight_count() const { return out_channels * group_in_channels() * taps(); }
+  ChannelLayout input_layout() const { return {batch, in_channels, input_plane()}; }
+  ChannelLayout output_layout() const { return {batch, out_channels, output_plane()}; }
   double multiply_adds() const {
     return static_cast<double>(batch * output_plane()) * static_cast<double>(weight_count());
   }
 };
 
-/// Where y or dx goes, and what happens to it on the way.
+// Transforms, sums and prepared weights are for float32 only.
+
+/// The convolution reads transform(data), and its padding is zero all the same. The transform has no addend.
+template <class T>
+struct ConvInput {
+  const T* data;
+  ChannelTransform transform = {};
+};
+
+class PreparedWeights;
+
+template <class T>
+struct ConvWeights {
+  const T* data;
+  PreparedWeights* prepared = nullptr;  // for a caller that will come back with the same values
+};
+
+/// Where y or dx goes, and what happens to each piece of it while that is in cache.
+///
+/// Without a `source`, as for y: `sums` gets the moments of convolution + bias around a centre of 0, and
+/// `data` gets transform(convolution + bias). Training wants the first, and evaluation the second.
+///
+/// With one, as for dx where x was transform(source): the gradient, with what it was accumulated onto, goes
+/// through `transform_gradient`. So `data` gets the gradient of the map's output, and `sums` the two sums
+/// that batch norm's backward pass needs of it.
 template <class T>
 struct ConvOutput {
   T* data;
   const T* bias = nullptr;          // for y
   bool accumulate = false;          // for dx: add to what is there
-  ChannelSummer* summer = nullptr;  // for float32: sees each piece once it is final
-
-  const float* summer_companion() const { return summer != nullptr ? summer->companion() : nullptr; }
+  ChannelTransform transform = {};  // its addend is not `data`
+  const float* source = nullptr;
+  std::vector<ChannelSums>* sums = nullptr;  // one for each channel
 };
 
 // The three passes, for contiguous operands and a batch that is not empty.
 
 template <class T>
-void conv_forward(const ConvGeometry& geometry, const T* x, const T* w, const ConvOutput<T>& y);
+void conv_forward(const ConvGeometry& geometry, const ConvInput<T>& x, ConvWeights<T> w,
+                  const ConvOutput<T>& y);
 template <class T>
-void conv_input_gradient(const ConvGeometry& geometry, const T* dy, const T* w, const ConvOutput<T>& dx);
+void conv_input_gradient(const ConvGeometry& geometry, const T* dy, ConvWeights<T> w,
+                         const ConvOutput<T>& dx);
 template <class T>
-void conv_weight_gradient(const ConvGeometry& geometry, const T* x, const T* dy, T* dw);
+void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, T* dw);
+/// Both gradients, where it can from one read of x and dy. They may round otherwise than each does alone.
+template <class T>
+void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, ConvWeights<T> w,
+                   const ConvOutput<T>& dx, T* dw);
 
-/// One way to compute the three passes.
+/// One way to compute the passes. It hands each finished piece of y or dx to an `Epilogue`.
 template <class T>
 struct ConvAlgorithm {
   const char* name;
   decltype(&conv_forward<T>) forward;
   decltype(&conv_input_gradient<T>) input_gradient;
   decltype(&conv_weight_gradient<T>) weight_gradient;
+  decltype(&conv_backward<T>) backward = nullptr;  // if it can do better than the two passes in turn
+  bool transforms_input = false;                   // otherwise it is given x written out
 };
 
 // Each is for the active instruction set.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/src/dispatch.h"
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 #include "ops/src/conv/kernels/lookahead.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -160,7 +160,7 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
     return Place{task / patches.cut.count / vectors, task / patches.cut.count % vectors * lanes,
                  patches.cut[task % patches.cut.count]};
   };
-  if (target.summer != nullptr) target.summer->start(target.data, patches.cut.count);
+  Epilogue epilogue(adjoint ? g.input_layout() : g.output_layout(), target, g.batch * patches.cut.count);
   parallel_ranges(tasks, detail::rows_per_task(patches.size()), [&](int64_t begin, int64_t end) {
     const Scratch<float> patch(patches.size()), weights(g.taps() * lanes);
     const Scratch<float> line(round_up(columns.positions(), run) * columns.phases * lanes);
@@ -171,7 +171,7 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
       load_pixels(planes_at(w, channels, g.taps(), 0, channel), 0, g.taps(), weights.data());
       const Floats start = target.bias != nullptr ? load(target.bias + channel, to.count) : zero();
       PatchLookahead next(patches, source, target.data, place_of(std::min(task + 1, tasks - 1)),
-                          target.summer_companion());
+                          target.source);
       for (int64_t i = 0; i < mine.size(); ++i) {
         next.fetch_row();
         patches.load_rows(from, mine, i, patch.data());
@@ -189,20 +189,24 @@ void correlate(const ConvGeometry& g, bool adjoint, const float* source, const f
                               target.accumulate);
         }
       }
-      if (target.summer == nullptr) continue;
-      target.summer->add({image, image + 1}, {channel, channel + to.count}, task % patches.cut.count,
-                         {mine.begin * rows.phases * columns.target,
-                          std::min(rows.target, mine.end * rows.phases) * columns.target});
+      epilogue.finish(image * patches.cut.count + task % patches.cut.count,
+                      {{image, image + 1},
+                       {channel, channel + to.count},
+                       {mine.begin * rows.phases * columns.target,
+                        std::min(rows.target, mine.end * rows.phases) * columns.target}});
     }
   });
+  epilogue.total();
 }
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
-  correlate(g, false, x, w, y);
+void forward(const ConvGeometry& g, const ConvInput<float>& x, ConvWeights<float> w,
+             const ConvOutput<float>& y) {
+  correlate(g, false, x.data, w.data, y);
 }
 
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
-  correlate(g, true, dy, w, dx);
+void input_gradient(const ConvGeometry& g, const float* dy, ConvWeights<float> w,
+                    const ConvOutput<float>& dx) {
+  correlate(g, true, dy, w.data, dx);
 }
 
 constexpr int taps_together = 9;  // a 3x3 filter at once, and little waste for 5x5 and 7x7
@@ -224,7 +228,7 @@ HWY_INLINE void add_row_products(const float* patch, int64_t step, const int64_t
     store(hn::Add(load(sums + t * lanes), row_sums[t]), sums + t * lanes);
 }
 
-void weight_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dw) {
+void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const float* dy, float* dw) {
   const Patches patches(g, false);
   std::vector<int64_t> pixels(round_up(g.taps(), taps_together), 0);
   for (int64_t t = 0; t < g.taps(); ++t) {
@@ -246,11 +250,12 @@ void weight_gradient(const ConvGeometry& g, const float* x, const float* dy, flo
       const int64_t image = index / patches.cut.count;
       const Range mine = patches.cut[index % patches.cut.count];
       const int64_t coming = std::min(index + 1, patch_count - 1);
-      PatchLookahead next(patches, x, dy,
+      PatchLookahead next(patches, x.data, dy,
                           {coming / patches.cut.count, channel, patches.cut[coming % patches.cut.count]});
       for (int64_t i = 0; i < mine.size(); ++i) {
         next.fetch_row();
-        patches.load_rows(planes_at(x, channels, g.input_plane(), image, channel), mine, i, patch.data());
+        patches.load_rows(planes_at(x.data, channels, g.input_plane(), image, channel), mine, i,
+                          patch.data());
         load_pixels(planes_at(dy, channels, g.output_plane(), image, channel),
                     (mine.begin + i) * g.columns.output, g.columns.output, line.data());
         for (int64_t t = 0; t < g.taps(); t += taps_together) {

@@ -5,7 +5,7 @@
 
 #include "core/src/dispatch.h"
 #include "core/src/kernels/copy.h"
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 #include "ops/src/kernels/tiling.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -81,7 +81,7 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const ConvO
              filter_rows = evenly_spaced(filter_cut.size, channels * g.taps());
   const auto output_rows = evenly_spaced(filter_cut.size, staged ? staging_pitch : plane);
 
-  if (y.summer != nullptr) y.summer->start(y.data, blocks.count_per_image());
+  Epilogue epilogue(g.output_layout(), y, blocks.count());
   const int64_t tasks = blocks.count() * g.groups * filter_cut.count;
   parallel_for(tasks, [&](int64_t task) {
     const int64_t index = task / filter_cut.count / g.groups;
@@ -92,7 +92,7 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const ConvO
     const Scratch<float> band(layout.size(channels)), staging(mine.size() * staging_pitch);
     layout.pack(x, block, {group * channels, (group + 1) * channels}, band.data());
     Lookahead next;
-    next.add_outputs(g, y.summer_companion(), block, {first, first + mine.size()});
+    next.add_outputs(g, y.source, block, {first, first + mine.size()});
     if (task + 1 < tasks && filter_cut.count == 1) {
       const Block coming = blocks[(task + 1) / g.groups];
       const int64_t its_group = (task + 1) % g.groups;
@@ -127,26 +127,29 @@ void convolve(const ConvGeometry& g, const float* x, const float* w, const ConvO
         y.accumulate ? add_row(to + k * plane, from, count) : copy_row(to + k * plane, from, count);
       }
     });
-    if (y.summer == nullptr) return;
     const int64_t start = block.rows.begin * g.columns.output + block.columns.begin;
-    y.summer->add(block.images, {first, first + mine.size()}, index % blocks.count_per_image(),
-                  {start, start + block.rows.size() * block.columns.size()});
+    epilogue.finish(index, {block.images,
+                            {first, first + mine.size()},
+                            {start, start + block.rows.size() * block.columns.size()}});
   });
+  epilogue.total();
 }
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
-  convolve(flattened_if_pointwise(g), x, w, y);
+void forward(const ConvGeometry& g, const ConvInput<float>& x, ConvWeights<float> w,
+             const ConvOutput<float>& y) {
+  convolve(flattened_if_pointwise(g), x.data, w.data, y);
 }
 
 /// The adjoint of the forward pass, step by step. Bands overlap in dx, so one task does all of an image's.
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
+void input_gradient(const ConvGeometry& g, const float* dy, ConvWeights<float> w,
+                    const ConvOutput<float>& dx) {
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels();
   const int64_t filter_size = channels * g.taps();
   const Scratch<float> w_transposed(g.weight_count());  // [groups, filter_size, filters]
   copy(detail::StridedLoop<2>(
            {g.groups, filter_size, filters},
            {Shape{filter_size * filters, filters, 1}, Shape{filter_size * filters, 1, filter_size}}),
-       w_transposed.data(), float32, w, float32);
+       w_transposed.data(), float32, w.data, float32);
   if (is_pointwise(g)) {
     ConvGeometry transposed = flattened_if_pointwise(g);
     std::swap(transposed.in_channels, transposed.out_channels);
@@ -160,7 +163,7 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
   const int64_t pitch = spread_pitch(blocks.most_cells()), blocks_per_image = blocks.count_per_image();
   const auto gradient_rows = evenly_spaced(filters, pitch);
 
-  if (dx.summer != nullptr) dx.summer->start(dx.data, 1);
+  Epilogue epilogue(g.input_layout(), dx, blocks.images.count);
   parallel_for(blocks.images.count * g.groups * channel_cut.count, [&](int64_t task) {
     const int64_t image_cut = task / channel_cut.count / g.groups,
                   group = task / channel_cut.count % g.groups;
@@ -193,7 +196,7 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
       });
       std::fill_n(band.data(), layout.size(mine.size()), 0.0F);
       Lookahead next;
-      next.add_inputs(g, dx.summer_companion(), block, in_dx);
+      next.add_inputs(g, dx.source, block, in_dx);
       if (index + 1 < blocks.count()) {
         next.add_outputs(g, dy, blocks[index + 1], {group * filters, (group + 1) * filters});
         next.add_inputs(g, dx.data, blocks[index + 1], in_dx);
@@ -212,12 +215,13 @@ void input_gradient(const ConvGeometry& g, const float* dy, const float* w, cons
                 .lookahead = &next});
       layout.scatter(band.data(), block, in_dx, dx.data);
     }
-    if (dx.summer != nullptr) dx.summer->add(images, in_dx, 0, {0, g.input_plane()});
+    epilogue.finish(image_cut, {images, in_dx, {0, g.input_plane()}});
   });
+  epilogue.total();
 }
 
 /// The sum runs over pixels here, so dy is transposed to put its channels in the lanes.
-void weight_gradient(const ConvGeometry& geometry, const float* x, const float* dy, float* dw) {
+void weight_gradient(const ConvGeometry& geometry, const ConvInput<float>& x, const float* dy, float* dw) {
   const ConvGeometry g = flattened_if_pointwise(geometry);
   const int64_t channels = g.group_in_channels(), filters = g.group_out_channels();
   // A task's sums stay in L2, and are enough to pay for its packing and transposing.
@@ -244,7 +248,7 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
     const Scratch<float> band(layout.size(my_channels.size())), gradients(gradient_size);
     for (int64_t index = my_blocks.begin; index < my_blocks.end; ++index) {
       const Block block = blocks[index];
-      layout.pack(x, block, in_x, band.data());
+      layout.pack(x.data, block, in_x, band.data());
       if (block.cells() < layout.run_length(block)) std::fill_n(gradients.data(), gradient_size, 0.0F);
       for (int64_t k = 0; k < my_filters.size(); k += lanes) {
         const Planes<const float> planes = {dy + (in_dy.begin + k) * g.output_plane(), g.output_plane(),
@@ -257,7 +261,7 @@ void weight_gradient(const ConvGeometry& geometry, const float* x, const float* 
       Lookahead next;
       if (index + 1 < blocks.count()) {
         next.add_outputs(g, dy, blocks[index + 1], in_dy);
-        next.add_inputs(g, x, blocks[index + 1], in_x);
+        next.add_inputs(g, x.data, blocks[index + 1], in_x);
       }
       multiply(
           {.rows = my_channels.size() * g.taps(),

@@ -28,18 +28,20 @@ void for_each_product(const ConvGeometry& g, int64_t n, int64_t k, int64_t c, co
   }
 }
 
-void forward(const ConvGeometry& g, const double* x, const double* w, const ConvOutput<double>& output) {
+void forward(const ConvGeometry& g, const ConvInput<double>& x, ConvWeights<double> w,
+             const ConvOutput<double>& output) {
   double* const y = output.data;
   detail::parallel_for(g.batch * g.out_channels, [&](int64_t plane) {
     const int64_t n = plane / g.out_channels, k = plane % g.out_channels;
     std::fill_n(y + plane * g.output_plane(), g.output_plane(), output.bias != nullptr ? output.bias[k] : 0);
     for (int64_t c = 0; c < g.group_in_channels(); ++c) {
-      for_each_product(g, n, k, c, [&](int64_t xi, int64_t wi, int64_t yi) { y[yi] += x[xi] * w[wi]; });
+      for_each_product(g, n, k, c,
+                       [&](int64_t xi, int64_t wi, int64_t yi) { y[yi] += x.data[xi] * w.data[wi]; });
     }
   });
 }
 
-void input_gradient(const ConvGeometry& g, const double* dy, const double* w,
+void input_gradient(const ConvGeometry& g, const double* dy, ConvWeights<double> w,
                     const ConvOutput<double>& output) {
   double* const dx = output.data;
   detail::parallel_for(g.batch * g.in_channels, [&](int64_t plane) {
@@ -47,17 +49,17 @@ void input_gradient(const ConvGeometry& g, const double* dy, const double* w,
     if (!output.accumulate) std::fill_n(dx + plane * g.input_plane(), g.input_plane(), 0);
     for (int64_t k = group * g.group_out_channels(); k < (group + 1) * g.group_out_channels(); ++k) {
       for_each_product(g, n, k, plane % g.group_in_channels(),
-                       [&](int64_t xi, int64_t wi, int64_t yi) { dx[xi] += dy[yi] * w[wi]; });
+                       [&](int64_t xi, int64_t wi, int64_t yi) { dx[xi] += dy[yi] * w.data[wi]; });
     }
   });
 }
 
-void weight_gradient(const ConvGeometry& g, const double* x, const double* dy, double* dw) {
+void weight_gradient(const ConvGeometry& g, const ConvInput<double>& x, const double* dy, double* dw) {
   detail::parallel_for(g.out_channels * g.group_in_channels(), [&](int64_t filter) {
     std::fill_n(dw + filter * g.taps(), g.taps(), 0);
     for (int64_t n = 0; n < g.batch; ++n) {
       for_each_product(g, n, filter / g.group_in_channels(), filter % g.group_in_channels(),
-                       [&](int64_t xi, int64_t wi, int64_t yi) { dw[wi] += dy[yi] * x[xi]; });
+                       [&](int64_t xi, int64_t wi, int64_t yi) { dw[wi] += dy[yi] * x.data[xi]; });
     }
   });
 }

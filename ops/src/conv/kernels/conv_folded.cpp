@@ -4,7 +4,7 @@
 
 #include "core/src/allocator.h"
 #include "core/src/parallel.h"
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 
 namespace reelgrad::kernels {
 namespace {
@@ -34,7 +34,7 @@ int64_t parts_along(const WindowAxis& axis, int64_t size) {
 class Folding {
  public:
   Folding(const ConvGeometry& g, const ConvGeometry& folded, bool of_filters)
-      : planes_(g.in_channels * (of_filters ? g.out_channels : g.batch)) {
+      : channels_(g.in_channels), planes_(channels_ * (of_filters ? g.out_channels : g.batch)) {
     const auto cut = [&](const WindowAxis& axis, const WindowAxis& to) {
       std::vector<PartAxis> parts;
       const int64_t phases = std::min(axis.stride, axis.kernel);
@@ -60,15 +60,16 @@ class Folding {
   }
 
   /// The adjoint.
-  void unfold(const float* from, float* to, bool accumulate, ChannelSummer* summer = nullptr,
-              int64_t channels = 1) const {
-    if (summer != nullptr) summer->start(to, 1);
+  void unfold(const float* from, const ConvOutput<float>& output) const {
+    Epilogue epilogue({planes_ / channels_, channels_, whole_plane()}, output, planes_ / channels_);
+    float* const to = output.data;
     for_each_plane([&](int64_t plane) {
-      if (!accumulate) std::fill_n(to + plane * whole_plane(), whole_plane(), 0.0F);
+      if (!output.accumulate) std::fill_n(to + plane * whole_plane(), whole_plane(), 0.0F);
       for_each_element(plane, [=](int64_t whole, int64_t part) { to[whole] += from[part]; });
-      const int64_t image = plane / channels, channel = plane % channels;
-      if (summer != nullptr) summer->add({image, image + 1}, {channel, channel + 1}, 0, {0, whole_plane()});
+      const int64_t image = plane / channels_, channel = plane % channels_;
+      epilogue.finish(image, {{image, image + 1}, {channel, channel + 1}, {0, whole_plane()}});
     });
+    epilogue.total();
   }
 
  private:
@@ -105,7 +106,7 @@ class Folding {
     }
   }
 
-  int64_t planes_;
+  int64_t channels_, planes_;
   std::vector<PartAxis> rows_, columns_;
 };
 
@@ -123,25 +124,27 @@ struct FoldedConv {
   Scratch<float> x, w;
 };
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
+void forward(const ConvGeometry& g, const ConvInput<float>& x, ConvWeights<float> w,
+             const ConvOutput<float>& y) {
   const FoldedConv folded(g);
-  folded.images.fold(x, folded.x.data());
-  folded.filters.fold(w, folded.w.data());
-  winograd_conv().forward(folded.geometry, folded.x.data(), folded.w.data(), y);
+  folded.images.fold(x.data, folded.x.data());
+  folded.filters.fold(w.data, folded.w.data());
+  winograd_conv().forward(folded.geometry, {folded.x.data()}, {folded.w.data()}, y);
 }
 
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
+void input_gradient(const ConvGeometry& g, const float* dy, ConvWeights<float> w,
+                    const ConvOutput<float>& dx) {
   const FoldedConv folded(g);
-  folded.filters.fold(w, folded.w.data());
-  winograd_conv().input_gradient(folded.geometry, dy, folded.w.data(), {folded.x.data()});
-  folded.images.unfold(folded.x.data(), dx.data, dx.accumulate, dx.summer, g.in_channels);
+  folded.filters.fold(w.data, folded.w.data());
+  winograd_conv().input_gradient(folded.geometry, dy, {folded.w.data()}, {folded.x.data()});
+  folded.images.unfold(folded.x.data(), dx);
 }
 
-void weight_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dw) {
+void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const float* dy, float* dw) {
   const FoldedConv folded(g);
-  folded.images.fold(x, folded.x.data());
-  winograd_conv().weight_gradient(folded.geometry, folded.x.data(), dy, folded.w.data());
-  folded.filters.unfold(folded.w.data(), dw, false);
+  folded.images.fold(x.data, folded.x.data());
+  winograd_conv().weight_gradient(folded.geometry, {folded.x.data()}, dy, folded.w.data());
+  folded.filters.unfold(folded.w.data(), {dw});
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 // same run at an offset. With only nine products per pixel, transposing it would cost more than they do.
 
 #include "core/src/dispatch.h"
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/conv/kernels/conv_stencil.cpp"
@@ -120,10 +120,9 @@ void correlate(const ConvGeometry& g, bool turned, const float* source, const fl
                const ConvOutput<float>& target) {
   const Windows windows(g, source);
   const int64_t pixels = g.input_plane();
-  const Cut channels(g.groups, 2048 / pixels);  // what stays in L1 for the summer
-  const float* const needed_next =
-      target.summer_companion() != nullptr ? target.summer_companion() : target.data;
-  if (target.summer != nullptr) target.summer->start(target.data, 1);
+  const Cut channels(g.groups, 2048 / pixels);  // what stays in L1 for the epilogue
+  const float* const needed_next = target.source != nullptr ? target.source : target.data;
+  Epilogue epilogue(g.input_layout(), target, g.batch);
   const int64_t grain = detail::rows_per_task(channels.size * pixels);
   parallel_ranges(g.batch * channels.count, grain, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
@@ -134,21 +133,24 @@ void correlate(const ConvGeometry& g, bool turned, const float* source, const fl
         correlate_plane(windows, plane, w + c * taps, turned, target.bias != nullptr ? target.bias[c] : 0,
                         target.accumulate, target.data + plane * pixels, needed_next + plane * pixels);
       }
-      if (target.summer != nullptr) target.summer->add({image, image + 1}, mine, 0, {0, pixels});
+      epilogue.finish(image, {{image, image + 1}, mine, {0, pixels}});
     }
   });
+  epilogue.total();
 }
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
-  correlate(g, false, x, w, y);
+void forward(const ConvGeometry& g, const ConvInput<float>& x, ConvWeights<float> w,
+             const ConvOutput<float>& y) {
+  correlate(g, false, x.data, w.data, y);
 }
 
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
-  correlate(g, true, dy, w, dx);
+void input_gradient(const ConvGeometry& g, const float* dy, ConvWeights<float> w,
+                    const ConvOutput<float>& dx) {
+  correlate(g, true, dy, w.data, dx);
 }
 
-void weight_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dw) {
-  const Windows windows(g, x);
+void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const float* dy, float* dw) {
+  const Windows windows(g, x.data);
   const int64_t pixels = g.input_plane();
   const Cut channels(g.groups, std::min<int64_t>(32, 8192 / pixels));  // long runs, and totals that fit L1
   const Cut images(g.batch, g.batch * channels.count / enough_tasks);

@@ -10,7 +10,7 @@
 #include <bit>
 
 #include "core/src/dispatch.h"
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 #include "ops/src/kernels/tiling.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -99,7 +99,7 @@ void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, 
   Layout in_layout(blocks.most_cells(), g.in_channels), out_layout(blocks.most_cells(), g.out_channels);
   in_layout.point_stride = out_layout.point_stride =
       std::max(in_layout.point_stride, out_layout.point_stride);
-  if (y.summer != nullptr) y.summer->start(y.data, blocks.count_per_image());
+  Epilogue epilogue(g.output_layout(), y, g.batch * blocks.count_per_image());
   share_out(blocks.count(), transform_tasks(g, blocks), [&](int64_t index, bool points_in_parallel) {
     // Taken in order, the product for one point can overwrite the input of the point before.
     const int64_t lead = points_in_parallel ? tile_points : 1;
@@ -109,7 +109,7 @@ void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, 
     stages_for(g).transform_inputs(g, x, block, inputs);
     Lookahead next;
     next.add_outputs(g, y.data, block, {0, g.out_channels}, tile_side(g));
-    next.add_outputs(g, y.summer_companion(), block, {0, g.out_channels}, tile_side(g));
+    next.add_outputs(g, y.source, block, {0, g.out_channels}, tile_side(g));
     if (index + 1 < blocks.count())
       next.add_inputs(g, x, blocks[index + 1], {0, g.in_channels}, tile_side(g));
     for_each_point(points_in_parallel, [&](int64_t p) {
@@ -126,8 +126,9 @@ void convolve_streaming_tiles(const ConvGeometry& g, const float* x, Filters w, 
                 .c_rows = out_layout.rows.data(),
                 .lookahead = points_in_parallel ? nullptr : &next});
     });
-    stages_for(g).restore_outputs(g, outputs, block, index % blocks.count_per_image(), y);
+    stages_for(g).restore_outputs(g, outputs, block, index % blocks.count_per_image(), epilogue);
   });
+  epilogue.total();
 }
 
 void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w,
@@ -160,28 +161,31 @@ void convolve_streaming_weights(const ConvGeometry& g, const float* x, Filters w
       }
     }
   });
-  if (y.summer != nullptr) y.summer->start(y.data, 1);
-  stages_for(g).restore_outputs(g, outputs, block, 0, y);
+  Epilogue epilogue(g.output_layout(), y, g.batch);
+  stages_for(g).restore_outputs(g, outputs, block, 0, epilogue);
+  epilogue.total();
 }
 
 void convolve(const ConvGeometry& g, const float* x, Filters w, const ConvOutput<float>& y) {
   (streams_weights(g) ? convolve_streaming_weights : convolve_streaming_tiles)(g, x, w, y);
 }
 
-void forward(const ConvGeometry& g, const float* x, const float* w, const ConvOutput<float>& y) {
-  convolve(g, x, {w, false}, y);
+void forward(const ConvGeometry& g, const ConvInput<float>& x, ConvWeights<float> w,
+             const ConvOutput<float>& y) {
+  convolve(g, x.data, {w.data, false}, y);
 }
 
 /// With stride 1 this is a convolution too, of dy.
-void input_gradient(const ConvGeometry& g, const float* dy, const float* w, const ConvOutput<float>& dx) {
+void input_gradient(const ConvGeometry& g, const float* dy, ConvWeights<float> w,
+                    const ConvOutput<float>& dx) {
   const auto reversed = [](const WindowAxis& axis) {
     return WindowAxis{.input = axis.output,
                       .output = axis.input,
                       .kernel = axis.kernel,
                       .pad_before = axis.kernel - 1 - axis.pad_before};
   };
-  convolve({g.batch, g.out_channels, g.in_channels, 1, reversed(g.rows), reversed(g.columns)}, dy, {w, true},
-           dx);
+  convolve({g.batch, g.out_channels, g.in_channels, 1, reversed(g.rows), reversed(g.columns)}, dy,
+           {w.data, true}, dx);
 }
 
 /// Sums over tiles in the transformed domain, and transforms back once per chunk of blocks.
@@ -270,8 +274,9 @@ void weight_gradient_streaming_weights(const ConvGeometry& g, const float* x, co
   });
 }
 
-void weight_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dw) {
-  (streams_weights(g) ? weight_gradient_streaming_weights : weight_gradient_streaming_tiles)(g, x, dy, dw);
+void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const float* dy, float* dw) {
+  (streams_weights(g) ? weight_gradient_streaming_weights : weight_gradient_streaming_tiles)(g, x.data, dy,
+                                                                                             dw);
 }
 
 }  // namespace

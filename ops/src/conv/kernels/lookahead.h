@@ -19,9 +19,9 @@ class Lookahead {
     if (tensor == nullptr) return;
     const float* first = tensor + (images.begin * channel_count + channels.begin) * plane;
     // Several images in a block are whole ones.
-    parts_[count_++] = images.size() > 1 || pixels.size() == plane
-                           ? Part{first, channels.size() * plane, channel_count * plane, images.size()}
-                           : Part{first + pixels.begin, pixels.size(), plane, channels.size()};
+    parts_.at(count_++) = images.size() > 1 || pixels.size() == plane
+                              ? Part{first, channels.size() * plane, channel_count * plane, images.size()}
+                              : Part{first + pixels.begin, pixels.size(), plane, channels.size()};
   }
 
   /// The rows of x that a block of outputs reads. A cell of the block is `side` outputs high and wide.

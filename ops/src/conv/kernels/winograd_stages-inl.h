@@ -7,7 +7,7 @@
 #define REELGRAD_WINOGRAD_STAGES_INL_H
 #endif
 
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 #include "ops/src/conv/kernels/winograd_transforms-inl.h"
 #include "ops/src/kernels/channels_last-inl.h"
 #include "ops/src/kernels/tiling.h"
@@ -43,7 +43,7 @@ struct Stages {
                                      Transformed out);
   /// `place` numbers the block within its image.
   void (*restore_outputs)(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
-                          const ConvOutput<float>& y);
+                          Epilogue& epilogue);
   /// Of the filters between some input and output channels.
   void (*transform_weights)(const ConvGeometry& g, Filters w, Range in, Range out, Transformed to);
   /// To [in_channels, taps, pitch].

@@ -1,5 +1,5 @@
 #include "core/src/dispatch.h"
-#include "ops/src/conv/kernels/conv.h"
+#include "ops/src/conv/kernels/epilogue.h"
 #include "ops/src/kernels/tiling.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -79,7 +79,8 @@ struct StagesOf {
   }
 
   static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
-                              const ConvOutput<float>& y) {
+                              Epilogue& epilogue) {
+    const ConvOutput<float>& y = epilogue.output();
     for_each_part(block, g.out_channels, in, [&](int64_t image, int64_t channel, Transformed part) {
       const Planes<float> planes = planes_at(y.data, g.out_channels, g.output_plane(), image, channel);
       const Floats shift = y.bias != nullptr ? load(y.bias + channel, planes.count) : zero();
@@ -107,13 +108,13 @@ struct StagesOf {
           store_or_add_pixels(line, planes, (top + i) * g.columns.output + left, width, y.accumulate);
         }
       }
-      if (y.summer == nullptr) return;
       const Range rows = {block.rows.begin * side, std::min(block.rows.end * side, g.rows.output)};
       const int64_t rows_in_a_run = width == g.columns.output ? rows.size() : 1;
       for (int64_t row = rows.begin; row < rows.end; row += rows_in_a_run) {
         const int64_t start = row * g.columns.output + left;
-        y.summer->add({image, image + 1}, {channel, channel + planes.count}, place,
-                      {start, start + rows_in_a_run * width});
+        epilogue.finish(
+            place * g.batch + image,
+            {{image, image + 1}, {channel, channel + planes.count}, {start, start + rows_in_a_run * width}});
       }
     });
   }

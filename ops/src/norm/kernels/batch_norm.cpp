@@ -217,31 +217,6 @@ void pooled_input_gradient(const ChannelLayout& layout, const T* x, const Channe
 
 }  // namespace
 
-void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
-  for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride) {
-    // Summed around one of the values, and moved to a centre of 0 in double, which has the digits for it.
-    const double centre = x[pieces.length / 2], count = static_cast<double>(pieces.length);
-    ChannelSums around;
-    sum_plane(x, pieces.length, x[pieces.length / 2], around,
-              [](int64_t, auto, Floats centred) REELGRAD_INLINE { return centred; });
-    sums[c].values += around.values + count * centre;
-    sums[c].products += around.products + centre * (2 * around.values + count * centre);
-  }
-}
-
-void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
-                       const float* dy, ChannelSums* sums) {
-  for (int64_t c = 0; c < pieces.count; ++c, x += pieces.stride, dy += pieces.stride) {
-    // A piece may start anywhere in a byte of the mask, so this repeats the arithmetic that made the mask.
-    const Floats slope = splat(relu ? maps[c].slope : 0), offset = splat(relu ? maps[c].offset : 1);
-    sum_plane(x, pieces.length, maps[c].centre, sums[c],
-              [&](int64_t i, auto width, Floats centred) REELGRAD_INLINE {
-                return hn::IfThenZeroElse(hn::Le(hn::MulAdd(centred, slope, offset), zero()),
-                                          load(dy + i, width));
-              });
-  }
-}
-
 template <class T>
 BatchNormKernels<T> all_kernels() {
   return {moments<T>, normalize<T>, gradient_sums<T>, input_gradient<T>, pooled_input_gradient<T>};
@@ -260,15 +235,6 @@ BatchNormKernels<T> batch_norm_kernels() {
 
 template BatchNormKernels<float> batch_norm_kernels();
 template BatchNormKernels<double> batch_norm_kernels();
-
-void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums) {
-  REELGRAD_DISPATCH(normalization::add_moments)(pieces, x, sums);
-}
-
-void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
-                       const float* dy, ChannelSums* sums) {
-  REELGRAD_DISPATCH(normalization::add_gradient_sums)(pieces, x, maps, relu, dy, sums);
-}
 
 std::vector<ChannelSums> total_by_channel(const ChannelSums* sums, int64_t parts, int64_t channels) {
   std::vector<ChannelSums> totals(channels);

@@ -66,21 +66,6 @@ struct BatchNormKernels {
 template <class T>
 BatchNormKernels<T> batch_norm_kernels();
 
-/// `count` runs of `length` elements, `stride` apart, each of another channel.
-struct PlanePieces {
-  int64_t count;
-  int64_t length;
-  int64_t stride;
-};
-
-// These add to one of `sums` for each piece, on the calling thread.
-
-/// Of x and its square.
-void add_moments(const PlanePieces& pieces, const float* x, ChannelSums* sums);
-/// Of dy, which with `relu` counts as zero where map(x) is not positive.
-void add_gradient_sums(const PlanePieces& pieces, const float* x, const ChannelMap<float>* maps, bool relu,
-                       const float* dy, ChannelSums* sums);
-
 /// Adds up sums [parts, channels], in order.
 std::vector<ChannelSums> total_by_channel(const ChannelSums* sums, int64_t parts, int64_t channels);
 
