@@ -1,12 +1,11 @@
-#include <reelgrad/ops/activation.h>
 #include <reelgrad/ops/loss.h>
-#include <reelgrad/ops/math.h>
 #include <reelgrad/ops/reduce.h>
 #include <reelgrad/ops/softmax.h>
 
 #include "core/src/op_timer.h"
 #include "ops/src/loss/kernels/nll.h"
-#include "ops/src/pointwise/elementwise.h"
+#include "ops/src/loss/reduction.h"
+#include "ops/src/rule.h"
 
 namespace reelgrad {
 
@@ -14,10 +13,6 @@ using autograd::BackwardContext;
 using autograd::Gradients;
 
 namespace {
-
-Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
-  return reduction == Reduction::none ? losses : reduction == Reduction::sum ? sum(losses) : mean(losses);
-}
 
 /// Checks class scores, [C] or [N, C, ...], and their weights. Returns the dimension of the classes.
 int64_t check_scores(const char* op, const Tensor& input, const Tensor& target, const Tensor& weight) {
@@ -105,7 +100,7 @@ Tensor loss_of_labels(const char* op, const Tensor& log_probabilities, int64_t c
   const LabelledLoss loss = {shape, class_dim, options.ignore_index, options.label_smoothing};
   const Tensor losses = loss.apply(log_probabilities, labels, weights, false);
   return options.reduction == Reduction::mean ? sum(losses) / total_weight
-                                              : reduce_losses(losses, options.reduction);
+                                              : detail::reduce_losses(losses, options.reduction);
 }
 
 Tensor loss_of_probabilities(const Tensor& log_probabilities, int64_t class_dim, Tensor target,
@@ -126,14 +121,7 @@ Tensor loss_of_probabilities(const Tensor& log_probabilities, int64_t class_dim,
     while (along_classes.size() < shape.size() - class_dim) along_classes.push_back(1);
     target = target * options.weight.reshape(along_classes);
   }
-  return reduce_losses(-sum(log_probabilities * target, class_dim), options.reduction);
-}
-
-void check_paired(const char* op, const Tensor& input, const Tensor& target) {
-  detail::check_floating(op, "input", input);
-  detail::check_floating(op, "target", target);
-  detail::check(input.shape() == target.shape(), "{}: input is {}, but target is {}", op, input.shape(),
-                target.shape());
+  return detail::reduce_losses(-sum(log_probabilities * target, class_dim), options.reduction);
 }
 
 }  // namespace
@@ -152,26 +140,6 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossOptions&
   return loss_of_labels(
       "nll_loss", input, check_scores("nll_loss", input, target, options.weight), target,
       {.weight = options.weight, .ignore_index = options.ignore_index, .reduction = options.reduction});
-}
-
-Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossOptions& options) {
-  check_paired("mse_loss", input, target);
-  return reduce_losses(pow(input - target, 2), options.reduction);
-}
-
-Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const BCEWithLogitsLossOptions& options) {
-  constexpr const char* op = "binary_cross_entropy_with_logits";
-  constexpr detail::SmoothFunction softplus = {"softplus", kernels::Formula::softplus,
-                                               detail::SmoothFunction::Reads::input, sigmoid};
-  check_paired(op, input, target);
-  for (const Tensor& weight : {options.weight, options.pos_weight}) {
-    if (weight.defined()) detail::broadcast_strides(op, weight, input.shape());
-  }
-  Tensor losses = softplus(-input);  // -log(sigmoid(input))
-  if (options.pos_weight.defined()) losses = losses * ((options.pos_weight - 1) * target + 1);
-  losses = losses + (1 - target) * input;
-  return reduce_losses(options.weight.defined() ? losses * options.weight : losses, options.reduction);
 }
 
 }  // namespace reelgrad

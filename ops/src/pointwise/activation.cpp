@@ -1,6 +1,8 @@
 #include <reelgrad/ops/activation.h>
 #include <reelgrad/ops/math.h>
 
+#include <cmath>
+
 #include "ops/src/pointwise/elementwise.h"
 
 namespace reelgrad {
@@ -31,6 +33,8 @@ Tensor silu_slope(const Tensor& x) {
   const Tensor s = sigmoid(x);
   return s * (1 + x * (1 - s));
 }
+
+Tensor hardswish_slope(const Tensor& x) { return where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)); }
 
 }  // namespace
 
@@ -86,4 +90,31 @@ Tensor tanh(const Tensor& input) {
                         Formula::tanh_gradient}(input);
 }
 
+namespace no_adl {
+
+Tensor hardtanh(Tensor input, double min_val, double max_val) {
+  detail::check(min_val <= max_val, "hardtanh: min_val {} is above max_val {}", min_val, max_val);
+  if (input.defined() && !is_floating_point(input.dtype()))
+    return clamp(input, std::trunc(min_val), std::trunc(max_val));
+  const kernels::Constants bounds = {min_val, max_val, 1};
+  const Tensor spare = detail::reusable_operand(input);
+  const Tensor output = detail::timed_evaluate("hardtanh", Formula::clamp, {input}, bounds, spare);
+  return autograd::record(
+      {.name = "hardtanh",
+       .inputs = {std::move(input)},
+       .saved = {output},
+       .attributes = {{"min", min_val}, {"max", max_val}}},
+      output, [bounds](const BackwardContext& context) -> Gradients {
+        return {detail::piecewise_gradient(context, Formula::hardtanh_gradient, context.saved(0), bounds)};
+      });
+}
+
+Tensor relu6(Tensor input) { return hardtanh(std::move(input), 0, 6); }
+
+Tensor hardswish(const Tensor& input) {
+  return SmoothFunction{"hardswish", Formula::hardswish, SmoothFunction::Reads::input, hardswish_slope,
+                        Formula::hardswish_gradient}(input);
+}
+
+}  // namespace no_adl
 }  // namespace reelgrad

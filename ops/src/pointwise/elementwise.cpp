@@ -149,16 +149,21 @@ Tensor piecewise_gradient(const BackwardContext& context, Formula formula, const
   return evaluate("backward", formula, {context.grad(), reference}, constants, spare);
 }
 
+autograd::GradientRule slope_rule(std::function<Tensor(const Tensor& saved)> slope,
+                                  std::optional<Formula> fused, Constants constants) {
+  return [slope = std::move(slope), fused, constants](const BackwardContext& context) -> Gradients {
+    if (is_grad_enabled() || !fused) return {context.grad() * slope(context.saved(0))};
+    const Tensor spare = reusable_gradient(context);
+    return {evaluate("backward", *fused, {context.grad(), context.saved(0)}, constants, spare)};
+  };
+}
+
 Tensor SmoothFunction::operator()(const Tensor& input) const {
   const Tensor x = as_floating(name, input);
-  const Tensor y = timed_evaluate(name, formula, {x});
+  const Tensor y = timed_evaluate(name, formula, {x}, constants);
   return autograd::record(
       {.name = std::string(name), .inputs = {x}, .saved = {reads == Reads::input ? x : y}}, y,
-      [derivative = slope, fused_formula = fused](const BackwardContext& context) -> Gradients {
-        if (is_grad_enabled() || !fused_formula) return {context.grad() * derivative(context.saved(0))};
-        const Tensor spare = reusable_gradient(context);
-        return {evaluate("backward", *fused_formula, {context.grad(), context.saved(0)}, {}, spare)};
-      });
+      slope_rule(slope, fused));
 }
 
 }  // namespace reelgrad::detail

@@ -52,8 +52,13 @@ Tensor reusable_operand(const Tensor& operand);
 Tensor piecewise_gradient(const BackwardContext& context, Formula formula, const Tensor& reference,
                           Constants constants = {});
 
-/// Records a smooth function of one tensor, which saves `reads`. A first-order pass takes the `fused` formula
-/// of the incoming gradient and the saved tensor; otherwise the gradient is scaled by `slope(saved)`.
+/// The rule of a function of one tensor that has saved its input or output. A first-order pass takes the
+/// `fused` formula of the incoming gradient and the saved tensor; otherwise the gradient is scaled by
+/// `slope(saved)`.
+autograd::GradientRule slope_rule(std::function<Tensor(const Tensor& saved)> slope,
+                                  std::optional<Formula> fused, Constants constants = {});
+
+/// Records a function of one tensor with no options, which saves `reads` for `slope_rule`.
 struct SmoothFunction {
   enum class Reads : std::uint8_t { input, output };
 
@@ -62,6 +67,7 @@ struct SmoothFunction {
   Reads reads;
   Tensor (*slope)(const Tensor& saved);
   std::optional<Formula> fused = {};
+  Constants constants = {};
 
   Tensor operator()(const Tensor& input) const;
 };

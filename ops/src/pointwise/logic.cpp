@@ -1,6 +1,9 @@
 // Ops that make, combine and apply masks.
 
 #include <reelgrad/ops/logic.h>
+#include <reelgrad/ops/math.h>
+
+#include <cmath>
 
 #include "ops/src/pointwise/elementwise.h"
 
@@ -83,6 +86,10 @@ Tensor logical_and(const Tensor& a, const Tensor& b) { return a.to(bool_) & b.to
 Tensor logical_or(const Tensor& a, const Tensor& b) { return a.to(bool_) | b.to(bool_); }
 Tensor logical_xor(const Tensor& a, const Tensor& b) { return a.to(bool_) ^ b.to(bool_); }
 Tensor logical_not(const Tensor& input) { return bitwise_not(input.to(bool_)); }
+
+Tensor isnan(const Tensor& input) { return compare(Comparison::ne, input, input); }
+Tensor isinf(const Tensor& input) { return compare(Comparison::eq, abs(input.detach()), INFINITY); }
+Tensor isfinite(const Tensor& input) { return compare(Comparison::lt, abs(input.detach()), INFINITY); }
 
 Tensor bitwise_and(Operand a, Operand b) {
   return combine_bits("bitwise_and", Formula::bitwise_and, std::move(a), std::move(b));

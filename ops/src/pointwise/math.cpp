@@ -14,7 +14,9 @@ using kernels::Formula;
 
 namespace {
 
-/// The common exponents have vector forms. The others go to the C library, which is accurate for all.
+bool is_small_whole(double exponent) { return std::abs(exponent) <= 4 && exponent == std::trunc(exponent); }
+
+/// The common exponents have forms of their own.
 Tensor raise_to(const Tensor& base, const Tensor& exponent) {
   if (exponent.dim() == 0) {
     const double value = exponent.item();
@@ -23,7 +25,7 @@ Tensor raise_to(const Tensor& base, const Tensor& exponent) {
                     base.shape(), base.dtype(), value);
     } else if (std::abs(value) == 0.5) {
       return detail::timed_evaluate("pow", value > 0 ? Formula::sqrt : Formula::inverse_sqrt, {base});
-    } else if (std::abs(value) <= 4 && value == std::trunc(value)) {
+    } else if (is_small_whole(value)) {
       return detail::timed_evaluate("pow", Formula::whole_power, {base}, {.p = value});
     }
   }
@@ -33,6 +35,12 @@ Tensor raise_to(const Tensor& base, const Tensor& exponent) {
 Gradients pow_rule(const BackwardContext& context) {
   const Tensor &g = context.grad(), base = context.saved(0), exponent = context.saved(1);
   const auto for_base = [&] {
+    if (exponent.dim() == 0 && !is_grad_enabled() && exponent.item() != 0 &&
+        is_small_whole(exponent.item())) {
+      const Tensor spare = context.needs_grad(1) ? Tensor() : detail::reusable_gradient(context);
+      return detail::evaluate("backward", Formula::whole_power_gradient, {g, base}, {.p = exponent.item()},
+                              spare);
+    }
     Tensor gradient = g * (exponent * pow(base, exponent - 1));
     return exponent.dim() == 0 && exponent.item() != 0 ? gradient : where(exponent == 0, 0, gradient);
   };
@@ -62,7 +70,7 @@ Tensor log(const Tensor& input) {
 
 Tensor sqrt(const Tensor& input) {
   return SmoothFunction{"sqrt", Formula::sqrt, SmoothFunction::Reads::output,
-                        [](const Tensor& y) { return 0.5 / y; }}(input);
+                        [](const Tensor& y) { return 0.5 / y; }, Formula::sqrt_gradient}(input);
 }
 
 Tensor pow(Operand base, Operand exponent) {
@@ -95,4 +103,49 @@ Tensor clamp(const Tensor& input, std::optional<double> min, std::optional<doubl
       });
 }
 
+namespace no_adl {
+
+Tensor erf(const Tensor& input) {
+  const auto slope = [](const Tensor& x) { return exp(-square(x)) * (2 * std::numbers::inv_sqrtpi); };
+  return SmoothFunction{"erf", Formula::erf, SmoothFunction::Reads::input, slope,
+                        Formula::erf_gradient}(input);
+}
+
+Tensor sin(const Tensor& input) {
+  return SmoothFunction{"sin", Formula::sin, SmoothFunction::Reads::input, cos}(input);
+}
+
+Tensor cos(const Tensor& input) {
+  return SmoothFunction{"cos", Formula::cos, SmoothFunction::Reads::input,
+                        [](const Tensor& x) { return sin(x) * -1; }}(input);
+}
+
+Tensor log1p(const Tensor& input) {
+  return SmoothFunction{"log1p", Formula::log1p, SmoothFunction::Reads::input,
+                        [](const Tensor& x) { return 1 / (x + 1); }}(input);
+}
+
+Tensor expm1(const Tensor& input) {
+  return SmoothFunction{"expm1", Formula::expm1, SmoothFunction::Reads::output,
+                        [](const Tensor& y) { return y + 1; }}(input);
+}
+
+Tensor rsqrt(const Tensor& input) {
+  return SmoothFunction{"rsqrt", Formula::inverse_sqrt, SmoothFunction::Reads::output,
+                        [](const Tensor& y) { return pow(y, 3) * -0.5; },
+                        Formula::inverse_sqrt_gradient}(input);
+}
+
+Tensor reciprocal(const Tensor& input) {
+  return SmoothFunction{"reciprocal",
+                        Formula::whole_power,
+                        SmoothFunction::Reads::output,
+                        [](const Tensor& y) { return -square(y); },
+                        Formula::reciprocal_gradient,
+                        {.p = -1}}(input);
+}
+
+Tensor square(const Tensor& input) { return pow(input, 2); }
+
+}  // namespace no_adl
 }  // namespace reelgrad

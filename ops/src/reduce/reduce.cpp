@@ -4,6 +4,8 @@
 
 #include "core/src/op_timer.h"
 #include "ops/src/pointwise/elementwise.h"
+#include "ops/src/reduce/wide_type.h"
+#include "ops/src/shape/addressing.h"
 
 namespace reelgrad {
 
@@ -12,12 +14,6 @@ using autograd::Gradients;
 using kernels::Fold;
 
 namespace {
-
-/// Calls `body(T{})` with the type that holds a reduction's operand: int64 for all integers and bool.
-template <class Body>
-void with_wide_type(DType dtype, const Body& body) {
-  dtype == int64 ? body(int64_t{}) : detail::with_float_type(dtype, body);
-}
 
 /// The dimensions that an op reduces, and the shapes that follow from them.
 class Reducer {
@@ -55,11 +51,7 @@ class Reducer {
     return keepdim_ ? result : result.reshape(kept_shape_);
   }
 
-  /// `input` in the form that the kernels read.
-  Tensor operand(const Tensor& input) const {
-    return is_floating_point(input.dtype()) || input.dtype() == int64 ? detail::packed(op_, input)
-                                                                      : detail::raw_copy(input, int64);
-  }
+  Tensor operand(const Tensor& input) const { return detail::widened(op_, input); }
 
   /// Folds each run of neighbouring dimensions in one pass, the last run first.
   Tensor fold(Fold kind, const Tensor& input) const {
@@ -75,7 +67,7 @@ class Reducer {
       const kernels::Lines lines = kernels::lines_along(shape, first, last);
       std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
       const Tensor folded = empty(shape, {.dtype = values.dtype()});
-      with_wide_type(values.dtype(), [&]<class T>(T) {
+      detail::with_wide_type(values.dtype(), [&]<class T>(T) {
         kernels::fold_lines(kind, lines, values.data<T>(), detail::writable<T>(folded));
       });
       values = folded;
@@ -93,7 +85,7 @@ class Reducer {
                  wanted = operand(values);
     const auto lines = dims_.empty() ? kernels::Lines()
                                      : kernels::lines_along(input.shape(), dims_[0], dims_[dims_.size() - 1]);
-    with_wide_type(all.dtype(), [&]<class T>(T) {
+    detail::with_wide_type(all.dtype(), [&]<class T>(T) {
       kernels::find_in_lines(lines, all.data<T>(), wanted.data<T>(), detail::writable<int64_t>(indices));
     });
     return {values, indices};
@@ -115,10 +107,12 @@ Tensor shared_extreme(const char* op, Fold kind, const Tensor& input, const Dims
   const Tensor output = reducer.fold(kind, input);
   return autograd::record(
       reducer.op(input, {input, output}), output, [reducer](const BackwardContext& context) -> Gradients {
-        const Tensor x = context.saved(0), is_nan = ne(x, context.saved(0));
-        const Tensor wins = eq(x, reducer.with_kept_dims(context.saved(1))) + is_nan;
-        return {where(
-            wins, reducer.with_kept_dims(context.grad()) / sum(wins, reducer.dims(), {.keepdim = true}), 0)};
+        const Tensor wins = detail::evaluate("backward", kernels::Formula::matches,
+                                             {context.saved(0), reducer.with_kept_dims(context.saved(1))});
+        const Tensor share =
+            reducer.with_kept_dims(context.grad()) / sum(wins, reducer.dims(), {.keepdim = true});
+        if (is_grad_enabled()) return {where(wins != 0, share, 0)};
+        return {detail::evaluate("backward", kernels::Formula::relu_gradient, {share, wins}, {}, wins)};
       });
 }
 
@@ -128,11 +122,10 @@ ValuesAndIndices first_extreme(const char* op, Fold kind, const Tensor& input, i
   const ValuesAndIndices found = reducer.locate(kind, input);
   const auto rule = [reducer](const BackwardContext& context) -> Gradients {
     if (reducer.dims().empty()) return {context.grad()};
-    Shape line = detail::input_shape(context, 0);
-    std::fill(line.begin(), line.end(), 1);
-    line[reducer.dims()[0]] = reducer.count();
-    const Tensor wins = arange(reducer.count()).reshape(line) == reducer.with_kept_dims(context.saved(0));
-    return {where(wins, reducer.with_kept_dims(context.grad()), 0)};
+    const detail::Addressing addressing = {"backward", detail::Addressing::Unit::element, reducer.dims()[0]};
+    return {addressing.write(zeros(detail::input_shape(context, 0), {.dtype = context.grad().dtype()}),
+                             reducer.with_kept_dims(context.saved(0)), reducer.with_kept_dims(context.grad()),
+                             true)};
   };
   const auto outputs =
       autograd::record(reducer.op(input, {found.indices}), {found.values, found.indices}, rule);

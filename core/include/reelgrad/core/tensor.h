@@ -4,17 +4,21 @@
 #include <reelgrad/core/hook.h>
 #include <reelgrad/core/shape.h>
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 namespace reelgrad {
 
+class Operand;
 class Tensor;
+struct ValuesAndIndices;
 
 namespace detail {
 struct TensorImpl;
@@ -149,6 +153,119 @@ class Tensor {
   /// elements, and may be left out if there is only one.
   void backward(const Tensor& gradient, const BackwardOptions& options = {}) const;
   void backward(const BackwardOptions& options = {}) const { backward(Tensor(), options); }
+
+  // The member forms of LibTorch. Each is the function of its name in <reelgrad/ops.h>, which they need.
+
+  /// `select(0, index)`. It is const so that `x[0] = y` does not compile: write `x[0].copy_(y)`.
+  const Tensor operator[](std::int64_t index) const {
+    return select(0, index);
+  }  // NOLINT(*-const-return-type)
+  const Tensor operator[](const Tensor& indices) const {
+    return index({indices});
+  }  // NOLINT(*-const-return-type)
+  const Shape& sizes() const { return shape(); }
+  Tensor view_as(const Tensor& other) const { return view(other.shape()); }
+  Tensor expand_as(const Tensor& other) const { return expand(other.shape()); }
+  /// Drops every dimension of size 1.
+  Tensor squeeze() const;
+  /// The transpose of a matrix.
+  Tensor t() const;
+  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  std::vector<Tensor> chunk(std::int64_t chunks, std::int64_t dim = 0) const;
+  std::vector<Tensor> split(std::int64_t size, std::int64_t dim = 0) const;
+  std::vector<Tensor> unbind(std::int64_t dim = 0) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor repeat(const Shape& repeats) const;
+
+  Tensor index(const std::vector<Tensor>& indices) const;
+  Tensor index_select(std::int64_t dim, const Tensor& index) const;
+  Tensor gather(std::int64_t dim, const Tensor& index) const;
+  Tensor scatter(std::int64_t dim, const Tensor& index, Operand source) const;
+  Tensor masked_fill(const Tensor& mask, Operand value) const;
+  Tensor nonzero() const;
+
+  Tensor abs() const;
+  Tensor ceil() const;
+  Tensor cos() const;
+  Tensor erf() const;
+  Tensor exp() const;
+  Tensor floor() const;
+  Tensor log() const;
+  Tensor log1p() const;
+  Tensor neg() const;
+  Tensor reciprocal() const;
+  Tensor relu() const;
+  Tensor round() const;
+  Tensor rsqrt() const;
+  Tensor sigmoid() const;
+  Tensor sign() const;
+  Tensor sin() const;
+  Tensor sqrt() const;
+  Tensor square() const;
+  Tensor tanh() const;
+  Tensor add(Operand other) const;
+  Tensor sub(Operand other) const;
+  Tensor mul(Operand other) const;
+  Tensor div(Operand other) const;
+  Tensor pow(Operand other) const;
+  Tensor eq(Operand other) const;
+  Tensor ne(Operand other) const;
+  Tensor lt(Operand other) const;
+  Tensor le(Operand other) const;
+  Tensor gt(Operand other) const;
+  Tensor ge(Operand other) const;
+  Tensor clamp(std::optional<double> min, std::optional<double> max = {}) const;
+  Tensor matmul(const Tensor& other) const;
+  Tensor softmax(std::int64_t dim) const;
+  Tensor log_softmax(std::int64_t dim) const;
+
+  /// One dimension or a list of them. An empty list means all.
+  struct Along : Dims {
+    Along() : Dims() {}
+    Along(const Dims& dims) : Dims(dims) {}
+    Along(std::initializer_list<std::int64_t> dims) : Dims(dims) {}
+    Along(std::integral auto dim) : Dims{static_cast<std::int64_t>(dim)} {}
+    Along(bool) = delete;  // LibTorch's `var(false)` is `var({}, false)` here
+  };
+  Tensor sum(const Along& dims = {}, bool keepdim = false) const;
+  Tensor mean(const Along& dims = {}, bool keepdim = false) const;
+  Tensor amax(const Along& dims = {}, bool keepdim = false) const;
+  Tensor amin(const Along& dims = {}, bool keepdim = false) const;
+  Tensor any(const Along& dims = {}, bool keepdim = false) const;
+  Tensor all(const Along& dims = {}, bool keepdim = false) const;
+  Tensor var(const Along& dims = {}, bool unbiased = true, bool keepdim = false) const;
+  Tensor std(const Along& dims = {}, bool unbiased = true, bool keepdim = false) const;
+  Tensor norm(double p = 2, const Along& dims = {}, bool keepdim = false) const;
+  Tensor cumsum(std::int64_t dim) const;
+  Tensor max() const;
+  Tensor min() const;
+  ValuesAndIndices max(std::int64_t dim, bool keepdim = false) const;
+  ValuesAndIndices min(std::int64_t dim, bool keepdim = false) const;
+  Tensor argmax(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  ValuesAndIndices sort(std::int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(std::int64_t dim = -1, bool descending = false) const;
+  ValuesAndIndices topk(std::int64_t k, std::int64_t dim = -1, bool largest = true) const;
+
+  // These change this tensor and return it. `autograd::apply_in_place` does so for any other op.
+  Tensor add_(Operand other, double alpha = 1) const;
+  Tensor sub_(Operand other, double alpha = 1) const;
+  Tensor mul_(Operand other) const;
+  Tensor div_(Operand other) const;
+  Tensor pow_(Operand other) const;
+  Tensor abs_() const;
+  Tensor exp_() const;
+  Tensor log_() const;
+  Tensor neg_() const;
+  Tensor relu_() const;
+  Tensor sigmoid_() const;
+  Tensor sqrt_() const;
+  Tensor tanh_() const;
+  Tensor clamp_(std::optional<double> min, std::optional<double> max = {}) const;
+  Tensor masked_fill_(const Tensor& mask, Operand value) const;
+  Tensor index_put_(const std::vector<Tensor>& indices, Operand values, bool accumulate = false) const;
+  Tensor scatter_(std::int64_t dim, const Tensor& index, Operand source) const;
+  Tensor scatter_add_(std::int64_t dim, const Tensor& index, Operand source) const;
 
  private:
   friend struct detail::TensorAccess;

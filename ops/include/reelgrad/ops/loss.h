@@ -1,12 +1,14 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
+#include <reelgrad/ops/no_adl.h>
 
 #include <cstdint>
 
 namespace reelgrad {
 
-enum class Reduction : std::uint8_t { none, mean, sum };
+/// `batchmean`, which is meant for `kl_div`, divides the sum by the size of the first dimension.
+enum class Reduction : std::uint8_t { none, mean, sum, batchmean };
 
 struct CrossEntropyOptions {
   /// [C], one per class. The mean then divides by the sum of the weights of the labels.
@@ -49,4 +51,46 @@ struct BCEWithLogitsLossOptions {
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const BCEWithLogitsLossOptions& options = {});
 
+struct BCELossOptions {
+  /// Scales each element's loss; broadcast to the input.
+  Tensor weight = {};
+  Reduction reduction = Reduction::mean;
+};
+
+struct L1LossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+struct SmoothL1LossOptions {
+  Reduction reduction = Reduction::mean;
+  double beta = 1;
+};
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::mean;
+  double delta = 1;
+};
+
+struct KLDivLossOptions {
+  /// The divergence itself is `Reduction::batchmean`.
+  Reduction reduction = Reduction::mean;
+  /// The target holds logarithms, as the input does.
+  bool log_target = false;
+};
+
+// Each takes two tensors of one shape.
+namespace no_adl {
+
+/// Probabilities against probabilities; a value outside [0, 1] is an error. Logarithms stop at -100.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const BCELossOptions& options = {});
+/// The absolute difference.
+Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options = {});
+/// Half the squared difference up to `delta`, and a straight line beyond.
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
+/// `huber_loss` with a delta of `beta`, divided by `beta`.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options = {});
+/// target * (log(target) - input), for an input of log-probabilities.
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivLossOptions& options = {});
+
+}  // namespace no_adl
 }  // namespace reelgrad

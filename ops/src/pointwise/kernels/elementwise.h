@@ -10,8 +10,8 @@
 
 namespace reelgrad::kernels {
 
-/// A function of up to three elements a, b and c, and two constants p and q. In a gradient, a is the incoming
-/// one.
+/// A function of up to three elements a, b and c, and three constants p, q and r. In a gradient, a is the
+/// incoming one.
 enum class Formula : std::uint8_t {
   // For integers only.
   bitwise_and,
@@ -35,6 +35,7 @@ enum class Formula : std::uint8_t {
   power,
   relu,
   floor_divide,
+  trunc_divide,
   remainder,  // with the sign of b
   fmod,       // with the sign of a
 
@@ -46,7 +47,24 @@ enum class Formula : std::uint8_t {
   log,
   sqrt,
   inverse_sqrt,
-  softplus,
+  log1p,
+  expm1,
+  sin,
+  cos,
+  erf,
+  round,
+  floor,
+  ceil,
+  trunc,
+  matches,   // 1 where a == b or a is NaN
+  softplus,  // with beta p and threshold q
+  mish,
+  elu,    // r * a above 0, and p * expm1(q * a) below
+  prelu,  // with slope b
+  hardsigmoid,
+  hardswish,
+  huber,                 // with delta p, times q
+  binary_cross_entropy,  // NaN unless both are in [0, 1]
   normal_cdf,
   clamp,       // to [p, q]
   leaky_relu,  // with slope p
@@ -56,7 +74,18 @@ enum class Formula : std::uint8_t {
   sigmoid,
   tanh,
 
-  // b is the op's input.
+  // b is the op's input, and c its second one.
+  whole_power_gradient,
+  erf_gradient,
+  softplus_gradient,
+  mish_gradient,
+  elu_gradient,
+  prelu_gradient,
+  prelu_slope_gradient,
+  hardtanh_gradient,  // r * a strictly between p and q
+  hardswish_gradient,
+  huber_gradient,
+  binary_cross_entropy_gradient,
   abs_gradient,
   clamp_gradient,
   gelu_gradient,
@@ -65,6 +94,9 @@ enum class Formula : std::uint8_t {
   // b is the op's output.
   relu_gradient,
   leaky_relu_gradient,
+  sqrt_gradient,
+  inverse_sqrt_gradient,
+  reciprocal_gradient,
   sigmoid_gradient,
   tanh_gradient,
 };
@@ -73,9 +105,13 @@ enum class Formula : std::uint8_t {
 inline constexpr double gelu_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 inline constexpr double gelu_cubic = 0.044715 * gelu_linear;
 
+/// The gradient of binary cross-entropy divides by no less.
+inline constexpr double least_bernoulli_variance = 1e-12;
+
 struct Constants {
   double p = 0;
   double q = 0;
+  double r = 0;
 };
 
 struct StridedInput {

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "ops/src/pointwise/kernels/floats.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/src/kernels/math-inl.h"
+#include "ops/src/pointwise/kernels/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE {
@@ -30,14 +30,39 @@ struct Chunk {
 };
 
 template <class T>
+void map_activation_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
+  using V = Vec<T>;
+  const V p = splat<T>(constants.p), q = splat<T>(constants.q), r = splat<T>(constants.r), none = zero<T>();
+  switch (formula) {
+    case Formula::softplus_gradient:
+      return chunk.map(
+          [&](V g, V x, V) { return hn::IfThenElse(hn::Gt(x * p, q), g, g * sigmoid_of<T>(x * p)); });
+    case Formula::mish_gradient: return chunk.map([&](V g, V x, V) { return g * mish_slope_of<T>(x); });
+    case Formula::elu_gradient:
+      return chunk.map(
+          [&](V g, V x, V) { return g * hn::IfThenElse(hn::Gt(x, none), r, p * q * exp_of<T>(q * x)); });
+    case Formula::prelu_gradient:
+      return chunk.map([&](V g, V x, V slope) { return hn::IfThenElse(hn::Gt(x, none), g, g * slope); });
+    case Formula::prelu_slope_gradient:
+      return chunk.map([&](V g, V x, V) { return hn::IfThenZeroElse(hn::Gt(x, none), g * x); });
+    case Formula::hardtanh_gradient:
+      return chunk.map(
+          [&](V g, V x, V) { return hn::IfThenElseZero(hn::And(hn::Gt(x, p), hn::Lt(x, q)), g * r); });
+    case Formula::hardswish_gradient:
+      return chunk.map([&](V g, V x, V) {
+        const V inside = g * hn::MulAdd(x, splat<T>(1.0 / 3), splat<T>(0.5));
+        return hn::IfThenZeroElse(hn::Le(x, splat<T>(-3)), hn::IfThenElse(hn::Lt(x, splat<T>(3)), inside, g));
+      });
+    default: HWY_DASSERT(false);
+  }
+}
+
+template <class T>
 void map_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
   using V = Vec<T>;
   const V p = splat<T>(constants.p), q = splat<T>(constants.q), none = zero<T>(), one = splat<T>(1);
   switch (formula) {
-    case Formula::abs_gradient:
-      return chunk.map([&](V g, V x, V) {
-        return g * (hn::IfThenElseZero(hn::Gt(x, none), one) - hn::IfThenElseZero(hn::Lt(x, none), one));
-      });
+    case Formula::abs_gradient: return chunk.map([&](V g, V x, V) { return g * sign_of<T>(x); });
     case Formula::clamp_gradient:
       return chunk.map(
           [&](V g, V x, V) { return hn::IfThenElseZero(hn::And(hn::Ge(x, p), hn::Le(x, q)), g); });
@@ -61,7 +86,70 @@ void map_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
       return chunk.map([&](V g, V y, V) { return hn::IfThenElse(hn::Gt(y, none), g, g * p); });
     case Formula::sigmoid_gradient: return chunk.map([&](V g, V y, V) { return g * (one - y) * y; });
     case Formula::tanh_gradient: return chunk.map([&](V g, V y, V) { return g * hn::NegMulAdd(y, y, one); });
-    default: HWY_DASSERT(false);
+    case Formula::sqrt_gradient: return chunk.map([&](V g, V y, V) { return g / (y + y); });
+    case Formula::inverse_sqrt_gradient:
+      return chunk.map([&](V g, V y, V) { return splat<T>(-0.5) * g * (y * y * y); });
+    case Formula::reciprocal_gradient: return chunk.map([&](V g, V y, V) { return hn::Neg(g) * (y * y); });
+    case Formula::whole_power_gradient:
+      return chunk.map([&, exponent = static_cast<int>(constants.p) - 1](V g, V x, V) {
+        return g * (p * whole_power_of<T>(x, exponent));
+      });
+    case Formula::erf_gradient:
+      return chunk.map([&](V g, V x, V) {
+        return g * splat<T>(2 * std::numbers::inv_sqrtpi) * exp_of<T>(hn::Neg(x * x));
+      });
+    case Formula::huber_gradient:
+      return chunk.map([&](V g, V x, V) { return g * q * clamp_of<T>(x, hn::Neg(p), p); });
+    case Formula::binary_cross_entropy_gradient:
+      return chunk.map([&](V g, V x, V target) {
+        return g * (x - target) / hn::Max((one - x) * x, splat<T>(least_bernoulli_variance));
+      });
+    default: return map_activation_gradient(formula, constants, chunk);
+  }
+}
+
+template <class T>
+void map_activation_or_loss(Formula formula, Constants constants, const Chunk<T>& chunk) {
+  using V = Vec<T>;
+  const V p = splat<T>(constants.p), q = splat<T>(constants.q), r = splat<T>(constants.r), none = zero<T>();
+  switch (formula) {
+    case Formula::softplus:
+      return chunk.map([&, inverse = splat<T>(1 / constants.p)](V a, V, V) {
+        return hn::IfThenElse(hn::Gt(a * p, q), a, softplus_of<T>(a * p) * inverse);
+      });
+    case Formula::mish: return chunk.map([&](V a, V, V) { return mish_of<T>(a); });
+    case Formula::elu:
+      return chunk.map(
+          [&](V a, V, V) { return hn::IfThenElse(hn::Gt(a, none), r * a, p * expm1_of<T>(q * a)); });
+    case Formula::prelu:
+      return chunk.map([&](V a, V b, V) { return hn::IfThenElse(hn::Gt(a, none), a, a * b); });
+    case Formula::hardsigmoid: return chunk.map([&](V a, V, V) { return hardsigmoid_of<T>(a); });
+    case Formula::hardswish: return chunk.map([&](V a, V, V) { return a * hardsigmoid_of<T>(a); });
+    case Formula::huber:
+      return chunk.map([&](V a, V, V) {
+        const V inner = clamp_of<T>(a, hn::Neg(p), p);
+        return q * inner * hn::NegMulAdd(inner, splat<T>(0.5), a);
+      });
+    case Formula::binary_cross_entropy:
+      return chunk.map([&](V a, V b, V) { return binary_cross_entropy_of<T>(a, b); });
+    default: return map_gradient(formula, constants, chunk);
+  }
+}
+
+template <class T>
+void map_rounding(Formula formula, Constants constants, const Chunk<T>& chunk) {
+  using V = Vec<T>;
+  switch (formula) {
+    case Formula::round: return chunk.map([&](V a, V, V) { return hn::Round(a); });
+    case Formula::floor: return chunk.map([&](V a, V, V) { return hn::Floor(a); });
+    case Formula::ceil: return chunk.map([&](V a, V, V) { return hn::Ceil(a); });
+    case Formula::trunc: return chunk.map([&](V a, V, V) { return hn::Trunc(a); });
+    case Formula::sign: return chunk.map([&](V a, V, V) { return sign_of<T>(a); });
+    case Formula::floor_divide: return chunk.map([&](V a, V b, V) { return floor_quotient_of<T>(a, b); });
+    case Formula::trunc_divide: return chunk.map([&](V a, V b, V) { return hn::Trunc(a / b); });
+    case Formula::remainder: return chunk.map([&](V a, V b, V) { return remainder_of<T>(a, b); });
+    case Formula::fmod: return chunk.map([&](V a, V b, V) { return fmod_of<T>(a, b); });
+    default: return map_activation_or_loss(formula, constants, chunk);
   }
 }
 
@@ -74,17 +162,22 @@ void map_function(Formula formula, Constants constants, const Chunk<T>& chunk) {
     case Formula::divide: return chunk.map([&](V a, V b, V) { return a / b; });
     case Formula::whole_power:
       return chunk.map([&, exponent = static_cast<int>(constants.p)](V a, V, V) {
-        V product = one;
-        for (int i = std::abs(exponent); i > 0; --i) product = product * a;
-        return exponent < 0 ? one / product : product;
+        return whole_power_of<T>(a, exponent);
       });
     case Formula::exp: return chunk.map([&](V a, V, V) { return exp_of<T>(a); });
     case Formula::log: return chunk.map([&](V a, V, V) { return log_of<T>(a); });
     case Formula::sqrt: return chunk.map([&](V a, V, V) { return hn::Sqrt(a); });
     case Formula::inverse_sqrt: return chunk.map([&](V a, V, V) { return one / hn::Sqrt(a); });
-    case Formula::softplus: return chunk.map([&](V a, V, V) { return softplus_of<T>(a); });
+    case Formula::log1p: return chunk.map([&](V a, V, V) { return log1p_of<T>(a); });
+    case Formula::expm1: return chunk.map([&](V a, V, V) { return expm1_of<T>(a); });
+    case Formula::sin: return chunk.map([&](V a, V, V) { return sin_of<T>(a); });
+    case Formula::cos: return chunk.map([&](V a, V, V) { return cos_of<T>(a); });
+    case Formula::erf: return chunk.map([&](V a, V, V) { return erf_of<T>(a); });
+    case Formula::matches:
+      return chunk.map(
+          [&](V a, V b, V) { return hn::IfThenElseZero(hn::Or(hn::Eq(a, b), hn::IsNaN(a)), one); });
     case Formula::normal_cdf: return chunk.map([&](V a, V, V) { return normal_cdf_of<T>(a); });
-    case Formula::clamp: return chunk.map([&](V a, V, V) { return smaller<T>(larger<T>(a, p), q); });
+    case Formula::clamp: return chunk.map([&](V a, V, V) { return clamp_of<T>(a, p, q); });
     case Formula::leaky_relu:
       return chunk.map([&](V a, V, V) { return hn::IfThenElse(hn::Gt(a, zero<T>()), a, a * p); });
     case Formula::gelu: return chunk.map([&](V a, V, V) { return a * normal_cdf_of<T>(a); });
@@ -95,7 +188,7 @@ void map_function(Formula formula, Constants constants, const Chunk<T>& chunk) {
     case Formula::silu: return chunk.map([&](V a, V, V) { return a / (one + exp_of<T>(hn::Neg(a))); });
     case Formula::sigmoid: return chunk.map([&](V a, V, V) { return sigmoid_of<T>(a); });
     case Formula::tanh: return chunk.map([&](V a, V, V) { return tanh_of<T>(a); });
-    default: return map_gradient(formula, constants, chunk);
+    default: return map_rounding(formula, constants, chunk);
   }
 }
 
@@ -120,9 +213,7 @@ void map_chunk(Formula formula, Constants constants, const void* const* inputs, 
       return chunk.map([&](V a, V b, V c) { return hn::IfThenElse(hn::Eq(c, none), b, a); });
     case Formula::negate: return chunk.map([&](V a, V, V) { return hn::Neg(a); });
     case Formula::abs: return chunk.map([&](V a, V, V) { return hn::Abs(a); });
-    case Formula::power:
-      return chunk.map(
-          [&](V a, V b, V) { return lane_by_lane<T>(a, b, [](T x, T y) { return std::pow(x, y); }); });
+    case Formula::power: return chunk.map([&](V a, V b, V) { return power_of<T>(a, b); });
     case Formula::relu: return chunk.map([&](V a, V, V) { return hn::IfThenZeroElse(hn::Lt(a, none), a); });
     default: return map_function(formula, constants, chunk);
   }

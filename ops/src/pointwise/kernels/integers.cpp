@@ -65,6 +65,7 @@ void map_integers(Formula formula, const void* const* inputs, void* output, int6
     case Formula::power: return map([](T a, T b, T) { return integer_power(a, b); });
     case Formula::relu: return map([](T a, T, T) { return std::max<T>(a, 0); });
     case Formula::floor_divide: return map([](T a, T b, T) { return divide_downward(a, b).quotient; });
+    case Formula::trunc_divide: return map([](T a, T b, T) { return divide_toward_zero(a, b).quotient; });
     case Formula::remainder: return map([](T a, T b, T) { return divide_downward(a, b).rest; });
     case Formula::fmod: return map([](T a, T b, T) { return divide_toward_zero(a, b).rest; });
     case Formula::bitwise_and: return map([](T a, T b, T) { return a & b; });
