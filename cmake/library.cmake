@@ -10,6 +10,8 @@ find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)  # headers only, with no package file
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(Minizip REQUIRED IMPORTED_TARGET minizip)
+pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 set(REELGRAD_LAYERS core autograd ops optim nn io data onnx distributed train)
 
@@ -24,7 +26,8 @@ target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}
 # Scalar code uses Highway's one-lane target with every compiler: in its emulated vectors, x / 0 is 0.
 target_compile_definitions(reelgrad PRIVATE HWY_BROKEN_EMU128=1)
 target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
-                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS ${CMAKE_DL_LIBS})
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS
+                      PkgConfig::Minizip PkgConfig::Utf8proc ${CMAKE_DL_LIBS})
 
 foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/src/*.cpp)
@@ -58,6 +61,7 @@ endif()
 reelgrad_package(reelgrad DESCRIPTION "${PROJECT_DESCRIPTION}"
   FIND "find_dependency(Threads)" "find_dependency(TBB CONFIG)" "find_dependency(hwy CONFIG)"
        "find_dependency(fmt CONFIG)" "find_dependency(spdlog CONFIG)" "find_dependency(ZLIB)"
-       "reelgrad_find_module(OpenBLAS openblas)"
-  MODULES tbb libhwy fmt spdlog zlib openblas
+       "reelgrad_find_module(OpenBLAS openblas)" "reelgrad_find_module(Minizip minizip)"
+       "reelgrad_find_module(Utf8proc libutf8proc)"
+  MODULES tbb libhwy fmt spdlog zlib openblas minizip libutf8proc
   LIBS ${cxx_runtime} -pthread -ldl)

@@ -31,7 +31,8 @@ ImageLayout find_image_layout(const ArrayFile& images) {
 enum class PixelScale {
   bytes,            // perhaps in a wider type, as after `astype(float)`
   resampled_bytes,  // with fractions, and any overshoot of a cubic filter
-  scaled
+  scaled,           // from 0 to 1, with the same overshoot
+  unknown
 };
 
 PixelScale find_pixel_scale(const ArrayFile& images) {
@@ -57,7 +58,8 @@ PixelScale find_pixel_scale(const ArrayFile& images) {
   if (bytes && (!floating || largest > 1)) return PixelScale::bytes;
   constexpr double margin = 32;
   const bool near_bytes = least >= -margin && largest > margin && largest <= 255 + margin;
-  return near_bytes ? PixelScale::resampled_bytes : PixelScale::scaled;
+  if (near_bytes) return PixelScale::resampled_bytes;
+  return least * 255 >= -margin && largest * 255 <= 255 + margin ? PixelScale::scaled : PixelScale::unknown;
 }
 
 /// From [N], [N, 1] or one-hot [N, classes].
@@ -88,7 +90,8 @@ std::vector<int64_t> read_labels(const ArrayFile& labels, const ArrayFile& image
 DatasetParts open_arrays(const ArrayFile& images, const ArrayFile& labels) {
   const ImageLayout layout = find_image_layout(images);
   std::vector<int64_t> label_values = read_labels(labels, images);
-  const auto image = [images, layout, scale = find_pixel_scale(images)](int64_t index) {
+  const PixelScale scale = find_pixel_scale(images);
+  const auto image = [images, layout, scale](int64_t index) {
     const int64_t size = layout.shape.numel();
     const Tensor pixels = raw_view(images.read(index * size, {size}), layout.shape, layout.strides);
     if (scale == PixelScale::resampled_bytes) return pixels.to(float32) / 255;
@@ -98,7 +101,11 @@ DatasetParts open_arrays(const ArrayFile& images, const ArrayFile& labels) {
   const auto name = [file = images.path.filename().string()](int64_t index) {
     return fmt::format("{}[{}]", file, index);
   };
-  return {.image_shape = layout.shape, .labels = std::move(label_values), .image = image, .name = name};
+  return {.image_shape = layout.shape,
+          .labels = std::move(label_values),
+          .image = image,
+          .name = name,
+          .pixel_scale = scale != PixelScale::unknown};
 }
 
 }  // namespace reelgrad::detail

@@ -1,4 +1,5 @@
 #include "data/src/array_file.h"
+#include "core/src/tensor_impl.h"
 
 #include <reelgrad/core/factory.h>
 
@@ -21,11 +22,12 @@ Tensor ArrayFile::read(int64_t first, const Shape& part) const {
   Tensor values = empty(part, {.dtype = encoding.dtype()});
   const int64_t count = values.numel() * encoding.bytes;
   if (encoding.is_native()) {
-    read_bytes(first * encoding.bytes, count, values.mutable_data_ptr());
+    read_bytes(first * encoding.bytes, count, writable_bytes(values));
   } else {
     std::string stored(count, '\0');
     read_bytes(first * encoding.bytes, count, stored.data());
-    decode_values(encoding, stored.data(), values.numel(), values.mutable_data_ptr());
+    check_file(decode_values(encoding, stored.data(), values.numel(), writable_bytes(values)), path,
+               "holds a uint64 that is too large for int64");
   }
   return values;
 }

@@ -8,6 +8,9 @@
 
 namespace reelgrad::detail {
 
+/// For an array that has to be unpacked into memory.
+inline constexpr int64_t max_unpacked_bytes = int64_t{4} << 30;
+
 /// A row-major array whose size has been checked against its file. Threads may read it at once.
 struct ArrayFile {
   std::filesystem::path path;
@@ -29,5 +32,10 @@ ArrayFile array_in_memory(const std::filesystem::path& path, std::string bytes, 
 
 ArrayFile open_idx(const std::filesystem::path& path);
 ArrayFile open_npy(const std::filesystem::path& path);
+/// The same for the content of a file.
+ArrayFile parse_npy(const std::filesystem::path& path, std::string bytes);
+/// Such as "x_train.npy". Never empty.
+std::vector<std::string> npz_names(const std::filesystem::path& archive);
+ArrayFile open_npz(const std::filesystem::path& archive, const std::string& name);
 
 }  // namespace reelgrad::detail

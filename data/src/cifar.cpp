@@ -2,6 +2,7 @@
 
 #include <reelgrad/core/factory.h>
 
+#include "core/src/tensor_impl.h"
 #include "data/src/data_sources.h"
 
 namespace reelgrad::detail {
@@ -30,7 +31,7 @@ DatasetParts open_cifar(const Paths& batches) {
   const auto image = [records](int64_t index) {
     const Record& record = (*records)[index];
     Tensor pixels = empty({3, 32, 32}, {.dtype = uint8});
-    record.file->read(record.number * record_bytes + 1, record_bytes - 1, pixels.mutable_data_ptr());
+    record.file->read(record.number * record_bytes + 1, record_bytes - 1, writable_bytes(pixels));
     return pixels;
   };
   const auto name = [records](int64_t index) {

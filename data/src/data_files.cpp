@@ -8,6 +8,8 @@ namespace detail {
 namespace {
 
 ArrayFile open_array(const std::filesystem::path& path) {
+  if (is_npz(path)) return open_npz(path, npz_names(path)[0]);
+  if (is_npz(path.parent_path())) return open_npz(path.parent_path(), path.filename().string());
   return lower_case(path.extension().string()) == ".npy" ? open_npy(path) : open_idx(path);
 }
 
@@ -27,7 +29,9 @@ std::vector<std::string> read_cifar_classes(const std::filesystem::path& folder)
 
 Dataset open_source(const DataSource& source, DataOptions& options) {
   const Paths& paths = source.paths;
-  if (source.kind == DataSource::class_folders) return Dataset(open_class_folders(paths[0], options));
+  if (source.kind == DataSource::class_folders || source.kind == DataSource::listed_pictures) {
+    return Dataset(open_pictures(source, options));
+  }
   const bool cifar = source.kind == DataSource::cifar;
   DatasetParts parts = cifar ? open_cifar(paths) : open_arrays(open_array(paths[0]), open_array(paths[1]));
   if (cifar) parts.classes = read_cifar_classes(paths[0].parent_path());
@@ -36,8 +40,7 @@ Dataset open_source(const DataSource& source, DataOptions& options) {
   return Dataset(std::move(parts));
 }
 
-const DataSource& source_of(Split split, const std::map<Split, DataSource>& sources,
-                            const std::filesystem::path& path) {
+const DataSource& source_of(Split split, const Sources& sources, const std::filesystem::path& path) {
   check_file(sources.contains(split), path, "has no {} split", to_string(split));
   return sources.at(split);
 }
@@ -49,19 +52,19 @@ std::string to_string(Split split) {
   return split == Split::train ? "train" : split == Split::validation ? "validation" : "test";
 }
 
-std::vector<Split> find_splits(const std::filesystem::path& path) {
+std::vector<Split> find_splits(const std::filesystem::path& path, const DataOptions& options) {
   std::vector<Split> splits;
-  for (const auto& found : detail::find_sources(path)) splits.push_back(found.first);
+  for (const auto& found : detail::find_sources(path, options)) splits.push_back(found.first);
   return splits;
 }
 
 Dataset open_dataset(const std::filesystem::path& path, Split split, const DataOptions& options) {
   DataOptions remaining = options;
-  return detail::open_source(detail::source_of(split, detail::find_sources(path), path), remaining);
+  return detail::open_source(detail::source_of(split, detail::find_sources(path, options), path), remaining);
 }
 
 TrainingData open_training_data(const std::filesystem::path& path, const DataOptions& options) {
-  const auto sources = detail::find_sources(path);
+  const auto sources = detail::find_sources(path, options);
   DataOptions remaining = options;
   const Dataset train = detail::open_source(detail::source_of(Split::train, sources, path), remaining);
   if (sources.size() == 1) return stratified_split(train, options.validation_fraction, options.seed);

@@ -1,27 +1,12 @@
 #include "data/src/data_sources.h"
 
-#include <algorithm>
+#include <fmt/ranges.h>
 
-#include "data/src/picture_format.h"
+#include <algorithm>
+#include <set>
 
 namespace reelgrad::detail {
 namespace {
-
-using Sources = std::map<Split, DataSource>;
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices) {
-  return std::find(choices.begin(), choices.end(), word) != choices.end();
-}
-
-std::optional<Split> split_named(std::string_view word) {
-  for (const std::string_view suffix : {"set", "data", "images"}) {  // as in "TrainSet"
-    if (word.ends_with(suffix)) word.remove_suffix(suffix.size());
-  }
-  if (is_one_of(word, {"train", "training"})) return Split::train;
-  if (is_one_of(word, {"val", "valid", "validation"})) return Split::validation;
-  if (is_one_of(word, {"test", "testing", "t10k"})) return Split::test;
-  return {};
-}
 
 /// In lower case.
 std::vector<std::string> words_in_name(const std::filesystem::path& path) {
@@ -44,7 +29,13 @@ struct FileName {
 
   explicit FileName(const std::filesystem::path& path) {
     const std::string name = lower_case(path.filename().string());
-    bool is_array = name.ends_with(".npy");
+    bool is_array = name.ends_with(".npy") || is_npz(path);
+    if (is_npz(path.parent_path())) {
+      split = split_in_name(path.parent_path()).value_or(split);
+      common_words = {path.parent_path().string()};
+      role = name == "arr_0.npy" ? images : name == "arr_1.npy" ? labels : other;  // saved without names
+      if (role != other) return;
+    }
     for (const std::string& word : words_in_name(path)) {
       split = split_named(word).value_or(split);
       if (is_one_of(word, {"labels", "label", "targets", "y"})) {
@@ -89,6 +80,22 @@ Paths files_in(const std::filesystem::path& folder) {
   return files;
 }
 
+bool holds_pictures(const std::filesystem::path& folder) {
+  const Paths files = files_in(folder);
+  return std::any_of(files.begin(), files.end(), is_picture);
+}
+
+/// The arrays of the .npz files. An archive of one array stands for it.
+Paths arrays_in_archives(const Paths& files) {
+  Paths arrays;
+  for (const std::filesystem::path& file : files) {
+    if (!is_npz(file)) continue;
+    const std::vector<std::string> names = npz_names(file);
+    for (const std::string& name : names) arrays.push_back(names.size() == 1 ? file : file / name);
+  }
+  return arrays;
+}
+
 Sources find_file_sources(const Paths& files) {
   Sources sources;
   for (const Split split : {Split::train, Split::validation, Split::test}) {
@@ -109,21 +116,17 @@ Sources find_file_sources(const Paths& files) {
 /// The data in a folder such as "train". There is none if it holds only pictures: then it is a class of
 /// vehicles, or has no labels.
 std::optional<DataSource> find_split_source(const std::filesystem::path& folder) {
-  const Sources sources = find_file_sources(files_in(folder));
-  if (!sources.empty()) return sources.begin()->second;
   const Paths entries = list_folder(folder);
-  if (std::none_of(entries.begin(), entries.end(), is_folder)) return {};
+  const bool flat = std::none_of(entries.begin(), entries.end(), is_folder);
+  Sources sources = find_file_sources(files_in(folder));
+  if (sources.empty() && flat && !holds_pictures(folder))
+    sources = find_file_sources(arrays_in_archives(entries));
+  if (!sources.empty()) return sources.begin()->second;
+  if (flat) return {};
   if (entries.size() == 1 && entries[0].filename() == folder.filename()) {  // as "train.zip" unpacks
     return find_split_source(entries[0]);
   }
   return DataSource{DataSource::class_folders, {folder}};
-}
-
-std::optional<Split> split_in_name(const std::filesystem::path& folder) {
-  for (const std::string& word : words_in_name(folder)) {
-    if (const std::optional<Split> split = split_named(word)) return split;
-  }
-  return {};
 }
 
 /// The data in each folder whose name has a word for a split.
@@ -158,11 +161,6 @@ Sources choose_split_folders(const std::filesystem::path& folder, const Paths& s
   return {found.begin(), found.end()};
 }
 
-bool holds_pictures(const std::filesystem::path& folder) {
-  const Paths files = files_in(folder);
-  return std::any_of(files.begin(), files.end(), is_picture);
-}
-
 /// One folder of a split beside folders of pictures may as well be a class with folders of its own.
 void check_not_a_class(const std::filesystem::path& split_folder, const Paths& subfolders) {
   for (const std::filesystem::path& other : subfolders) {
@@ -174,14 +172,74 @@ void check_not_a_class(const std::filesystem::path& split_folder, const Paths& s
   }
 }
 
-Sources find_folder_sources(const std::filesystem::path& folder) {
-  Sources sources = find_file_sources(files_in(folder));
+/// Whether a folder's name says what kind of files it holds, rather than their class.
+bool names_no_class(const std::filesystem::path& folder) {
+  const std::vector<std::string> words = words_in_name(folder);
+  const bool number = folder.filename().string().find_first_not_of("0123456789-_. v") == std::string::npos;
+  return !number && std::all_of(words.begin(), words.end(), [](std::string word) {
+    word.erase(word.find_last_not_of("0123456789") + 1);  // as in "test1"
+    return split_named(word) || word.empty() ||
+           is_one_of(word, {"images", "image", "imgs", "img", "pictures", "photos", "data", "set", "part",
+                            "v", "jpg", "jpeg", "png"});
+  });
+}
+
+/// Those in the folder, and those beside the pictures of its folders.
+Paths tables_in(const std::filesystem::path& folder, const Paths& subfolders) {
+  Paths tables = files_in(folder);
+  for (const std::filesystem::path& subfolder : subfolders) {
+    for (const std::filesystem::path& file : files_in(subfolder)) tables.push_back(file);
+  }
+  std::erase_if(tables, [](const std::filesystem::path& file) {
+    return !is_table(file) || lower_case(file.filename().string()).find("submission") != std::string::npos;
+  });
+  return tables;
+}
+
+/// Whether there are pictures, but their folders do not sort them into classes.
+bool has_flat_pictures(const std::filesystem::path& root) {
+  std::set<std::filesystem::path> folders;
+  for (const std::filesystem::path& picture : find_pictures(root)) folders.insert(picture.parent_path());
+  const auto is_flat = [](const std::filesystem::path& folder) {
+    return std::all_of(folder.begin(), folder.end(), names_no_class);
+  };
+  return folders.size() == 1 || (!folders.empty() && std::all_of(folders.begin(), folders.end(), is_flat));
+}
+
+/// Folders such as "train" and "test" are not two classes.
+void check_not_unlabelled(const std::filesystem::path& folder, Paths subfolders) {
+  std::erase_if(subfolders,
+                [](const std::filesystem::path& subfolder) { return !holds_pictures(subfolder); });
+  const bool splits = subfolders.size() > 1 &&
+                      std::all_of(subfolders.begin(), subfolders.end(), names_no_class) &&
+                      std::any_of(subfolders.begin(), subfolders.end(),
+                                  [](const auto& path) { return split_in_name(path).has_value(); });
+  check_file(!splits, folder,
+             "its pictures have no labels: put them in a folder per class, or list them with their labels in "
+             "a CSV file");
+}
+
+Sources find_folder_sources(const std::filesystem::path& folder, const DataOptions& options) {
+  const Paths files = files_in(folder);
+  Sources sources = find_file_sources(files);
   if (!sources.empty()) return sources;
   Paths subfolders = list_folder(folder);
   std::erase_if(subfolders, std::not_fn(is_folder));
-  check_file(!subfolders.empty(), folder,
-             "holds no data: expected a folder of pictures per class, IDX files, CIFAR-10 binary batches, or "
-             "images.npy and labels.npy");
+  const LabelOptions& labels = options.labels;
+  const bool columns_named = !(labels.file_column + labels.label_column + labels.split_column).empty();
+  if (const Paths tables = tables_in(folder, subfolders);
+      !tables.empty() && (columns_named || has_flat_pictures(folder))) {
+    return find_table_sources(folder, tables, options);
+  }
+  check_file(!columns_named, folder, "has no CSV or TSV file for the columns that were named");
+  if (std::any_of(files.begin(), files.end(), is_npz) && find_pictures(folder).empty()) {
+    sources = find_file_sources(arrays_in_archives(files));
+    if (!sources.empty()) return sources;
+  }
+  check_file(
+      !subfolders.empty(), folder,
+      "holds no data: expected a folder of pictures per class, pictures and a CSV file of labels, IDX files, "
+      "CIFAR-10 binary batches, images.npy and labels.npy, or an .npz archive of such arrays");
   sources = choose_split_folders(folder, subfolders);
   if (sources.size() == 1 && sources.begin()->second.kind == DataSource::class_folders) {
     check_not_a_class(sources.begin()->second.paths[0], subfolders);
@@ -190,60 +248,53 @@ Sources find_folder_sources(const std::filesystem::path& folder) {
   if (subfolders.size() == 1) {  // as unpacking an archive leaves it
     const Paths inside = list_folder(subfolders[0]);
     if (!inside.empty() && std::none_of(inside.begin(), inside.end(), is_picture)) {
-      return find_folder_sources(subfolders[0]);
+      return find_folder_sources(subfolders[0], options);
     }
   }
+  check_not_unlabelled(folder, subfolders);
   return {{Split::train, {DataSource::class_folders, {folder}}}};
 }
 
 }  // namespace
 
-std::string lower_case(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
-
-bool is_folder(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
-}
-
-Paths list_folder(const std::filesystem::path& folder) {
-  Paths entries;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = lower_case(entry->path().filename().string());
-    if (name.starts_with('.') || is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}))
-      continue;
-    entries.push_back(entry->path());
+std::optional<Split> split_named(std::string_view word) {
+  for (const std::string_view suffix : {"set", "data", "images"}) {  // as in "TrainSet"
+    if (word.ends_with(suffix)) word.remove_suffix(suffix.size());
   }
-  check_file(!error, folder, "cannot list: {}", error.message());
-  std::sort(entries.begin(), entries.end());
-  return entries;
+  if (is_one_of(word, {"train", "training"})) return Split::train;
+  if (is_one_of(word, {"val", "valid", "validation"})) return Split::validation;
+  if (is_one_of(word, {"test", "testing", "t10k"})) return Split::test;
+  return {};
 }
 
-bool is_picture(const std::filesystem::path& file) {
-  // Kinds that cannot be decoded count too, so that they are reported rather than silently left out.
-  if (is_one_of(lower_case(file.extension().string()),
-                {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif",
-                 ".ppm", ".pgm"})) {
-    return true;
+std::optional<Split> split_in_name(const std::filesystem::path& path) {
+  for (const std::string& word : words_in_name(path)) {
+    if (const std::optional<Split> split = split_named(word)) return split;
   }
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(file, ignored)) return false;
-  const InputFile input(file);
-  return picture_format(input.read(0, std::min<int64_t>(input.size(), 8))) != PictureFormat::unknown;
+  return {};
 }
 
-std::map<Split, DataSource> find_sources(const std::filesystem::path& path) {
-  if (is_folder(path)) return find_folder_sources(path);
+Sources find_sources(const std::filesystem::path& path, const DataOptions& options) {
+  if (!options.labels.file.empty()) return find_table_sources(path, {options.labels.file}, options);
+  if (is_folder(path)) return find_folder_sources(path, options);
   const InputFile readable(path);
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (is_table(path)) return find_table_sources(folder, {path}, options);
   if (lower_case(path.extension().string()) == ".bin") return {{Split::train, {DataSource::cifar, {path}}}};
-  check_file(
-      FileName(path).role == FileName::images, path,
-      "is not a data set: name a folder, a CIFAR-10 .bin batch, or an IDX or .npy file with \"images\" "
-      "or \"x\" in its name. Unpack archives, .npz included");
-  return {{Split::train, with_labels(path, files_in(std::filesystem::absolute(path).parent_path()))}};
+  if (is_npz(path) && npz_names(path).size() > 1) {
+    Sources sources = find_file_sources(arrays_in_archives({path}));
+    check_file(!sources.empty(), path,
+               "holds {}, but images and labels need names such as \"images\" and \"labels\", or \"x_train\" "
+               "and \"y_train\"",
+               fmt::format("{}", fmt::join(npz_names(path), ", ")));
+    return sources;
+  }
+  check_file(FileName(path).role == FileName::images, path,
+             "is not a data set: name a folder, a table of labels, a CIFAR-10 .bin batch, an .npz archive, "
+             "or an IDX or "
+             ".npy file with \"images\" or \"x\" in its name. Unpack other archives");
+  return {{Split::train,
+           with_labels(path, is_npz(path) ? arrays_in_archives(files_in(folder)) : files_in(folder))}};
 }
 
 }  // namespace reelgrad::detail

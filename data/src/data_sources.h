@@ -12,26 +12,48 @@ namespace reelgrad::detail {
 
 using Paths = std::vector<std::filesystem::path>;
 
-struct DataSource {
-  enum Kind { arrays, cifar, class_folders };
-
-  Kind kind = arrays;
-  Paths paths;  // the images and the labels; the batches; or the one folder
+struct LabelledPicture {
+  std::string name;  // under the root
+  std::string class_name;
 };
 
-/// Never empty.
-std::map<Split, DataSource> find_sources(const std::filesystem::path& path);
+struct DataSource {
+  enum Kind { arrays, cifar, class_folders, listed_pictures };
+
+  Kind kind = arrays;
+  /// The images and the labels; the batches; or the root of the pictures. An array in an archive is
+  /// "ARCHIVE.npz/NAME.npy".
+  Paths paths = {};
+  // From a table: its pictures, the rows that cannot be used, and how it was understood.
+  std::vector<LabelledPicture> pictures = {};
+  std::vector<FileError> faults = {};
+  std::string note = {};
+};
+using Sources = std::map<Split, DataSource>;
+
+// Never empty.
+Sources find_sources(const std::filesystem::path& path, const DataOptions& options);
+Sources find_table_sources(const std::filesystem::path& root, const Paths& tables,
+                           const DataOptions& options);
+
+/// From a word in lower case.
+std::optional<Split> split_named(std::string_view word);
+std::optional<Split> split_in_name(const std::filesystem::path& path);
 
 /// What a folder holds, sorted, without hidden files and those that desktops leave behind.
 Paths list_folder(const std::filesystem::path& folder);
 /// Whether its extension or its content says so.
 bool is_picture(const std::filesystem::path& file);
+bool has_picture_extension(const std::filesystem::path& file);
+bool is_table(const std::filesystem::path& file);
+bool is_npz(const std::filesystem::path& file);
 bool is_folder(const std::filesystem::path& path);
 std::string lower_case(std::string text);
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices);
 
 DatasetParts open_arrays(const ArrayFile& images, const ArrayFile& labels);
 DatasetParts open_cifar(const Paths& batches);
 /// Takes what it keeps in memory from `options.cache_bytes`.
-DatasetParts open_class_folders(const std::filesystem::path& root, DataOptions& options);
+DatasetParts open_pictures(const DataSource& source, DataOptions& options);
 
 }  // namespace reelgrad::detail

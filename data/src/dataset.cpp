@@ -1,14 +1,17 @@
 #include <reelgrad/data/dataset.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
 
+#include "core/src/parallel.h"
 #include "core/src/tensor_impl.h"
 #include "data/src/data_stream.h"
 #include "data/src/pixels.h"
 #include "io/src/json.h"
+#include "io/src/text.h"
 
 namespace reelgrad {
 namespace {
@@ -43,11 +46,22 @@ void check_class_names(const std::vector<std::string>& classes) {
 
 }  // namespace
 
+std::uint64_t image_fingerprint(const Tensor& image) {
+  const Tensor values = image.is_contiguous() ? image : detail::raw_copy(image);
+  const auto* bytes = static_cast<const Bytef*>(values.data_ptr());
+  const auto count = static_cast<size_t>(values.numel() * element_size(values.dtype()));
+  const std::uint64_t sums = std::uint64_t{crc32_z(0, bytes, count)} << 32 | adler32_z(1, bytes, count);
+  return detail::RandomStream(sums).bits(values.size(-1));
+}
+
 Dataset::Dataset(DatasetParts parts) : has_class_names_(!parts.classes.empty()) {
   detail::check(parts.image != nullptr, "Dataset: the image function is empty");
   detail::check_image_shape("Dataset", parts.image_shape);
   check_class_names(parts.classes);
   if (!parts.name) parts.name = [](int64_t index) { return fmt::format("image {}", index); };
+  if (!parts.fingerprint) {
+    parts.fingerprint = [image = parts.image](int64_t index) { return image_fingerprint(image(index)); };
+  }
   const int64_t limit = has_class_names_ ? std::ssize(parts.classes) : max_classes;
   for (int64_t i = 0; i < std::ssize(parts.labels); ++i) {
     const int64_t label = parts.labels[i];
@@ -77,6 +91,18 @@ std::string Dataset::name(int64_t index) const {
   return parts_->name(index);
 }
 
+std::vector<std::uint64_t> Dataset::fingerprints() const {
+  std::vector<std::uint64_t> all(size());
+  detail::parallel_for(size(), [&](int64_t i) { all[i] = parts_->fingerprint(i); });
+  return all;
+}
+
+std::vector<int64_t> Dataset::class_sizes() const {
+  std::vector<int64_t> sizes(classes().size());
+  for (const int64_t label : labels()) ++sizes[label];
+  return sizes;
+}
+
 Dataset Dataset::subset(std::vector<int64_t> indices) const {
   std::vector<int64_t> chosen_labels;
   for (const int64_t index : indices) {
@@ -84,22 +110,27 @@ Dataset Dataset::subset(std::vector<int64_t> indices) const {
     chosen_labels.push_back(labels()[index]);
   }
   const auto chosen = std::make_shared<const std::vector<int64_t>>(std::move(indices));
-  Dataset result({.image_shape = image_shape(),
-                  .labels = std::move(chosen_labels),
-                  .image = [all = parts_, chosen](int64_t i) { return all->image((*chosen)[i]); },
-                  .classes = classes(),
-                  .name = [all = parts_, chosen](int64_t i) { return all->name((*chosen)[i]); }});
+  Dataset result(
+      {.image_shape = image_shape(),
+       .labels = std::move(chosen_labels),
+       .image = [all = parts_, chosen](int64_t i) { return all->image((*chosen)[i]); },
+       .classes = classes(),
+       .name = [all = parts_, chosen](int64_t i) { return all->name((*chosen)[i]); },
+       .pixel_scale = has_pixel_scale(),
+       .streams = streams(),
+       .fingerprint = [all = parts_, chosen](int64_t i) { return all->fingerprint((*chosen)[i]); }});
   result.has_class_names_ = has_class_names_;
   return result;
 }
 
 Dataset Dataset::with_classes(std::vector<std::string> classes) const {
-  std::map<std::string_view, int64_t> position;
+  std::map<std::string, int64_t> position;
+  for (int64_t i = 0; i < std::ssize(classes); ++i) position[detail::composed(classes[i])] = i;
   for (int64_t i = 0; i < std::ssize(classes); ++i) position[classes[i]] = i;
   DatasetParts parts = *parts_;
   for (int64_t i = 0; i < size(); ++i) {
     const std::string& wanted = parts_->classes[labels()[i]];
-    const auto found = position.find(wanted);
+    const auto found = position.find(position.contains(wanted) ? wanted : detail::composed(wanted));
     if (found != position.end()) {
       parts.labels[i] = found->second;
     } else if (has_class_names_) {
@@ -122,8 +153,7 @@ Dataset Dataset::with_classes(std::vector<std::string> classes) const {
 TrainingData stratified_split(const Dataset& dataset, double fraction, std::uint64_t seed) {
   detail::check(fraction > 0 && fraction < 1, "the validation fraction is {}, but must be between 0 and 1",
                 fraction);
-  std::vector<int64_t> quota(dataset.classes().size());
-  for (const int64_t label : dataset.labels()) ++quota[label];
+  std::vector<int64_t> quota = dataset.class_sizes();
   for (int64_t& count : quota) {
     count = std::min(count - 1, std::max<int64_t>(1, std::llround(fraction * static_cast<double>(count))));
   }

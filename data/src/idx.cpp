@@ -11,8 +11,6 @@ namespace reelgrad {
 namespace detail {
 namespace {
 
-constexpr int64_t max_unpacked_bytes = int64_t{4} << 30;
-
 /// Reads a file from its start, and unpacks it if it is gzipped.
 class GzipReader {
  public:

@@ -84,21 +84,38 @@ ArrayFile to_row_major(const ArrayFile& array) {
                          widened);
 }
 
-}  // namespace
+constexpr int64_t npy_start_bytes = 12;
 
-ArrayFile open_npy(const std::filesystem::path& path) {
-  const auto file = std::make_shared<const InputFile>(path);
-  const std::string start = file->read(0, 12);
+/// Where the header lies, from the start of the file.
+Range find_npy_header(const std::string& start, const std::filesystem::path& path) {
   check_file(!start.starts_with("PK"), path, "is an .npz archive; unzip it to get its .npy files");
-  check_file(start.starts_with("\x93NUMPY"), path, "is not a .npy file");
+  check_file(std::ssize(start) == npy_start_bytes && start.starts_with("\x93NUMPY"), path,
+             "is not a .npy file");
   const int version = static_cast<std::uint8_t>(start[6]);
   check_file(version >= 1 && version <= 3, path, "has .npy version {}, but only 1 to 3 can be read", version);
   const int length_bytes = version == 1 ? 2 : 4;
   const auto length = static_cast<int64_t>(decode_unsigned(start.data() + 8, length_bytes, false));
   check_file(length <= max_npy_header_bytes, path, "the .npy header has {} bytes, and the limit is {}",
              length, max_npy_header_bytes);
-  const NpyHeader header(file->read(8 + length_bytes, length), path);
-  const ArrayFile array = array_on_disk(file, 8 + length_bytes + length, header.shape(), header.encoding());
+  return {8 + length_bytes, 8 + length_bytes + length};
+}
+
+}  // namespace
+
+ArrayFile open_npy(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const InputFile>(path);
+  const Range place = find_npy_header(file->read(0, npy_start_bytes), path);
+  const NpyHeader header(file->read(place.begin, place.size()), path);
+  const ArrayFile array = array_on_disk(file, place.end, header.shape(), header.encoding());
+  return header.is_column_major() ? to_row_major(array) : array;
+}
+
+ArrayFile parse_npy(const std::filesystem::path& path, std::string bytes) {
+  const Range place = find_npy_header(bytes.substr(0, npy_start_bytes), path);
+  check_file(place.end <= std::ssize(bytes), path, "is truncated: it ends inside the header");
+  const NpyHeader header(bytes.substr(place.begin, place.size()), path);
+  bytes.erase(0, place.end);
+  const ArrayFile array = array_in_memory(path, std::move(bytes), header.shape(), header.encoding());
   return header.is_column_major() ? to_row_major(array) : array;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/src/check.h"
 #include "core/src/parallel.h"
+#include "core/src/tensor_impl.h"
 #include "data/src/data_stream.h"
 #include "data/src/pixels.h"
 
@@ -24,13 +25,14 @@ void write_normalized(const Tensor& image, const Preprocessing& preprocessing, c
     const auto scale = static_cast<float>((std::is_integral_v<T> ? 1.0 / 255 : 1.0) / preprocessing.std[c]);
     const auto black = static_cast<float>(-preprocessing.mean[c] / preprocessing.std[c]);
     const T* plane = image.data<T>() + c * strides[0];
-    for (int64_t y = 0; y < height; ++y, out += width) {
-      std::fill_n(out, width, black);
+    for (int64_t y = 0; y < height; ++y) {
+      float* line = out + (c * height + (placement.upside_down ? height - 1 - y : y)) * width;
+      std::fill_n(line, width, black);
       if (y < placement.down || y >= height + placement.down) continue;
       const T* row = plane + (y - placement.down) * strides[1];
       const int64_t step = strides[2];
-      for (int64_t x = x_begin; x < x_end; ++x) out[x] += scale * row[(x - placement.right) * step];
-      if (placement.mirrored) std::reverse(out, out + width);
+      for (int64_t x = x_begin; x < x_end; ++x) line[x] += scale * row[(x - placement.right) * step];
+      if (placement.mirrored) std::reverse(line, line + width);
     }
   }
 }
@@ -56,7 +58,7 @@ void check_preprocessing(std::string_view op, const Preprocessing& preprocessing
 
 void write_input(const Tensor& image, const Preprocessing& preprocessing, const Placement& placement,
                  float* out) {
-  const Tensor fitted = resize_image(image, preprocessing.image_shape);
+  const Tensor fitted = fit_image(image, preprocessing.image_shape, preprocessing.fit);
   if (fitted.dtype() == uint8) return write_normalized<std::uint8_t>(fitted, preprocessing, placement, out);
   write_normalized<float>(fitted, preprocessing, placement, out);
 }
@@ -68,11 +70,11 @@ Tensor preprocess(const Tensor& image, const Preprocessing& preprocessing) {
   Shape shape = preprocessing.image_shape;
   shape.insert(0, 1);
   Tensor input = empty(shape);
-  detail::write_input(image, preprocessing, {}, input.mutable_data<float>());
+  detail::write_input(image, preprocessing, {}, detail::writable<float>(input));
   return input;
 }
 
-Preprocessing fit_preprocessing(const Dataset& dataset, const Shape& image_shape) {
+Preprocessing fit_preprocessing(const Dataset& dataset, const Shape& image_shape, Fit fit) {
   detail::check_image_shape("fit_preprocessing", image_shape);
   detail::check(dataset.size() > 0, "fit_preprocessing: the data set is empty");
   std::vector<int64_t> order(dataset.size());
@@ -82,6 +84,8 @@ Preprocessing fit_preprocessing(const Dataset& dataset, const Shape& image_shape
   const int64_t pixels = image_shape[1] * image_shape[2];
 
   Preprocessing result = detail::scaling_only(image_shape);
+  result.fit = fit;
+  result.pixel_scale = dataset.has_pixel_scale();
   std::vector<double> sums(count * channels);
   std::vector<double> squares(count * channels);
   detail::parallel_for(count, [&](int64_t i) {

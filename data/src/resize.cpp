@@ -1,3 +1,5 @@
+#include <reelgrad/core/factory.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -65,11 +67,11 @@ Tensor resized(const Tensor& source, const Shape& shape) {
   };
   const auto pixel = [&](int64_t channel, int64_t x) {
     if (channels <= shape[0]) return sample(channels == 1 ? 0 : channel, x);
-    return 0.299F * sample(0, x) + 0.587F * sample(1, x) + 0.114F * sample(2, x);  // BT.601 luma
+    return detail::luma(sample(0, x), sample(1, x), sample(2, x));
   };
 
   Tensor result = empty(shape, {.dtype = dtype_of<T>});
-  T* out = result.mutable_data<T>();
+  T* out = detail::writable<T>(result);
   for (int64_t y = 0; y < shape[1]; ++y) {
     for (int64_t plane = 0; plane < (interleaved ? 1 : channels); ++plane) {
       blend_rows(image.data<T>() + plane * image.strides()[0], image.strides()[1], rows[y],
@@ -84,6 +86,12 @@ Tensor resized(const Tensor& source, const Shape& shape) {
     }
   }
   return result;
+}
+
+Tensor window_of(const Tensor& image, detail::Range rows, detail::Range columns) {
+  const Shape& strides = image.strides();
+  return detail::raw_view(image, {image.size(0), rows.size(), columns.size()}, strides,
+                          rows.begin * strides[1] + columns.begin * strides[2]);
 }
 
 }  // namespace
@@ -106,6 +114,46 @@ Tensor resize_image(const Tensor& image, const Shape& shape) {
                 "resize_image: an image {} cannot become {}: only 1 and 3 channels convert to each other",
                 image.shape(), shape);
   return image.dtype() == uint8 ? resized<std::uint8_t>(image, shape) : resized<float>(image, shape);
+}
+
+std::string to_string(Fit fit) { return fit == Fit::pad ? "pad" : fit == Fit::crop ? "crop" : "stretch"; }
+
+Fit parse_fit(const std::string& name) {
+  for (const Fit fit : {Fit::stretch, Fit::pad, Fit::crop}) {
+    if (to_string(fit) == name) return fit;
+  }
+  detail::fail("the fit is \"{:.40}\", but must be stretch, pad or crop", name);
+}
+
+detail::FitWindows detail::fit_windows(int64_t height, int64_t width, int64_t to_height, int64_t to_width,
+                                       Fit fit) {
+  // The middle of a side that is `across` * `numerator` / `denominator` long, or all of it.
+  const auto middle = [](int64_t side, int64_t across, int64_t numerator, int64_t denominator) {
+    const int64_t length =
+        std::clamp<int64_t>((2 * across * numerator + denominator) / (2 * denominator), 1, side);
+    return Range{(side - length) / 2, (side - length) / 2 + length};
+  };
+  FitWindows windows = {{0, height}, {0, width}, {0, to_height}, {0, to_width}};
+  if (fit == Fit::crop) {
+    windows.from_rows = middle(height, width, to_height, to_width);
+    windows.from_columns = middle(width, height, to_width, to_height);
+  } else if (fit == Fit::pad) {
+    windows.to_rows = middle(to_height, to_width, height, width);
+    windows.to_columns = middle(to_width, to_height, width, height);
+  }
+  return windows;
+}
+
+Tensor fit_image(const Tensor& image, const Shape& shape, Fit fit) {
+  if (fit == Fit::stretch || image.shape() == shape) return resize_image(image, shape);
+  detail::check_image_shape("fit_image", image.shape());
+  detail::check_image_shape("fit_image", shape);
+  const auto windows = detail::fit_windows(image.size(1), image.size(2), shape[1], shape[2], fit);
+  const Tensor inner = resize_image(window_of(image, windows.from_rows, windows.from_columns),
+                                    {shape[0], windows.to_rows.size(), windows.to_columns.size()});
+  Tensor result = zeros(shape, {.dtype = inner.dtype()});
+  detail::copy_into(window_of(result, windows.to_rows, windows.to_columns), inner);
+  return result;
 }
 
 }  // namespace reelgrad

@@ -40,17 +40,18 @@ std::uint64_t decode_unsigned(const void* stored, int bytes, bool big_endian) {
   return value;
 }
 
-void decode_values(const Encoding& encoding, const void* stored, int64_t count, void* out) {
-  if (count == 0) return;
+bool decode_values(const Encoding& encoding, const void* stored, int64_t count, void* out) {
+  if (count == 0) return true;
   if (encoding.is_native()) {
     std::memcpy(out, stored, count * encoding.bytes);
-    return;
+    return true;
   }
   const DType dtype = encoding.dtype();
   const int spare_bits = encoding.kind == Encoding::signed_integer ? 64 - 8 * encoding.bytes : 0;
   for (int64_t i = 0; i < count; ++i) {
     const std::uint64_t bits = decode_unsigned(static_cast<const char*>(stored) + i * encoding.bytes,
                                                encoding.bytes, encoding.big_endian);
+    if (encoding.kind == Encoding::unsigned_integer && bits >> 63 != 0) return false;
     if (dtype == float32) {
       static_cast<float*>(out)[i] = decode_float(encoding, bits);
     } else if (dtype == float64) {
@@ -59,6 +60,7 @@ void decode_values(const Encoding& encoding, const void* stored, int64_t count, 
       static_cast<int64_t*>(out)[i] = static_cast<int64_t>(bits << spare_bits) >> spare_bits;
     }
   }
+  return true;
 }
 
 std::optional<int64_t> stored_size(const Shape& shape, const Encoding& encoding) {

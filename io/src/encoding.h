@@ -19,11 +19,13 @@ struct Encoding {
   /// The narrowest dtype that holds the values.
   DType dtype() const;
   /// Whether the stored bytes are those of `dtype()` already.
-  bool is_native() const { return bytes == element_size(dtype()) && (bytes == 1 || !big_endian); }
+  bool is_native() const {
+    return bytes == element_size(dtype()) && (bytes == 1 || (!big_endian && kind != unsigned_integer));
+  }
 };
 
-/// Converts `count` stored values, aligned or not, to `encoding.dtype()`.
-void decode_values(const Encoding& encoding, const void* stored, std::int64_t count, void* out);
+/// Converts `count` stored values, aligned or not, to `encoding.dtype()`. False if that cannot hold one.
+bool decode_values(const Encoding& encoding, const void* stored, std::int64_t count, void* out);
 
 /// The unsigned number in 1 to 8 bytes.
 std::uint64_t decode_unsigned(const void* stored, int bytes, bool big_endian);

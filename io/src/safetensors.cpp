@@ -95,6 +95,21 @@ Metadata read_metadata(const Json& entry, const InputFile& file) {
   return metadata;
 }
 
+/// What else a file that starts so may be. Empty if it is of no known kind.
+std::string_view other_kind_of_file(std::string_view start) {
+  constexpr std::pair<std::string_view, std::string_view> kinds[] = {
+      {"\x08", "an ONNX model"},    {"\x80", "a Python pickle; save it with safetensors.torch.save_file"},
+      {"\x89HDF", "an HDF5 file"},  {"\x93NUMPY", "a NumPy array"},
+      {"GGUF", "a GGUF model"},     {"\x1f\x8b", "a gzipped file"},
+      {"\x89PNG", "a PNG picture"}, {"\xff\xd8\xff", "a JPEG picture"},
+      {"<", "a web page or XML"},   {"{", "JSON"}};
+  if (start.substr(4).starts_with("TFL3")) return "a TensorFlow Lite model";
+  for (const auto& [signature, kind] : kinds) {
+    if (start.starts_with(signature)) return kind;
+  }
+  return {};
+}
+
 int64_t read_header_size(const InputFile& file) {
   const std::string start = file.read(0, 9);
   check_file(!start.starts_with("PK\3\4"), file.path(),
@@ -102,6 +117,8 @@ int64_t read_header_size(const InputFile& file) {
   check_file(!start.starts_with("version h"), file.path(),
              "is a Git LFS pointer; fetch the file itself with git lfs pull");
   const std::uint64_t size = decode_unsigned(start.data(), 8, false);
+  const std::string_view other = size > max_header_bytes && start[8] != '{' ? other_kind_of_file(start) : "";
+  check_file(other.empty(), file.path(), "is not a safetensors file, but {}", other);
   check_file(size <= max_header_bytes, file.path(),
              "is not a safetensors file: its header would have {} bytes, and the limit is {}", size,
              max_header_bytes);
@@ -132,8 +149,9 @@ Tensor read_tensor(const StoredTensor& stored, int64_t data_start, const InputFi
   if (stored.encoding.is_native()) {
     file.read(offset, stored.bytes.size(), detail::writable_bytes(tensor));
   } else {
-    decode_values(stored.encoding, file.read(offset, stored.bytes.size()).data(), tensor.numel(),
-                  detail::writable_bytes(tensor));
+    check_file(decode_values(stored.encoding, file.read(offset, stored.bytes.size()).data(), tensor.numel(),
+                             tensor.mutable_data_ptr()),
+               file.path(), "tensor \"{}\" holds a uint64 that is too large for int64", stored.name);
   }
   return tensor;
 }

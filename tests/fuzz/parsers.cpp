@@ -31,7 +31,7 @@ void parse_safetensors(const std::filesystem::path& path) {
 void parse_idx(const std::filesystem::path& path) { read_as_dataset(detail::open_idx(path)); }
 void parse_npy(const std::filesystem::path& path) { read_as_dataset(detail::open_npy(path)); }
 void parse_cifar(const std::filesystem::path& path) { read_ends(detail::open_cifar({path})); }
-void parse_image(const std::filesystem::path& path) { resize_image(read_image(path), {1, 3, 5}); }
+void parse_image(const std::filesystem::path& path) { resize_image(decode_image(path, 5), {1, 3, 5}); }
 
 }  // namespace reelgrad::testing
 

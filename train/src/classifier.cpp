@@ -87,14 +87,16 @@ void save_classifier(const Classifier& classifier, const std::filesystem::path& 
   for (const std::string& name : classifier.classes) detail::check_class_name(name);
   const Preprocessing& input = classifier.preprocessing;
   const std::vector<int64_t> input_size(input.image_shape.begin(), input.image_shape.end());
-  save(classifier.model->state_dict(), path,
-       {{"format", "pt"},  // tells Python's loaders that the layout is PyTorch's
-        {"format_version", std::string(model_format_version)},
-        {"architecture", classifier.architecture},
-        {"classes", detail::json_text(classifier.classes)},
-        {"input_size", detail::json_text(input_size)},
-        {"mean", detail::json_text(input.mean)},
-        {"std", detail::json_text(input.std)}});
+  Metadata metadata = {{"format", "pt"},  // tells Python's loaders that the layout is PyTorch's
+                       {"format_version", std::string(model_format_version)},
+                       {"architecture", classifier.architecture},
+                       {"classes", detail::json_text(classifier.classes)},
+                       {"input_size", detail::json_text(input_size)},
+                       {"mean", detail::json_text(input.mean)},
+                       {"std", detail::json_text(input.std)}};
+  if (input.fit != Fit::stretch) metadata["fit"] = to_string(input.fit);
+  if (!input.pixel_scale) metadata["pixel_scale"] = "unknown";
+  save(classifier.model->state_dict(), path, metadata);
 }
 
 std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
@@ -112,6 +114,8 @@ std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
                              {fields.list<int64_t>("input_size", &Json::is_number_unsigned, "sizes"),
                               fields.list<double>("mean", &Json::is_number, "numbers"),
                               fields.list<double>("std", &Json::is_number, "numbers")}};
+    if (metadata.contains("fit")) classifier.preprocessing.fit = parse_fit(fields.text("fit"));
+    classifier.preprocessing.pixel_scale = !metadata.contains("pixel_scale");
     detail::check_preprocessing("metadata", classifier.preprocessing);
     detail::check(std::ssize(classifier.classes) <= max_classes, "it has {} classes, and the limit is {}",
                   classifier.classes.size(), max_classes);
@@ -130,11 +134,15 @@ Classifier load_classifier(const std::filesystem::path& path, const AnyModule& m
 bool load_pretrained(Module& model, StateDict weights) {
   const StateDict own = model.state_dict();
   bool kept_head = true;
-  for (const std::string& key : head_keys(model)) {
+  const std::vector<std::string> head = head_keys(model);
+  const bool headless =
+      std::none_of(head.begin(), head.end(), [&](const auto& key) { return weights.contains(key); });
+  for (const std::string& key : head) {
     const auto found = weights.find(key);
-    if (found == weights.end() || found->second.dim() == 0 || found->second.size(0) == own.at(key).size(0))
-      continue;
-    found->second = own.at(key);
+    const bool other_classes =
+        found != weights.end() && found->second.dim() > 0 && found->second.size(0) != own.at(key).size(0);
+    if (!headless && !other_classes) continue;
+    weights[key] = own.at(key);
     kept_head = false;
   }
   model.load_state_dict(weights);

@@ -8,34 +8,54 @@
 
 namespace reelgrad::detail {
 
+struct EncodedImage {
+  const std::filesystem::path& path;
+  std::string_view bytes;
+  /// Whether samples of 16 bits may stay so.
+  bool full_depth = false;
+  /// If positive, the picture may come out smaller, as long as both sides have this many pixels.
+  int64_t min_side = 0;
+};
+
 /// Pixels as a file stores them, [H, W, C].
 struct DecodedImage {
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
-  std::shared_ptr<std::uint8_t[]> pixels;
-  std::string exif;  // from "Exif\0\0" on, or empty
+  int64_t sample_bytes = 1;  // or 2, in the machine's order
+  int orientation = 1;       // as EXIF numbers them, where 1 is upright
+  std::shared_ptr<std::uint8_t[]> pixels = {};
 
   /// Checks the size against the limit first.
   void allocate(const std::filesystem::path& path);
-  std::uint8_t* row(int64_t y) const { return pixels.get() + y * width * channels; }
+  int64_t pixel_bytes() const { return channels * sample_bytes; }
+  std::uint8_t* row(int64_t y) const { return pixels.get() + y * width * pixel_bytes(); }
 
   /// Removes the last channel, and makes each other one `combine(value, last)`.
-  template <class Combine>
+  template <class Sample, class Combine>
   void fold_last_channel(const Combine& combine) {
-    std::uint8_t* out = pixels.get();
-    for (const std::uint8_t* in = out; in != row(height); in += channels) {
-      const int last = in[channels - 1];
-      for (int64_t c = 0; c + 1 < channels; ++c) *out++ = static_cast<std::uint8_t>(combine(in[c], last));
+    auto* out = reinterpret_cast<Sample*>(pixels.get());
+    for (const Sample* in = out, *end = in + height * width * channels; in != end; in += channels) {
+      const std::uint32_t last = in[channels - 1];
+      for (int64_t c = 0; c + 1 < channels; ++c) *out++ = static_cast<Sample>(combine(in[c], last));
     }
     --channels;
   }
+  /// Removes the alpha of 2 or 4 channels.
+  void put_on_white(bool premultiplied = false);
 };
 
-inline constexpr std::string_view exif_signature = {"Exif\0\0", 6};
+void check_pixel_count(const std::filesystem::path& path, int64_t height, int64_t width);
 
-// Both give 1 or 3 channels.
-DecodedImage decode_png(std::string_view bytes, const std::filesystem::path& path);
-DecodedImage decode_jpeg(std::string_view bytes, const std::filesystem::path& path);
+inline constexpr std::string_view exif_signature = {"Exif\0\0", 6};
+/// From EXIF data, with or without its signature.
+int exif_orientation(std::string_view exif);
+
+// All give 1 or 3 channels.
+DecodedImage decode_png(const EncodedImage& file);
+DecodedImage decode_jpeg(const EncodedImage& file);
+DecodedImage decode_bmp_or_gif(const EncodedImage& file);
+DecodedImage decode_webp(const EncodedImage& file);
+DecodedImage decode_tiff(const EncodedImage& file);
 
 }  // namespace reelgrad::detail

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csetjmp>
 #include <cstdio>
 
@@ -30,24 +31,29 @@ class JpegReader {
 
   const char* message() const { return message_; }
 
-  bool read(std::string_view bytes, DecodedImage& image, const std::filesystem::path& path) {
+  bool read(const EncodedImage& file, DecodedImage& image) {
     if (setjmp(escape_) != 0) return false;
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
-    jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file.bytes.data()), file.bytes.size());
     jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&jpeg_, TRUE);
-    for (const auto* marker = jpeg_.marker_list; marker != nullptr && image.exif.empty();
-         marker = marker->next) {
+    for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view content(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (content.starts_with(exif_signature)) image.exif = content;
+      if (!content.starts_with(exif_signature)) continue;
+      image.orientation = exif_orientation(content);
+      break;
     }
     if (jpeg_.out_color_space == JCS_UNKNOWN) ERREXIT(&jpeg_, JERR_CONVERSION_NOTIMPL);
+    check_pixel_count(file.path, jpeg_.image_height, jpeg_.image_width);
+    const int64_t side = std::min(jpeg_.image_height, jpeg_.image_width);
+    while (file.min_side > 0 && jpeg_.scale_denom < 8 && side / jpeg_.scale_denom / 2 >= file.min_side)
+      jpeg_.scale_denom *= 2;
     jpeg_calc_output_dimensions(&jpeg_);
     image.height = jpeg_.output_height;
     image.width = jpeg_.output_width;
     image.channels = jpeg_.output_components;
-    image.allocate(path);
+    image.allocate(file.path);
     jpeg_start_decompress(&jpeg_);
     while (jpeg_.output_scanline < jpeg_.output_height) {
       JSAMPROW row = image.row(jpeg_.output_scanline);
@@ -88,13 +94,14 @@ class JpegReader {
 
 }  // namespace
 
-DecodedImage decode_jpeg(std::string_view bytes, const std::filesystem::path& path) {
+DecodedImage decode_jpeg(const EncodedImage& file) {
   DecodedImage image;
   JpegReader reader;
-  if (!reader.read(bytes, image, path)) fail_file(path, "is a damaged JPEG image: {}", reader.message());
+  if (!reader.read(file, image)) fail_file(file.path, "is a damaged JPEG image: {}", reader.message());
   // CMYK is stored inverted, by Adobe's convention.
   if (image.channels == 4)
-    image.fold_last_channel([](int value, int key) { return (value * key + 127) / 255; });
+    image.fold_last_channel<std::uint8_t>(
+        [](std::uint32_t value, std::uint32_t key) { return (value * key + 127) / 255; });
   return image;
 }
 

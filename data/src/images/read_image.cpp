@@ -1,9 +1,9 @@
 #include <libexif/exif-data.h>
 #include <reelgrad/core/factory.h>
 #include <reelgrad/data/image.h>
-#include <reelgrad/data/preprocessing.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "data/src/images/decoders.h"
 #include "data/src/picture_format.h"
@@ -14,64 +14,116 @@ namespace {
 
 constexpr int64_t max_image_file_bytes = int64_t{1} << 30;
 
-/// From 1, which is upright, to 8.
-int exif_orientation(const std::string& exif) {
-  if (exif.empty()) return 1;
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(
-      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(exif.data()), exif.size()),
-      exif_data_unref);
-  const ExifEntry* entry =
-      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
-  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
-  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
-  return orientation >= 1 && orientation <= 8 ? orientation : 1;
-}
-
 DecodedImage turn_upright(const DecodedImage& stored, const std::filesystem::path& path) {
-  const int orientation = exif_orientation(stored.exif);
-  if (orientation == 1) return stored;
+  const int orientation = stored.orientation;
+  if (orientation < 2 || orientation > 8) return stored;
   const bool transposed = orientation >= 5;
   const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   DecodedImage upright = stored;
   if (transposed) std::swap(upright.height, upright.width);
   upright.allocate(path);
+  const int64_t bytes = stored.pixel_bytes();
   for (int64_t y = 0; y < stored.height; ++y) {
     const int64_t down = from_bottom ? stored.height - 1 - y : y;
     for (int64_t x = 0; x < stored.width; ++x) {
       const int64_t across = from_right ? stored.width - 1 - x : x;
-      std::copy_n(stored.row(y) + x * stored.channels, stored.channels,
-                  upright.row(transposed ? across : down) + (transposed ? down : across) * stored.channels);
+      std::copy_n(stored.row(y) + x * bytes, bytes,
+                  upright.row(transposed ? across : down) + (transposed ? down : across) * bytes);
     }
   }
   return upright;
 }
 
+template <class Sample>
+void blend_with_white(DecodedImage& image, bool premultiplied) {
+  constexpr std::uint32_t white = std::numeric_limits<Sample>::max();
+  image.fold_last_channel<Sample>([&](std::uint32_t value, std::uint32_t alpha) {
+    return premultiplied ? std::min(value + white - alpha, white)
+                         : white - ((white - value) * alpha + white / 2) / white;
+  });
+}
+
+/// Samples of 16 bits become floats from 0 to 1, or else bytes.
+Tensor tensor_of(const DecodedImage& image, bool full_depth, const std::filesystem::path& path) {
+  const Shape shape = {image.channels, image.height, image.width};
+  const Shape strides = {1, image.width * image.channels, image.channels};
+  if (image.sample_bytes == 1)
+    return from_blob(image.pixels.get(), shape, {.strides = strides, .owner = image.pixels});
+  DecodedImage converted = image;
+  converted.sample_bytes = full_depth ? 4 : 1;
+  converted.allocate(path);
+  const auto* in = reinterpret_cast<const std::uint16_t*>(image.pixels.get());
+  std::uint8_t* out = converted.pixels.get();
+  if (full_depth) {
+    std::transform(in, in + shape.numel(), reinterpret_cast<float*>(out),
+                   [](float value) { return value / 65535; });
+  } else {
+    std::transform(in, in + shape.numel(), out,
+                   [](int value) { return static_cast<std::uint8_t>((value + 128) / 257); });
+  }
+  return from_blob(out, full_depth ? float32 : uint8, shape, {.strides = strides, .owner = converted.pixels});
+}
+
+Tensor read_picture_file(const std::filesystem::path& path, bool full_depth, int64_t min_side) {
+  const InputFile file(path);
+  check_file(file.size() > 0, path, "is empty");
+  const PictureFormat format =
+      picture_format(file.read(0, std::min<int64_t>(file.size(), picture_signature_bytes)));
+  check_file(format != PictureFormat::unknown, path,
+             "is not a PNG or JPEG image, nor a BMP, GIF, WebP or TIFF");
+  check_file(file.size() <= max_image_file_bytes, path, "has {} bytes, and the limit is {}", file.size(),
+             max_image_file_bytes);
+  const auto decode = format == PictureFormat::png    ? decode_png
+                      : format == PictureFormat::jpeg ? decode_jpeg
+                      : format == PictureFormat::webp ? decode_webp
+                      : format == PictureFormat::tiff ? decode_tiff
+                                                      : decode_bmp_or_gif;
+  const DecodedImage stored = decode({path, file.read(0, file.size()), full_depth, min_side});
+  return tensor_of(turn_upright(stored, path), full_depth, path);
+}
+
 }  // namespace
+
+int exif_orientation(std::string_view exif) {
+  const std::string block = std::string(exif.starts_with(exif_signature) ? "" : exif_signature).append(exif);
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()), block.size()),
+      exif_data_unref);
+  const ExifEntry* entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
+  return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+}
+
+void check_pixel_count(const std::filesystem::path& path, int64_t height, int64_t width) {
+  check_file(height > 0 && width > 0, path, "has no pixels");
+  check_file(height <= max_image_pixels / width, path, "has {} x {} pixels, and the limit is {} in all",
+             width, height, max_image_pixels);
+}
 
 // Not from the tensor allocator, whose cache would fill with blocks of sizes that never come again.
 void DecodedImage::allocate(const std::filesystem::path& path) {
-  check_file(height * width <= max_image_pixels, path, "has {} x {} pixels, and the limit is {} in all",
-             width, height, max_image_pixels);
-  pixels.reset(new (std::nothrow) std::uint8_t[height * width * channels]);
+  check_pixel_count(path, height, width);
+  pixels.reset(new (std::nothrow) std::uint8_t[height * width * pixel_bytes()]);
   check<OutOfMemoryError>(pixels != nullptr, "{}: no memory for {} x {} pixels", path.string(), width,
                           height);
 }
 
+void DecodedImage::put_on_white(bool premultiplied) {
+  if (channels % 2 != 0) return;
+  (sample_bytes == 1 ? blend_with_white<std::uint8_t> : blend_with_white<std::uint16_t>)(*this,
+                                                                                         premultiplied);
+}
+
 }  // namespace detail
 
-Tensor read_image(const std::filesystem::path& path) {
-  const detail::InputFile file(path);
-  detail::check_file(file.size() > 0, path, "is empty");
-  const auto format = detail::picture_format(file.read(0, std::min<int64_t>(file.size(), 8)));
-  detail::check_file(format != detail::PictureFormat::unknown, path, "is not a PNG or JPEG image");
-  detail::check_file(file.size() <= detail::max_image_file_bytes, path, "has {} bytes, and the limit is {}",
-                     file.size(), detail::max_image_file_bytes);
-  const auto decode = format == detail::PictureFormat::png ? detail::decode_png : detail::decode_jpeg;
-  const detail::DecodedImage image = detail::turn_upright(decode(file.read(0, file.size()), path), path);
-  return from_blob(
-      image.pixels.get(), {image.channels, image.height, image.width},
-      {.strides = Shape{1, image.width * image.channels, image.channels}, .owner = image.pixels});
+Tensor read_image(const std::filesystem::path& path) { return detail::read_picture_file(path, false, 0); }
+
+Tensor decode_image(const std::filesystem::path& path, int64_t target_side) {
+  return detail::read_picture_file(path, true, 2 * std::clamp<int64_t>(target_side, 0, max_image_pixels));
 }
+
+DataOptions picture_options() { return {.decode_image = decode_image, .read_csv = read_csv}; }
 
 }  // namespace reelgrad

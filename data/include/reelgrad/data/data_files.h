@@ -1,9 +1,11 @@
 #pragma once
 
-// Data sets on disk, recognised from the path: a folder per class, IDX, CIFAR-10 binary batches or .npy.
+// Data sets on disk, recognised from the path: a folder of pictures per class, pictures with a table of
+// labels, IDX, CIFAR-10 binary batches, .npy or .npz.
 
 #include <reelgrad/core/error.h>
-#include <reelgrad/data/dataset.h>
+#include <reelgrad/data/csv.h>
+#include <reelgrad/data/preprocessing.h>
 
 #include <array>
 #include <filesystem>
@@ -15,8 +17,19 @@ enum class Split : std::uint8_t { train, validation, test };
 
 std::string to_string(Split split);
 
+/// For pictures that a CSV or TSV file labels. What is left empty is worked out, or else an error says that
+/// it is ambiguous. A column is given by its title, or its number from 1.
+struct LabelOptions {
+  std::filesystem::path file = {};
+  std::string file_column = {};
+  std::string label_column = {};
+  /// "none" ignores one that is there.
+  std::string split_column = {};
+};
+
+/// For pictures, start from `picture_options()` of reelgrad::images, which sets the readers.
 struct DataOptions {
-  /// Decodes the files of class folders, on several threads at once. Pass `read_image` of reelgrad::images.
+  /// Decodes a picture, on several threads at once.
   std::function<Tensor(const std::filesystem::path&)> read_image = {};
   /// Height and width. If left out, those of the data.
   std::optional<std::array<std::int64_t, 2>> image_size = {};
@@ -24,15 +37,27 @@ struct DataOptions {
   std::int64_t max_default_side = 64;
   /// Resized pictures stay in memory up to this many bytes. The rest are decoded again each time.
   std::int64_t cache_bytes = std::int64_t{1} << 30;
-  /// If set, pictures that cannot be read are left out and reported here, in order. If not, the first throws.
+  /// If set, pictures that are missing or cannot be read are left out and reported here, in order. If not,
+  /// the first throws.
   std::function<void(const FileError& error)> on_damaged = {};
   /// For `open_training_data`, where the data has no validation or test split.
   double validation_fraction = 0.1;
   std::uint64_t seed = 0;
+  /// For pictures. Give the model's `Preprocessing` the same.
+  Fit fit = Fit::stretch;
+  LabelOptions labels = {};
+  /// Stands in for a missing `read_image`, and is told the longer side that the picture will get.
+  std::function<Tensor(const std::filesystem::path&, std::int64_t target_side)> decode_image = {};
+  std::function<std::vector<CsvRow>(const std::filesystem::path&)> read_csv = {};
+  /// Is told how a table was understood.
+  std::function<void(const std::string& note)> on_note = {};
 };
 
 /// The splits that the data has, in order. Data that is not divided counts as `train`.
-std::vector<Split> find_splits(const std::filesystem::path& path);
+std::vector<Split> find_splits(const std::filesystem::path& path, const DataOptions& options = {});
+
+/// The pictures in a folder and those within it, in order and relative to it. Hidden files are passed over.
+std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& folder);
 
 /// Opens one split. Every picture is decoded once, so damaged ones are found now.
 Dataset open_dataset(const std::filesystem::path& path, Split split = Split::train,

@@ -26,7 +26,16 @@ struct DatasetParts {
   std::vector<std::string> classes = {};
   /// What errors and reports call an image. If left out, its number.
   std::function<std::string(std::int64_t index)> name = {};
+  /// Whether black is 0 and white is 255, or 1 for floats. False for values of any other scale.
+  bool pixel_scale = true;
+  /// Whether `image` is slow, as decoding a file is. Training then reads a batch ahead.
+  bool streams = false;
+  /// `image_fingerprint` of an image, where it is known without reading it.
+  std::function<std::uint64_t(std::int64_t index)> fingerprint = {};
 };
+
+/// A hash of an image's shape and values, which is the same on every machine.
+std::uint64_t image_fingerprint(const Tensor& image);
 
 /// Labelled images, read on demand. A cheap handle that never changes, so threads may share it.
 class Dataset {
@@ -41,11 +50,17 @@ class Dataset {
   const std::vector<std::int64_t>& labels() const { return parts_->labels; }
   Tensor image(std::int64_t index) const;
   std::string name(std::int64_t index) const;
+  bool has_pixel_scale() const { return parts_->pixel_scale; }
+  bool streams() const { return parts_->streams; }
+  /// The `image_fingerprint` of each image.
+  std::vector<std::uint64_t> fingerprints() const;
+  /// The number of images in each class.
+  std::vector<std::int64_t> class_sizes() const;
 
   /// The images at `indices`, in that order.
   Dataset subset(std::vector<std::int64_t> indices) const;
-  /// The same images with labels that refer to `classes`. Classes match by name or, if this data set came
-  /// without names, by position. An image of any other class is an error.
+  /// The same images with labels that refer to `classes`. Classes match by name, however its accents are
+  /// encoded, or, if this data set came without names, by position. An image of any other class is an error.
   Dataset with_classes(std::vector<std::string> classes) const;
 
  private:

@@ -4,6 +4,7 @@
 #include <reelgrad/io/safetensors.h>
 #include <reelgrad/nn/module.h>
 
+#include <map>
 #include <optional>
 
 namespace reelgrad::nn {
@@ -31,8 +32,8 @@ Classifier load_classifier(const std::filesystem::path& path, const AnyModule& m
 std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
                                                    const std::filesystem::path& path);
 
-/// Loads weights to fine-tune. If they have another number of classes, the model keeps its own head and the
-/// result is false. Any other difference is an error that changes nothing.
+/// Loads weights to fine-tune. If they have no head or another number of classes, the model keeps its own
+/// head and the result is false. Any other difference is an error that changes nothing.
 bool load_pretrained(Module& model, StateDict weights);
 /// Leaves only the head to be trained.
 void freeze_backbone(Module& model);
@@ -43,6 +44,17 @@ void enter_training_mode(Module& model);
 /// The probabilities [N, classes] of images [C, H, W] of any sizes. Puts the model in evaluation mode.
 Tensor predict(const Classifier& classifier, const std::vector<Tensor>& images);
 
+/// How one class fared. A ratio whose denominator is 0 is 0.
+struct ClassMetrics {
+  std::int64_t images = 0;
+  /// Images that were taken for this class, and those of them that belong to it.
+  std::int64_t predicted = 0;
+  std::int64_t correct = 0;
+  double precision = 0;
+  double recall = 0;
+  double f1 = 0;
+};
+
 struct Evaluation {
   /// The mean cross-entropy, without label smoothing.
   double loss = 0;
@@ -51,6 +63,11 @@ struct Evaluation {
   /// For each image, the likeliest of the classifier's classes, and its probability.
   std::vector<std::int64_t> predictions;
   std::vector<double> confidences;
+  /// The mean recall of the classes that have images, so a rare class counts as much as a common one.
+  double balanced_accuracy = 0;
+  std::vector<ClassMetrics> per_class = {};
+  /// For each true class, how many of its images were taken for each class. Counts of 0 are left out.
+  std::vector<std::map<std::int64_t, std::int64_t>> confusion = {};
 };
 
 /// Matches classes as `Dataset::with_classes` does. Puts the model in evaluation mode.

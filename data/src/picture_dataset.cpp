@@ -1,4 +1,4 @@
-// A data set from a folder of pictures per class.
+// A data set of picture files.
 
 #include <reelgrad/data/preprocessing.h>
 
@@ -7,30 +7,37 @@
 #include "core/src/parallel.h"
 #include "core/src/tensor_impl.h"
 #include "data/src/data_sources.h"
+#include "io/src/text.h"
 
 namespace reelgrad::detail {
 namespace {
-
-constexpr int max_folder_depth = 16;
 
 struct Picture {
   std::string name;  // under the root
   std::string class_name;
   Tensor cached = {};
+  std::uint64_t fingerprint = 0;
 };
 
-void collect_pictures(const std::filesystem::path& root, const std::filesystem::path& folder, int depth,
-                      std::vector<Picture>& pictures) {
-  check_file(depth <= max_folder_depth, root / folder, "is more than {} folders deep; do links form a loop?",
-             max_folder_depth);
-  for (const std::filesystem::path& entry : list_folder(root / folder)) {
-    const std::filesystem::path name = folder / entry.filename();
-    if (is_folder(entry)) {
-      collect_pictures(root, name, depth + 1, pictures);
-    } else if (depth > 0 && is_picture(entry)) {
-      pictures.push_back({name.string(), name.begin()->string()});
+/// By class, and within it by name, however they were listed.
+std::vector<Picture> list_pictures(const DataSource& source) {
+  std::vector<Picture> pictures;
+  if (source.kind == DataSource::class_folders) {
+    for (const std::filesystem::path& name : find_pictures(source.paths[0])) {
+      if (name.has_parent_path()) pictures.push_back({name.string(), name.begin()->string()});
     }
+    return pictures;
   }
+  for (const LabelledPicture& listed : source.pictures) pictures.push_back({listed.name, listed.class_name});
+  std::sort(pictures.begin(), pictures.end(), [](const Picture& a, const Picture& b) {
+    return std::tie(a.class_name, a.name) < std::tie(b.class_name, b.name);
+  });
+  return pictures;
+}
+
+void report_damage(const FileError& error, const DataOptions& options) {
+  if (!options.on_damaged) throw FileError(error);
+  options.on_damaged(error);
 }
 
 /// The size that a sample of the pictures has, or a square if they differ or are large.
@@ -40,7 +47,8 @@ std::array<int64_t, 2> choose_image_size(const std::filesystem::path& root,
   std::vector<std::array<int64_t, 2>> sizes(count);
   parallel_for(count, [&](int64_t i) {
     try {
-      const Tensor image = options.read_image(root / pictures[i * std::ssize(pictures) / count].name);
+      const Tensor image = options.decode_image(root / pictures[i * std::ssize(pictures) / count].name,
+                                                options.max_default_side);
       sizes[i] = {image.size(1), image.size(2)};
     } catch (const FileError&) {
       sizes[i] = {};  // the pass over all pictures reports it
@@ -67,15 +75,16 @@ int64_t check_and_cache(std::vector<Picture>& pictures, const std::function<Tens
     std::vector<std::optional<FileError>> errors(std::min(group, std::ssize(pictures) - first));
     parallel_for(std::ssize(errors), [&](int64_t i) {
       try {
-        pictures[first + i].cached = read(pictures[first + i]);
+        Picture& picture = pictures[first + i];
+        picture.cached = read(picture);
+        picture.fingerprint = image_fingerprint(picture.cached);
       } catch (const FileError& error) {
         errors[i] = error;
       }
     });
     for (int64_t i = 0; i < std::ssize(errors); ++i) {
       if (errors[i]) {
-        if (!options.on_damaged) throw FileError(*errors[i]);
-        options.on_damaged(*errors[i]);
+        report_damage(*errors[i], options);
         continue;
       }
       Picture& picture = readable.emplace_back(std::move(pictures[first + i]));
@@ -94,20 +103,26 @@ int64_t check_and_cache(std::vector<Picture>& pictures, const std::function<Tens
 
 }  // namespace
 
-DatasetParts open_class_folders(const std::filesystem::path& root, DataOptions& options) {
-  const auto pictures = std::make_shared<std::vector<Picture>>();
-  collect_pictures(root, {}, 0, *pictures);
-  check_file(!pictures->empty(), root, "none of its folders holds a picture");
-  check(options.read_image != nullptr,
-        "{} holds pictures: link reelgrad::images and set DataOptions::read_image to reelgrad::read_image",
-        root.string());
+DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
+  const std::filesystem::path& root = source.paths[0];
+  if (options.on_note && !source.note.empty()) options.on_note(source.note);
+  for (const FileError& fault : source.faults) report_damage(fault, options);
+  const auto pictures = std::make_shared<std::vector<Picture>>(list_pictures(source));
+  check_file(!pictures->empty(), root, "none of its folders holds a picture with a label");
+  if (options.read_image) {
+    options.decode_image = [read = options.read_image](const std::filesystem::path& path, int64_t) {
+      return read(path);
+    };
+  }
+  check(options.decode_image != nullptr,
+        "{} holds pictures: link reelgrad::images and start from picture_options()", root.string());
 
   const std::array<int64_t, 2> size =
       options.image_size ? *options.image_size : choose_image_size(root, *pictures, options);
-  const auto read = [root = std::filesystem::absolute(root), size,
-                     decode = options.read_image](const Picture& picture) {
-    const Tensor image = decode(root / picture.name);
-    return resize_image(image, {image.size(0), size[0], size[1]});
+  const auto read = [root = std::filesystem::absolute(root), size, fit = options.fit,
+                     decode = options.decode_image](const Picture& picture) {
+    const Tensor image = decode(root / picture.name, std::max(size[0], size[1]));
+    return fit_image(image, {image.size(0), size[0], size[1]}, fit);
   };
   const int64_t channels = check_and_cache(*pictures, read, options);
   check_file(!pictures->empty(), root, "none of its pictures can be read");
@@ -119,12 +134,14 @@ DatasetParts open_class_folders(const std::filesystem::path& root, DataOptions& 
   DatasetParts parts = {.image_shape = {channels, size[0], size[1]},
                         .labels = {},
                         .image = image,
-                        .name = [pictures](int64_t index) { return (*pictures)[index].name; }};
+                        .name = [pictures](int64_t index) { return (*pictures)[index].name; },
+                        .fingerprint = [pictures](int64_t index) { return (*pictures)[index].fingerprint; }};
+  std::map<std::string, int64_t> label_of;  // a class keeps the first of its spellings
   for (const Picture& picture : *pictures) {
-    if (parts.classes.empty() || parts.classes.back() != picture.class_name) {
-      parts.classes.push_back(picture.class_name);
-    }
-    parts.labels.push_back(std::ssize(parts.classes) - 1);
+    const auto [entry, is_new] = label_of.emplace(composed(picture.class_name), std::ssize(parts.classes));
+    if (is_new) parts.classes.push_back(picture.class_name);
+    parts.labels.push_back(entry->second);
+    parts.streams = parts.streams || !picture.cached.defined();
   }
   return parts;
 }

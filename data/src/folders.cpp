@@ -1,0 +1,91 @@
+// What folders hold.
+
+#include <algorithm>
+
+#include "data/src/data_sources.h"
+#include "data/src/picture_format.h"
+
+namespace reelgrad {
+namespace detail {
+namespace {
+
+constexpr int max_folder_depth = 16;
+
+void collect_pictures(const std::filesystem::path& root, const std::filesystem::path& folder, int depth,
+                      Paths& pictures) {
+  check_file(depth <= max_folder_depth, root / folder, "is more than {} folders deep; do links form a loop?",
+             max_folder_depth);
+  for (const std::filesystem::path& entry : list_folder(root / folder)) {
+    if (is_folder(entry)) {
+      collect_pictures(root, folder / entry.filename(), depth + 1, pictures);
+    } else if (is_picture(entry)) {
+      pictures.push_back(folder / entry.filename());
+    }
+  }
+}
+
+}  // namespace
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices) {
+  return std::find(choices.begin(), choices.end(), word) != choices.end();
+}
+
+bool is_folder(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+Paths list_folder(const std::filesystem::path& folder) {
+  Paths entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = lower_case(entry->path().filename().string());
+    if (name.starts_with('.') || is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}))
+      continue;
+    entries.push_back(entry->path());
+  }
+  check_file(!error, folder, "cannot list: {}", error.message());
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+bool has_picture_extension(const std::filesystem::path& file) {
+  // Kinds that cannot be decoded count too, so that they are reported rather than silently left out.
+  return is_one_of(lower_case(file.extension().string()),
+                   {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic",
+                    ".avif", ".ppm", ".pgm"});
+}
+
+bool is_picture(const std::filesystem::path& file) {
+  if (has_picture_extension(file)) return true;
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(file, ignored)) return false;
+  const InputFile input(file);
+  const PictureFormat format =
+      picture_format(input.read(0, std::min<int64_t>(input.size(), picture_signature_bytes)));
+  // The raw files that cameras put beside their JPEGs are TIFFs inside.
+  return format != PictureFormat::unknown && (format != PictureFormat::tiff || !file.has_extension());
+}
+
+bool is_table(const std::filesystem::path& file) {
+  return is_one_of(lower_case(file.extension().string()), {".csv", ".tsv"});
+}
+
+bool is_npz(const std::filesystem::path& file) {
+  return lower_case(file.extension().string()) == ".npz" && !is_folder(file);
+}
+
+}  // namespace detail
+
+std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& folder) {
+  detail::Paths pictures;
+  detail::collect_pictures(folder, {}, 0, pictures);
+  return pictures;
+}
+
+}  // namespace reelgrad

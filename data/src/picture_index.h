@@ -1,0 +1,33 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "data/src/data_sources.h"
+
+namespace reelgrad::detail {
+
+/// Finds the pictures under a folder by the names that tables give them: with or without their folders and
+/// extension, in any case, or with the path that they had on another machine.
+class PictureIndex {
+ public:
+  explicit PictureIndex(const std::filesystem::path& root);
+
+  /// Under the root.
+  const std::string& name(size_t picture) const { return names_[picture]; }
+  /// Whether `cell` names any picture.
+  bool knows(const std::string& cell) const { return matches(cell) != nullptr; }
+  /// The pictures that `cell` may mean in a row of `split`. Those in that split's folder go before others.
+  std::vector<size_t> find(const std::string& cell, Split split) const;
+
+ private:
+  const std::vector<size_t>* matches(const std::string& cell) const;
+
+  std::vector<std::string> names_;
+  std::vector<std::optional<Split>> splits_;  // that the folders of each name
+  bool has_training_folder_ = false;
+  std::unordered_map<std::string, std::vector<size_t>> by_ending_;
+  std::unordered_set<std::string> folders_;
+};
+
+}  // namespace reelgrad::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace reelgrad::detail {
+
+/// With U+FFFD for the bytes that are not UTF-8.
+std::string valid_utf8(std::string_view text);
+
+/// In Unicode's form NFC, where "é" is one character even if macOS stored it as two. Text that is not UTF-8
+/// stays as it is.
+std::string composed(std::string_view text);
+
+/// Without the spaces around it, those of other scripts and widths included.
+std::string_view trimmed(std::string_view text);
+
+}  // namespace reelgrad::detail
