@@ -11,6 +11,8 @@ option(REELGRAD_BUILD_BENCH "Build the benchmark" OFF)
 option(REELGRAD_BUILD_FUZZERS "Build the libFuzzer programs, with clang" OFF)
 option(REELGRAD_WARNINGS_AS_ERRORS "Turn warnings on and make them errors" OFF)
 option(REELGRAD_SANITIZE "Build with AddressSanitizer and UBSan, and without the allocator's cache" OFF)
+option(REELGRAD_PRECOMPILE "Precompile the standard headers, to build faster" OFF)
+set(REELGRAD_SKIP_LAYERS "" CACHE STRING "Layers to leave out of the library, for a check that does not link them")
 set(REELGRAD_TARGETS "" CACHE STRING "Highway targets to build beside scalar, such as HWY_AVX2; empty for all")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -13,6 +13,10 @@ endif()
 # between a loop and its tail, and so between thread counts.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 
+if(REELGRAD_PRECOMPILE)  # lets ccache hand out a precompiled header that is older than its sources
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
+
 if(REELGRAD_WARNINGS_AS_ERRORS)
   add_compile_options(-Wall -Wextra -Wpedantic -Werror)
   # g++ 12 reports these inside the standard library and the AVX-512 intrinsics, for correct code.

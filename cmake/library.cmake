@@ -15,25 +15,49 @@ pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 set(REELGRAD_LAYERS core autograd ops optim nn io data onnx distributed train)
 
-add_library(reelgrad)
+# These mostly call the ops, so they are compiled for size, which is also quicker.
+set(cold_layers nn io onnx distributed train bindings/c)
+
+add_library(reelgrad_cold OBJECT)
+add_library(reelgrad $<TARGET_OBJECTS:reelgrad_cold>)
 add_library(reelgrad::reelgrad ALIAS reelgrad)
-target_compile_features(reelgrad PUBLIC cxx_std_20)
-target_include_directories(reelgrad PRIVATE ${PROJECT_SOURCE_DIR} PUBLIC
-                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/compat/include>)
-target_include_directories(reelgrad SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-target_compile_definitions(reelgrad PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}"
-                           $<$<BOOL:${REELGRAD_TARGETS}>:REELGRAD_TARGETS=${REELGRAD_TARGETS}>)
-# Scalar code uses Highway's one-lane target with every compiler: in its emulated vectors, x / 0 is 0.
-target_compile_definitions(reelgrad PRIVATE HWY_BROKEN_EMU128=1)
-target_link_libraries(reelgrad PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
-                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS
-                      PkgConfig::Minizip PkgConfig::Utf8proc ${CMAKE_DL_LIBS})
+target_compile_options(reelgrad_cold PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-Os>)
+reelgrad_library_options(reelgrad_cold)
+
+foreach(target IN ITEMS reelgrad reelgrad_cold)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  foreach(folder IN ITEMS "" compat/)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${folder}include>)
+  endforeach()
+  foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+  endforeach()
+  target_include_directories(${target} SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+  target_compile_definitions(${target} PRIVATE REELGRAD_VERSION="${PROJECT_VERSION}"
+                             $<$<BOOL:${REELGRAD_TARGETS}>:REELGRAD_TARGETS=${REELGRAD_TARGETS}>)
+  # Scalar code uses Highway's one-lane target with every compiler: in its emulated vectors, x / 0 is 0.
+  target_compile_definitions(${target} PRIVATE HWY_BROKEN_EMU128=1)
+  target_link_libraries(${target} PRIVATE Threads::Threads TBB::tbb hwy::hwy fmt::fmt spdlog::spdlog
+                        $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::OpenBLAS
+                        PkgConfig::Minizip PkgConfig::Utf8proc ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  if(REELGRAD_PRECOMPILE)  # one each: g++ makes larger code from one that was optimised differently
+    target_precompile_headers(${target} PRIVATE cmake/precompiled.h)
+  endif()
+endforeach()
 
 foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
+  if(layer IN_LIST REELGRAD_SKIP_LAYERS)
+    continue()
+  endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/src/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/(images|mpi)/")  # the optional components
-  target_sources(reelgrad PRIVATE ${sources})
-  target_include_directories(reelgrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+  if(layer IN_LIST cold_layers)
+    target_sources(reelgrad_cold PRIVATE ${sources})
+  else()
+    target_sources(reelgrad PRIVATE ${sources})
+  endif()
   set(kernels ${sources})
   list(FILTER kernels INCLUDE REGEX /kernels/)
   list(FILTER sources EXCLUDE REGEX /kernels/)
@@ -44,10 +68,9 @@ foreach(layer IN LISTS REELGRAD_LAYERS ITEMS bindings/c)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   if(REELGRAD_SANITIZE)  # only the kernels win back the time that it takes to optimise instrumented code
-    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1)
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
   endif()
 endforeach()
-set_target_properties(reelgrad PROPERTIES UNITY_BUILD_MODE GROUP)
 
 # A program in C is linked by the C compiler, which does not add the C++ runtime.
 set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})

@@ -16,6 +16,18 @@ function(reelgrad_install_rpath target folder)
   endif()
 endfunction()
 
+# How the sources of a library are compiled. A static one has a shared one's code, as it may go into a plug-in.
+function(reelgrad_library_options target)
+  if(REELGRAD_ALWAYS_OPTIMIZE)
+    target_compile_options(${target} PRIVATE "$<$<OR:$<CONFIG:>,$<CONFIG:Debug>>:-O2;-DNDEBUG>")
+  endif()
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+  set_target_properties(${target} PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+  if(BUILD_SHARED_LIBS)
+    set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET default)
+  endif()
+endfunction()
+
 # reelgrad_package(<component> DESCRIPTION <text> [FIND <command>...] [MODULES <module>...] [LIBS <flag>...]
 #                  [PUBLIC_DEPENDENCIES])
 #
@@ -37,15 +49,9 @@ function(reelgrad_package component)
   # Options structs grow, so binaries fit one minor version, while source fits every later one.
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${component} VERSION ${PROJECT_VERSION}
                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-  if(REELGRAD_ALWAYS_OPTIMIZE)
-    target_compile_options(${target} PRIVATE "$<$<OR:$<CONFIG:>,$<CONFIG:Debug>>:-O2;-DNDEBUG>")
-  endif()
-  if(BUILD_SHARED_LIBS)
-    set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
-    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-    if(NOT REELGRAD_BUILD_TESTS AND NOT REELGRAD_BUILD_BENCH)  # these call the kernels
-      target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hidden.map)
-    endif()
+  reelgrad_library_options(${target})
+  if(BUILD_SHARED_LIBS AND NOT REELGRAD_BUILD_TESTS AND NOT REELGRAD_BUILD_BENCH)  # these call the kernels
+    target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hidden.map)
   endif()
   if(NOT REELGRAD_INSTALL)
     return()

@@ -1,7 +1,5 @@
-# One libFuzzer program per parser. They need clang, and `./run fuzz` builds and runs them.
-
-target_compile_options(reelgrad PRIVATE -fsanitize=fuzzer-no-link)
-target_compile_options(reelgrad_images PRIVATE -fsanitize=fuzzer-no-link)
+# One libFuzzer program per parser. They need clang. `./run fuzz` fuzzes with them, and `./run sanitize` runs them
+# on their seeds.
 
 add_library(fuzz_support STATIC ../support/files.cpp ../support/pictures/pictures.cpp)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR})
@@ -10,6 +8,8 @@ target_link_libraries(fuzz_support PUBLIC reelgrad_images reelgrad fmt::fmt ZLIB
 add_executable(fuzz_seeds seeds.cpp)
 target_link_libraries(fuzz_seeds PRIVATE fuzz_support)
 add_custom_target(fuzzers DEPENDS fuzz_seeds)
+add_test(NAME fuzz/seeds COMMAND fuzz_seeds ${PROJECT_BINARY_DIR}/corpus)
+set_tests_properties(fuzz/seeds PROPERTIES FIXTURES_SETUP corpus)
 
 foreach(parser safetensors idx npy cifar image)
   add_executable(fuzz_${parser} parsers.cpp)
@@ -17,4 +17,6 @@ foreach(parser safetensors idx npy cifar image)
   target_compile_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
   target_link_libraries(fuzz_${parser} PRIVATE fuzz_support -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz_${parser})
+  add_test(NAME fuzz/${parser} COMMAND fuzz_${parser} -runs=0 ${PROJECT_BINARY_DIR}/corpus/${parser})
+  set_tests_properties(fuzz/${parser} PROPERTIES FIXTURES_REQUIRED corpus)
 endforeach()
