@@ -180,7 +180,7 @@ class BackwardPass {
     bool has_gradient = step.handover != nullptr;
     for (std::size_t i = 0; i < state.slots.size(); ++i) {
       GradientSlot& slot = state.slots[i];
-      if (const auto hooks = entry.outputs[i].hooks; hooks && slot.sum.defined() && !step.handover) {
+      if (const auto hooks = entry.outputs[i].hooks; hooks && slot.sum.defined()) {
         slot.sum = hooks->run(std::move(slot.sum));
         if (const auto retainer = hooks->retainer.lock()) add_to_grad(*retainer, slot.sum);
       }

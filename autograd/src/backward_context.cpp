@@ -54,12 +54,12 @@ const TapeEntry* private_producer(const autograd::BackwardContext& context, cons
   return is_private ? edge.entry.get() : nullptr;
 }
 
-void hand_over(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient,
-               std::unique_ptr<Handover> handover) {
-  GradientSlot* slot = BackwardStep::of(context).slot_for(edge);
-  if (slot == nullptr) return;
-  if (gradient.defined()) add_gradient(slot->sum, std::move(gradient));
-  slot->handover = std::move(handover);
+void send_gradient(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient) {
+  if (GradientSlot* slot = BackwardStep::of(context).slot_for(edge)) add_gradient(slot->sum, std::move(gradient));
+}
+
+void hand_over(const autograd::BackwardContext& context, const Edge& edge, std::unique_ptr<Handover> handover) {
+  BackwardStep::of(context).slot_for(edge)->handover = std::move(handover);
 }
 
 }  // namespace detail

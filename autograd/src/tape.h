@@ -109,10 +109,10 @@ Tensor take_gradient_sum(const autograd::BackwardContext& context, std::size_t i
 /// it. The running rule may then do that entry's work, and hand the result to the entry after it. Null
 /// otherwise.
 const TapeEntry* private_producer(const autograd::BackwardContext& context, const Edge& edge);
-/// Sends a gradient along an edge of a private producer, or along one of the running entry's own. A
-/// `handover` needs an edge that itself leads to a private producer, and may stand in for the gradient.
-void hand_over(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient,
-               std::unique_ptr<Handover> handover = {});
+/// Sends a gradient along an edge of a private producer.
+void send_gradient(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient);
+/// Leaves `handover` for the private producer that `edge` leads to. It may stand in for the gradient.
+void hand_over(const autograd::BackwardContext& context, const Edge& edge, std::unique_ptr<Handover> handover);
 
 /// sum += term, where an undefined sum is zero. It is recorded if recording is on.
 void add_gradient(Tensor& sum, Tensor term);

@@ -1,8 +1,8 @@
+#include <reelgrad/nn/batch_norm.h>
 #include <reelgrad/nn/init.h>
 
 #include "core/src/check.h"
 #include "core/src/tensor_impl.h"
-#include "nn/src/batch_norm_call.h"
 
 namespace reelgrad::nn {
 
@@ -46,7 +46,28 @@ void BatchNorm::replace_tensor(std::string_view name, const Tensor& tensor) {
 }
 
 Tensor BatchNorm::forward(const Tensor& input) const {
-  return detail::BatchNormCall(*this, input.shape()).run(input);
+  if (input.dim() < min_rank_ || input.dim() > max_rank_) {
+    detail::fail("{}: input {} has {} dimensions, but must have {}{}", name(), input.shape(), input.dim(), min_rank_,
+         max_rank_ > min_rank_ ? fmt::format(" or {}", max_rank_) : "");
+  }
+  if (input.size(1) != num_features_) {
+    detail::fail("{}: input {} has {} channels, but the layer has {}", name(), input.shape(), input.size(1), num_features_);
+  }
+  const bool training = is_training();
+  const bool has_statistics = running_mean_.defined() && (options_.track_running_stats || options_.use_global_stats || !training);
+  const bool updates_statistics = training && has_statistics && !options_.use_global_stats;
+  const double batches = updates_statistics ? num_batches_tracked_.item() + 1 : 1;
+  Tensor output = batch_norm(input, has_statistics ? running_mean_ : Tensor(), has_statistics ? running_var_ : Tensor(), weight_, bias_,
+            {.training = training,
+             .momentum = options_.momentum.value_or(1 / batches),
+             .eps = options_.eps,
+             .biased_running_var = options_.biased_running_var,
+             .use_global_stats = options_.use_global_stats,
+             .fix_gamma = options_.fix_gamma,
+             .relu = options_.relu,
+             .sum_across_processes = training ? options_.sum_across_processes : nullptr});
+  if (updates_statistics) ++*detail::writable<int64_t>(num_batches_tracked_);
+  return output;
 }
 
 std::string BatchNorm::extra_repr() const {
@@ -73,45 +94,3 @@ void sync_batch_norm(Module& model,
 }
 
 }  // namespace reelgrad::nn
-
-namespace reelgrad::detail {
-
-BatchNormCall::BatchNormCall(const nn::BatchNorm& layer, const Shape& input_shape) : layer_(&layer) {
-  const int64_t rank = input_shape.size();
-  if (rank < layer.min_rank_ || rank > layer.max_rank_) {
-    fail("{}: input {} has {} dimensions, but must have {}{}", layer.name(), input_shape, rank,
-         layer.min_rank_, layer.max_rank_ > layer.min_rank_ ? fmt::format(" or {}", layer.max_rank_) : "");
-  }
-  if (input_shape[1] != layer.num_features()) {
-    fail("{}: input {} has {} channels, but the layer has {}", layer.name(), input_shape, input_shape[1],
-         layer.num_features());
-  }
-  const nn::BatchNormOptions& own = layer.options();
-  const bool training = layer.is_training();
-  if (own.track_running_stats || own.use_global_stats || !training) {
-    running_mean = layer.running_mean();
-    running_var = layer.running_var();
-  }
-  updates_statistics_ = training && running_mean.defined() && !own.use_global_stats;
-  const double batches = updates_statistics_ ? layer.num_batches_tracked().item() + 1 : 1;
-  options = {.training = training,
-             .momentum = own.momentum.value_or(1 / batches),
-             .eps = own.eps,
-             .biased_running_var = own.biased_running_var,
-             .use_global_stats = own.use_global_stats,
-             .fix_gamma = own.fix_gamma,
-             .relu = own.relu,
-             .sum_across_processes = training ? own.sum_across_processes : nullptr};
-}
-
-Tensor BatchNormCall::run(const Tensor& input) const {
-  Tensor output = batch_norm(input, running_mean, running_var, layer_->weight(), layer_->bias(), options);
-  count_batch();
-  return output;
-}
-
-void BatchNormCall::count_batch() const {
-  if (updates_statistics_) ++*writable<int64_t>(layer_->num_batches_tracked());
-}
-
-}  // namespace reelgrad::detail

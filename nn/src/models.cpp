@@ -12,7 +12,6 @@
 
 #include "core/src/arithmetic.h"
 #include "core/src/check.h"
-#include "nn/src/fusion.h"
 #include "nn/src/layer_list.h"
 
 namespace reelgrad::nn {
@@ -75,7 +74,8 @@ class BasicBlock final : public Module {
         downsample_(register_module("downsample", shortcut(in, out))) {}
 
   Tensor forward(const Tensor& x) const override {
-    Tensor branch = run_layers(body_, x);
+    Tensor branch = x;
+    for (const Module* layer : body_) branch = (*layer)(branch);
     return relu(std::move(branch) + downsample_(x));
   }
 

@@ -1,7 +1,6 @@
 #include <reelgrad/nn/sequential.h>
 
 #include "core/src/check.h"
-#include "nn/src/fusion.h"
 
 namespace reelgrad::nn {
 
@@ -17,10 +16,9 @@ Module& Sequential::operator[](std::int64_t index) const {
 }
 
 Tensor Sequential::forward(const Tensor& input) const {
-  std::vector<const Module*> layers;
-  layers.reserve(named_children().size());
-  for (const auto& child : named_children()) layers.push_back(child.second.get());
-  return run_layers(layers, input);
+  Tensor x = input;
+  for (const auto& child : named_children()) x = (*child.second)(x);
+  return x;
 }
 
 }  // namespace reelgrad::nn

@@ -66,8 +66,7 @@ OpCase pooled_case(const rg::Shape& input, const rg::BatchNormOptions& options, 
                    const rg::MaxPool2dOptions& pool = {}) {
   OpCase op_case = batch_norm_case(input, options);
   op_case.op = [=](const Inputs& x) {
-    return rg::detail::batch_norm_max_pool(x[0], x[1].clone(), x[2].clone(), x[3], x[4], options, kernel,
-                                           pool);
+    return max_pool2d(batch_norm(x[0], x[1].clone(), x[2].clone(), x[3], x[4], options), kernel, pool);
   };
   op_case.reference = [=](const Inputs& x) { return max_pool2d(naive_batch_norm(x, options), kernel, pool); };
   return op_case;
@@ -120,7 +119,7 @@ TEST_CASE("sums that convolutions take for batch norm give the same results") {
     const auto chain = [=](const Inputs& x, bool fused) {
       const rg::Tensor y = conv2d(x[0], x[1]);
       if (!fused) (void)y.data_ptr();
-      const rg::Tensor a = pooled ? rg::detail::batch_norm_max_pool(y, {}, {}, x[2], x[3], options, 2, {})
+      const rg::Tensor a = pooled ? max_pool2d(batch_norm(y, {}, {}, x[2], x[3], options), 2)
                                   : batch_norm(y, {}, {}, x[2], x[3], options);
       const rg::Tensor earlier =
           pooled ? a * 3
@@ -223,7 +222,7 @@ TEST_CASE("gradients of scale and shift add up over passes, and a fixed scale ge
 TEST_CASE("with a scale of zero, fused pooling still sends the gradient to each window's first element") {
   const rg::Tensor x = rg::tensor({1.0, 4.0, 2.0, 3.0}).reshape({1, 1, 2, 2}),
                    weight = rg::zeros({1}, {.requires_grad = true});
-  rg::detail::batch_norm_max_pool(x, {}, {}, weight, {}, in_training, 2, {}).backward();
+  max_pool2d(batch_norm(x, {}, {}, weight, {}, in_training), 2).backward();
   CHECK(weight.grad().item() == doctest::Approx(normalized(x).flatten().select(0, 0).item()));
 }
 

@@ -10,6 +10,7 @@
 #include "autograd/src/tape.h"
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
+#include "ops/src/conv/fused_conv.h"
 #include "ops/src/windows.h"
 
 namespace reelgrad {
@@ -17,14 +18,6 @@ namespace detail {
 namespace {
 
 using kernels::ConvGeometry;
-
-Shape conv_x_shape(const ConvGeometry& g) { return {g.batch, g.in_channels, g.rows.input, g.columns.input}; }
-Shape conv_w_shape(const ConvGeometry& g) {
-  return {g.out_channels, g.group_in_channels(), g.rows.kernel, g.columns.kernel};
-}
-Shape conv_y_shape(const ConvGeometry& g) {
-  return {g.batch, g.out_channels, g.rows.output, g.columns.output};
-}
 
 /// Runs `kernel(a, b, result)` on the data of one of the three passes.
 template <class Kernel>
@@ -35,7 +28,7 @@ void run_conv_pass(std::string_view name, const ConvGeometry& g, const Tensor& a
                       {2 * g.multiply_adds(), size_in_bytes(a) + size_in_bytes(b) + size_in_bytes(result)});
   const Tensor first = packed(name, a), second = packed(name, b);
   with_float_type(a.dtype(),
-                  [&]<class T>(T) { kernel(first.data<T>(), second.data<T>(), result.mutable_data<T>()); });
+                  [&]<class T>(T) { kernel(first.data<T>(), second.data<T>(), writable<T>(result)); });
 }
 
 /// The tape's view of a pass. Each of its first two inputs is saved for the gradient of the other.
@@ -53,20 +46,28 @@ Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const T
 Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy);
 
 Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {}) {
-  const Tensor y = empty(conv_y_shape(g), {.dtype = x.dtype()}), shift = packed("conv2d", bias);
-  run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_forward<T>(g, {a}, {b}, {.data = result, .bias = data_or_null<T>(shift)});
-  });
-  return autograd::record(conv_op("conv2d", g, {x, w, bias}), y,
-                          [g](const autograd::BackwardContext& context) {
-                            const Tensor dy = context.grad().contiguous();
-                            autograd::Gradients gradients(3);
-                            if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
-                            if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
-                            if (context.needs_grad(0))
-                              gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0));
-                            return gradients;
-                          });
+  const bool is_fused = x.dtype() == float32 && g.batch > 0;
+  const Tensor y = is_fused ? fused_conv_forward(g, x, w, bias) : empty(conv_y_shape(g), {.dtype = x.dtype()});
+  if (!is_fused) {
+    const Tensor shift = packed("conv2d", bias);
+    run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
+      kernels::conv_forward<T>(g, {a}, {b}, {.data = result, .bias = data_or_null<T>(shift)});
+    });
+  }
+  return autograd::record(
+      conv_op("conv2d", g, {x, w, bias}), y,
+      [g, is_fused, is_frozen = !w.requires_grad()](const autograd::BackwardContext& context) {
+        const Tensor dy = context.grad().contiguous();
+        autograd::Gradients gradients(3);
+        if (is_fused && !is_grad_enabled()) {
+          std::tie(gradients[0], gradients[1]) = fused_conv_backward(g, context, dy, is_frozen);
+        } else {
+          if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
+          if (context.needs_grad(0)) gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0));
+        }
+        if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
+        return gradients;
+      });
 }
 
 /// Adds to `sum` if that is defined.

@@ -1,5 +1,7 @@
 #include "ops/src/norm/batch_norm.h"
 
+#include <reelgrad/ops/activation.h>
+
 #include <cmath>
 
 #include "core/src/check.h"
@@ -9,8 +11,7 @@
 namespace reelgrad {
 namespace detail {
 
-ChannelPlanes::ChannelPlanes(const Shape& shape, bool may_regroup) : shape_(shape) {
-  layout_ = {shape[0], shape[1], Shape(std::span(shape.begin() + 2, shape.end())).numel()};
+ChannelPlanes::ChannelPlanes(const Shape& shape, bool may_regroup) : shape_(shape), layout_(planes_of(shape)) {
   regrouped_ = may_regroup && layout_.plane < 16 && layout_.batch > 1 && layout_.plane > 0;
   if (regrouped_) layout_ = {1, shape[1], layout_.batch * layout_.plane};
 }
@@ -72,12 +73,18 @@ struct ChannelStatistics {
 };
 
 template <class T>
-ChannelStatistics batch_statistics(const kernels::ChannelLayout& layout, const Tensor& x,
-                                   const BatchNormOptions& options) {
+ChannelStatistics batch_statistics(const Tensor& input, const BatchNormOptions& options) {
+  const ChannelPlanes planes(input.shape(), true);
+  const kernels::ChannelLayout& layout = planes.layout();
   const int64_t channels = layout.channels;
   std::vector<kernels::ChannelMap<T>> maps(channels);
-  const OpTimer timer("batch_norm statistics", x, {}, {.bytes = size_in_bytes(x)});
-  const auto sums = kernels::batch_norm_kernels<T>().moments(layout, x.data<T>(), maps.data());
+  std::vector<kernels::ChannelSums> sums = settle_with_moments(input);
+  if (sums.empty()) {
+    const Tensor x = planes.arrange(input);
+    const T* values = x.data<T>();
+    const OpTimer timer("batch_norm statistics", input, {}, {.bytes = size_in_bytes(x)});
+    sums = kernels::batch_norm_kernels<T>().moments(layout, values, maps.data());
+  }
   ChannelStatistics stats = {{}, {}, static_cast<double>(layout.batch * layout.plane)};
   for (int64_t c = 0; c < channels; ++c) {
     const double shift = sums[c].values / std::max(stats.count, 1.0);
@@ -109,14 +116,13 @@ void move_running_statistic(const Tensor& running, const std::vector<double>& ba
 }
 
 /// The statistics to normalise with. Updates the running ones if that is due.
-ChannelStatistics statistics_for(const BatchNormOperands& in, const kernels::ChannelLayout& layout,
-                                 const Tensor& x, const BatchNormOptions& options) {
+ChannelStatistics statistics_for(const BatchNormOperands& in, const Tensor& x, const BatchNormOptions& options) {
   if (in.running_mean.defined() && (!options.training || options.use_global_stats)) {
     return {in.running_mean.to_vector<double>(), in.running_var.to_vector<double>()};
   }
 
   ChannelStatistics stats =
-      with_float_type(x.dtype(), [&]<class T>(T) { return batch_statistics<T>(layout, x, options); });
+      with_float_type(x.dtype(), [&]<class T>(T) { return batch_statistics<T>(x, options); });
   check(stats.count != 1,
         "batch_norm: input {} has one value per channel, which has no variance; use a larger batch, or "
         "evaluation mode with running statistics",
@@ -129,96 +135,82 @@ ChannelStatistics statistics_for(const BatchNormOperands& in, const kernels::Cha
   return stats;
 }
 
-/// One sign per plane of the batch.
-Tensor pooling_signs(const Tensor& scale, int64_t batch) {
-  return scale.defined() ? raw_copy(raw_view(scale, {batch, scale.size(0)}, {0, scale.strides()[0]}))
-                         : Tensor();
+template <class T>
+std::vector<kernels::ChannelMap<T>> normalizing_maps(const BatchNormRule& rule, const Tensor& scale, const Tensor& shift) {
+  const int64_t channels = std::ssize(rule.mean);
+  const std::vector<double> gammas = per_channel(scale, channels, 1), betas = per_channel(shift, channels, 0);
+  std::vector<kernels::ChannelMap<T>> maps(channels);
+  for (int64_t c = 0; c < channels; ++c) {
+    const double slope = gammas[c] * rule.invstd[c], centre = static_cast<T>(rule.mean[c]);
+    maps[c] = {static_cast<T>(centre), static_cast<T>(slope),
+               static_cast<T>(betas[c] + slope * (centre - rule.mean[c]))};
+  }
+  return maps;
 }
 
-BatchNormResult normalize_batch(const BatchNormOperands& in, const BatchNormOptions& options,
-                                std::optional<MaxPooling> pooling) {
-  const Tensor scale = options.fix_gamma ? Tensor() : in.weight;
-  const bool recorded =
-      autograd::is_recorded(in.input) || autograd::is_recorded(scale) || autograd::is_recorded(in.bias);
-  const int64_t channels = in.input.size(1);
+template <class T>
+Tensor write_normalized(const Tensor& input, const std::vector<kernels::ChannelMap<T>>& maps) {
+  const Tensor y = empty_like(input);
+  const T* x = input.data<T>();
+  const OpTimer timer("batch_norm", input, {}, {.bytes = 2 * size_in_bytes(input)});
+  if constexpr (std::is_same_v<T, float>) {
+    kernels::apply_transform(planes_of(y.shape()), x, {.maps = maps.data()}, writable<T>(y));
+  } else {
+    kernels::batch_norm_kernels<T>().normalize(planes_of(y.shape()), x, maps.data(), writable<T>(y));
+  }
+  return y;
+}
 
-  ChannelPlanes planes(in.input.shape(), !pooling);
-  Tensor x = planes.arrange(in.input), winners;
-  const ChannelStatistics stats = statistics_for(in, planes.layout(), x, options);
-  BatchNormRule rule = {stats.mean,  stats.variance, stats.count,
-                        options.eps, pooling,        options.sum_across_processes};
-  for (double& value : rule.invstd) value = 1 / std::sqrt(value + options.eps);
-  if (pooling) {
-    const auto selection = pooling->select(x, pooling_signs(scale, in.input.size(0)), recorded);
-    x = selection.values;
-    winners = selection.winners;
-    planes = ChannelPlanes(x.shape(), false);
+/// The recorded result. `rule` gets the statistics.
+Tensor normalize_batch(const BatchNormOperands& in, const BatchNormOptions& options,
+                       const std::shared_ptr<BatchNormRule>& rule) {
+  check_batch_norm(in, options);
+  const Tensor x = packed("batch_norm", in.input), scale = options.fix_gamma ? Tensor() : in.weight;
+  ChannelStatistics stats = statistics_for(in, x, options);
+  rule->mean = std::move(stats.mean);
+  rule->invstd = std::move(stats.variance);
+  for (double& value : rule->invstd) value = 1 / std::sqrt(value + options.eps);
+  rule->batch_count = stats.count;
+  rule->eps = options.eps;
+  rule->sum_across_processes = options.sum_across_processes;
+
+  Tensor y;
+  if (x.dtype() == float32) {
+    rule->float32_maps = std::make_shared<ChannelMaps::element_type>(normalizing_maps<float>(*rule, scale, in.bias));
+    y = can_read_later(x) ? deferred({x, rule->float32_maps}) : write_normalized(x, *rule->float32_maps);
+  } else {
+    y = write_normalized(x, normalizing_maps<double>(*rule, scale, in.bias));
   }
 
-  const kernels::ChannelLayout& layout = planes.layout();
-  const Tensor y = empty_like(x);
-  const Tensor mask = options.relu && recorded
-                          ? empty({layout.batch, channels, layout.mask_pitch()}, {.dtype = uint8})
-                          : Tensor();
-  const std::vector<double> gammas = per_channel(scale, channels, 1),
-                            betas = per_channel(in.bias, channels, 0);
-  with_float_type(x.dtype(), [&]<class T>(T) {
-    const OpTimer timer("batch_norm", x, {}, {.bytes = 2 * size_in_bytes(x)});
-    std::vector<kernels::ChannelMap<T>> maps(channels);
-    for (int64_t c = 0; c < channels; ++c) {
-      const double slope = gammas[c] * rule.invstd[c], centre = static_cast<T>(rule.mean[c]);
-      maps[c] = {static_cast<T>(centre), static_cast<T>(slope),
-                 static_cast<T>(betas[c] + slope * (centre - rule.mean[c]))};
-    }
-    kernels::batch_norm_kernels<T>().normalize(layout, x.data<T>(), maps.data(), options.relu,
-                                               y.mutable_data<T>(), mutable_data_or_null<std::uint8_t>(mask));
-    if constexpr (std::is_same_v<T, float>) rule.float32_maps = std::move(maps);
-  });
-
-  BatchNormResult result = {{}, channel_tensor(rule.mean, x), channel_tensor(rule.invstd, x)};
   const bool uses_batch = stats.count > 0 || !in.running_mean.defined();
-  result.output = autograd::record({.name = pooling ? "batch_norm_max_pool" : "batch_norm",
-                                    .inputs = {in.input, scale, in.bias, in.running_mean, in.running_var},
-                                    .saved = {in.input, scale, mask, winners, pooling ? x : Tensor()},
-                                    .attributes = {{"training", int64_t{uses_batch}},
-                                                   {"momentum", options.momentum},
-                                                   {"eps", options.eps},
-                                                   {"relu", int64_t{options.relu}}}},
-                                   planes.restore(y), std::move(rule));
-  return result;
+  // A frozen layer is a fixed map, whose input need never be written.
+  const bool needs_input = uses_batch || autograd::is_recorded(scale) || autograd::is_recorded(in.bias);
+  y = record_typed({.name = "batch_norm",
+                    .inputs = {in.input, scale, in.bias, in.running_mean, in.running_var},
+                    .saved = {needs_input ? in.input : Tensor(), scale},
+                    .attributes = {{"training", int64_t{uses_batch}}, {"momentum", options.momentum}, {"eps", options.eps}}},
+                   y, rule);
+  return options.relu ? relu(std::move(y)) : y;
 }
 
 }  // namespace
-
-Tensor batch_norm_max_pool(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                           const Tensor& weight, const Tensor& bias, const BatchNormOptions& options,
-                           Size2d kernel_size, const MaxPool2dOptions& pool_options) {
-  const BatchNormOperands operands = {input, running_mean, running_var, weight, bias};
-  check_batch_norm(operands, options);
-  // A scale of 0 makes a window all equal, and then its first element must win rather than its largest.
-  const std::vector<double> scales = per_channel(weight, input.size(1), 1);
-  if (input.dim() != 4 || std::count(scales.begin(), scales.end(), 0.0) > 0) {
-    return max_pool2d(normalize_batch(operands, options, {}).output, kernel_size, pool_options);
-  }
-  return normalize_batch(operands, options, MaxPooling(input, kernel_size, pool_options)).output;
-}
-
 }  // namespace detail
 
 BatchNormResult batch_norm_with_stats(const Tensor& input, const Tensor& running_mean,
                                       const Tensor& running_var, const Tensor& weight, const Tensor& bias,
                                       const BatchNormOptions& options) {
-  const detail::BatchNormOperands operands = {input, running_mean, running_var, weight, bias};
-  detail::check_batch_norm(operands, options);
-  BatchNormResult result = detail::normalize_batch(operands, options, {});
-  const auto stats = autograd::record({.name = "batch_norm_statistics", .inputs = {input}},
-                                      {result.mean, result.invstd}, nullptr);
-  return {result.output, stats[0], stats[1]};
+  const auto rule = std::make_shared<detail::BatchNormRule>();
+  const Tensor output = detail::normalize_batch({input, running_mean, running_var, weight, bias}, options, rule);
+  const auto stats =
+      autograd::record({.name = "batch_norm_statistics", .inputs = {input}},
+                       {detail::channel_tensor(rule->mean, input), detail::channel_tensor(rule->invstd, input)}, nullptr);
+  return {output, stats[0], stats[1]};
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  return batch_norm_with_stats(input, running_mean, running_var, weight, bias, options).output;
+  return detail::normalize_batch({input, running_mean, running_var, weight, bias}, options,
+                                 std::make_shared<detail::BatchNormRule>());
 }
 
 }  // namespace reelgrad

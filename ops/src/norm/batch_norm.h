@@ -2,18 +2,10 @@
 
 #include <reelgrad/ops/batch_norm.h>
 
-#include <optional>
-
-#include "ops/src/norm/kernels/batch_norm.h"
-#include "ops/src/pool/max_pool.h"
+#include "autograd/src/tape.h"
+#include "ops/src/pending/transformed.h"
 
 namespace reelgrad::detail {
-
-/// `max_pool2d(batch_norm(...))` that never writes the normalised image. Normalising and ReLU keep or reverse
-/// the order within a channel, so it pools first and normalises only the winners.
-Tensor batch_norm_max_pool(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                           const Tensor& weight, const Tensor& bias, const BatchNormOptions& options,
-                           Size2d kernel_size, const MaxPool2dOptions& pool_options);
 
 /// A tensor [N, C, ...] as the kernels see it. Planes too short to fill a vector are first regrouped by
 /// channel.
@@ -35,19 +27,46 @@ class ChannelPlanes {
 
 /// The gradient rule of batch norm. The op's inputs are the input, scale, shift, running mean and running
 /// variance.
-struct BatchNormRule {
-  /// The order of the saved tensors. The last three are only defined if ReLU or pooling were fused.
-  enum Saved { saved_input, saved_scale, saved_mask, saved_winners, saved_winning_inputs };
+struct BatchNormRule final : Rule {
+  /// The order of the saved tensors. The input is undefined if no gradient needs it.
+  enum Saved { saved_input, saved_scale };
 
-  autograd::Gradients operator()(const autograd::BackwardContext& context) const;
+  autograd::Gradients gradients(const autograd::BackwardContext& context) const override;
 
   std::vector<double> mean;
   std::vector<double> invstd;
   double batch_count = 0;  // values per channel behind the statistics; 0 if they are the running ones
   double eps = 0;
-  std::optional<MaxPooling> pooling;
   std::function<void(std::span<double>)> sum_across_processes;
-  std::vector<kernels::ChannelMap<float>> float32_maps = {};  // of the forward pass
+  ChannelMaps float32_maps;  // of the forward pass; null in float64
+};
+
+/// The sums of batch norm's incoming gradient, from the rule that wrote it.
+class GradientSums final : public Handover {
+ public:
+  GradientSums(std::vector<kernels::ChannelSums> totals, const Tensor& gradient)
+      : sums(std::move(totals)), storage_(impl(gradient).storage.get()), version_(gradient.version()) {}
+
+  /// False if a hook has replaced or changed the gradient on its way.
+  bool are_of(const Tensor& gradient) const {
+    return impl(gradient).storage.get() == storage_ && gradient.version() == version_ && !storage_->changes_unseen;
+  }
+
+  std::vector<kernels::ChannelSums> sums;
+
+ private:
+  const Storage* storage_;
+  std::uint64_t version_;
+};
+
+/// In place of batch norm's incoming gradient, which is zero but at the winners of a max pooling.
+struct PooledGradient final : Handover {
+  PooledGradient(std::vector<kernels::ChannelSums> totals, Tensor gradient, Tensor positions)
+      : sums(std::move(totals)), values(std::move(gradient)), winners(std::move(positions)) {}
+
+  std::vector<kernels::ChannelSums> sums;
+  Tensor values;
+  Tensor winners;
 };
 
 /// The values of a tensor [channels], or `otherwise` for each if it is undefined.

@@ -14,36 +14,41 @@
 namespace reelgrad::detail {
 namespace {
 
-/// The rule in two passes over memory: one for the sums, one for dx.
+/// The rule in two passes over memory: one for the sums, unless they were handed over, and one for dx.
 template <class T>
 autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
                                                const autograd::BackwardContext& context) {
   const auto kernel = kernels::batch_norm_kernels<T>();
-  const bool overwrite = is_disposable(context.grad()) && !rule.pooling;
-  const Tensor input = context.saved(BatchNormRule::saved_input),
-               mask = context.saved(BatchNormRule::saved_mask);
-  const ChannelPlanes planes(input.shape(), !rule.pooling),
-      output_planes(context.grad().shape(), !rule.pooling);
-  const Tensor x = planes.arrange(input), dy = output_planes.arrange(context.grad());
-  const kernels::MaskedGradient<T> g = {dy.data<T>(), data_or_null<std::uint8_t>(mask)};
-  const int64_t channels = input.size(1);
+  const BackwardStep& step = BackwardStep::of(context);
+  const auto* pooled = dynamic_cast<const PooledGradient*>(step.handover.get());
+  const auto* summed = dynamic_cast<const GradientSums*>(step.handover.get());
+  const bool overwrite = pooled == nullptr && is_disposable(context.grad());
+  const Tensor input = context.saved(BatchNormRule::saved_input);
+  const Shape& shape = step.entry.input_kinds[0].shape;
+  const ChannelPlanes planes(shape, pooled == nullptr);
+  const Tensor x = input.defined() ? planes.arrange(input) : Tensor();
+  const Tensor dy = pooled != nullptr ? pooled->values : planes.arrange(context.grad());
+  const int64_t channels = shape[1];
   std::vector<kernels::ChannelMap<T>> maps(channels);
   for (int64_t c = 0; c < channels; ++c) maps[c].centre = static_cast<T>(rule.mean[c]);
 
   const bool through_statistics = rule.batch_count > 0 && context.needs_grad(0);
-  std::vector<double> shift_gradient(channels), scale_gradient(channels);
-  if (through_statistics || context.needs_grad(1) || context.needs_grad(2)) {
+  std::vector<kernels::ChannelSums> sums(channels);
+  if (pooled != nullptr) {
+    sums = pooled->sums;
+  } else if (summed != nullptr && summed->are_of(context.grad())) {
+    sums = summed->sums;
+  } else if (through_statistics || context.needs_grad(1) || context.needs_grad(2)) {
     const OpTimer timer("batch_norm gradient sums", context.grad(), {}, {.bytes = 2 * size_in_bytes(dy)});
-    const Tensor normalized = rule.pooling ? context.saved(BatchNormRule::saved_winning_inputs) : x;
-    const auto sums = kernel.gradient_sums(output_planes.layout(), normalized.data<T>(), maps.data(), g);
-    for (int64_t c = 0; c < channels; ++c) {
-      shift_gradient[c] = sums[c].values;
-      scale_gradient[c] =
-          (sums[c].products + (maps[c].centre - rule.mean[c]) * sums[c].values) * rule.invstd[c];
-    }
+    sums = kernel.gradient_sums(planes.layout(), x.data<T>(), maps.data(), dy.data<T>());
+  }
+  std::vector<double> shift_gradient(channels), scale_gradient(channels);
+  for (int64_t c = 0; c < channels; ++c) {
+    shift_gradient[c] = sums[c].values;
+    scale_gradient[c] = (sums[c].products + (maps[c].centre - rule.mean[c]) * sums[c].values) * rule.invstd[c];
   }
   autograd::Gradients gradients = {
-      {}, channel_tensor(scale_gradient, x), channel_tensor(shift_gradient, x), {}, {}};
+      {}, channel_tensor(scale_gradient, dy), channel_tensor(shift_gradient, dy), {}, {}};
   if (!context.needs_grad(0)) return gradients;
 
   std::vector<double> totals = shift_gradient;
@@ -57,30 +62,18 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
     maps[c].slope = static_cast<T>(slope);
     maps[c].offset = static_cast<T>(slope * (maps[c].centre - rule.mean[c]) - gain * totals[c] / count);
   }
-  const OpTimer timer("batch_norm input gradient", input, {},
-                      {.bytes = 2 * size_in_bytes(x) + size_in_bytes(dy)});
-  const Tensor dx = overwrite ? dy : empty_like(x);
+  const Tensor dx = overwrite ? dy : empty(shape, {.dtype = dy.dtype()});
+  const OpTimer timer("batch_norm input gradient", input.defined() ? input : dx, {},
+                      {.bytes = (through_statistics ? 2 : 1) * size_in_bytes(dx) + size_in_bytes(dy)});
   const T* source = through_statistics ? x.data<T>() : nullptr;
-  if (rule.pooling) {
-    const kernels::PooledPositions pooled = {output_planes.layout(),
-                                             winners_of(context.saved(BatchNormRule::saved_winners))};
-    kernel.pooled_input_gradient(planes.layout(), source, maps.data(), g, pooled, dx.mutable_data<T>());
+  if (pooled != nullptr) {
+    kernel.pooled_input_gradient(planes.layout(), source, maps.data(), dy.data<T>(),
+                                 {planes_of(dy.shape()).plane, pooled->winners.data<std::int32_t>()}, writable<T>(dx));
   } else {
-    kernel.input_gradient(planes.layout(), source, maps.data(), g, dx.mutable_data<T>());
+    kernel.input_gradient(planes.layout(), source, maps.data(), dy.data<T>(), writable<T>(dx));
   }
   gradients[0] = planes.restore(dx);
   return gradients;
-}
-
-/// 1 where the fused ReLU passed its input, and 0 elsewhere.
-template <class T>
-Tensor unpack_relu_mask(const Tensor& mask, const ChannelPlanes& planes, const Shape& shape) {
-  const Tensor passed = ones(shape, {.dtype = dtype_of<T>});
-  const std::vector<kernels::ChannelMap<T>> unit(shape[1], {.gain = 1});
-  kernels::batch_norm_kernels<T>().input_gradient(planes.layout(), nullptr, unit.data(),
-                                                  {passed.data<T>(), mask.data<std::uint8_t>()},
-                                                  passed.mutable_data<T>());
-  return planes.restore(passed);
 }
 
 /// The rule in recorded ops, for second derivatives.
@@ -90,19 +83,16 @@ autograd::Gradients recorded_batch_norm_gradients(const BatchNormRule& rule,
                        "batch_norm: statistics shared across processes have no second derivative");
   const Tensor x = context.saved(BatchNormRule::saved_input),
                scale = context.saved(BatchNormRule::saved_scale);
-  Tensor g = context.grad();
-  if (const Tensor mask = context.saved(BatchNormRule::saved_mask); mask.defined()) {
-    const ChannelPlanes planes(g.shape(), !rule.pooling);
-    g = g *
-        with_float_type(g.dtype(), [&]<class T>(T) { return unpack_relu_mask<T>(mask, planes, g.shape()); });
-  }
-  if (rule.pooling) g = rule.pooling->route(g, context.saved(BatchNormRule::saved_winners));
-
+  const Tensor& g = context.grad();
   Dims others;
   Shape column;  // of a value per channel, for broadcasting
-  for (int64_t d = 0; d < x.dim(); ++d) {
+  for (int64_t d = 0; d < g.dim(); ++d) {
     if (d != 1) others.push_back(d);
-    column.push_back(d == 1 ? x.size(1) : 1);
+    column.push_back(d == 1 ? g.size(1) : 1);
+  }
+  if (!x.defined()) {
+    const Tensor fixed = channel_tensor(rule.invstd, g);
+    return {g * (scale.defined() ? scale * fixed : fixed).reshape(column), {}, {}, {}, {}};
   }
   const auto channel_mean = [&](const Tensor& values) { return mean(values, others, {.keepdim = true}); };
   const bool from_batch = rule.batch_count > 0;
@@ -120,9 +110,9 @@ autograd::Gradients recorded_batch_norm_gradients(const BatchNormRule& rule,
 
 }  // namespace
 
-autograd::Gradients BatchNormRule::operator()(const autograd::BackwardContext& context) const {
+autograd::Gradients BatchNormRule::gradients(const autograd::BackwardContext& context) const {
   if (is_grad_enabled()) return recorded_batch_norm_gradients(*this, context);
-  return with_float_type(context.grad().dtype(),
+  return with_float_type(BackwardStep::of(context).entry.input_kinds[0].dtype,
                          [&]<class T>(T) { return fused_batch_norm_gradients<T>(*this, context); });
 }
 

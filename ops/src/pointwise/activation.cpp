@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "ops/src/pending/shortcut.h"
 #include "ops/src/pointwise/elementwise.h"
 
 namespace reelgrad {
@@ -13,6 +14,8 @@ using detail::SmoothFunction;
 using kernels::Formula;
 
 namespace {
+
+using Kind = kernels::Activation::Kind;
 
 Tensor normal_pdf(const Tensor& x) {
   return exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
@@ -36,46 +39,65 @@ Tensor silu_slope(const Tensor& x) {
 
 Tensor hardswish_slope(const Tensor& x) { return where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)); }
 
+/// An activation that its neighbours can apply for it.
+struct Fusable {
+  std::string_view name;
+  kernels::Activation activation;
+  Formula formula;
+  kernels::Constants constants;
+  autograd::GradientRule rule;  // of what `ActivationRule::reads_output` says is saved
+  std::vector<autograd::Attribute> attributes = {};
+};
+
+Tensor activate(Tensor input, Fusable function) {
+  const bool saves_output = detail::ActivationRule::reads_output(function.activation);
+  Tensor output = detail::deferred_activation(input, function.activation);
+  if (!output.defined()) {
+    const Tensor spare = saves_output ? detail::reusable_operand(input) : Tensor();
+    output = detail::timed_evaluate(function.name, function.formula, {input}, function.constants, spare);
+  }
+  const Tensor saved = saves_output ? output : input;
+  return detail::record_typed(
+      {.name = std::string(function.name),
+       .inputs = {std::move(input)},
+       .saved = {saved},
+       .attributes = std::move(function.attributes)},
+      output, std::make_shared<detail::ActivationRule>(function.activation, std::move(function.rule)));
+}
+
+autograd::GradientRule piecewise_rule(Formula gradient, kernels::Constants constants = {}) {
+  return [=](const BackwardContext& context) -> Gradients {
+    return {detail::piecewise_gradient(context, gradient, context.saved(0), constants)};
+  };
+}
+
+Tensor activate_smoothly(std::string_view name, const Tensor& input, Kind kind, Formula formula,
+                         Tensor (*slope)(const Tensor&), Formula gradient) {
+  return activate(detail::as_floating(name, input), {name, {kind}, formula, {}, detail::slope_rule(slope, gradient)});
+}
+
 }  // namespace
 
 Tensor relu(Tensor input) {
-  const Tensor spare = detail::reusable_operand(input);
-  const Tensor output = detail::timed_evaluate("relu", Formula::relu, {input}, {}, spare);
-  return autograd::record(
-      {.name = "relu", .inputs = {std::move(input)}, .saved = {output}}, output,
-      [](const BackwardContext& context) -> Gradients {
-        return {detail::piecewise_gradient(context, Formula::relu_gradient, context.saved(0))};
-      });
+  return activate(std::move(input), {"relu", kernels::Activation::relu(), Formula::relu, {}, piecewise_rule(Formula::relu_gradient)});
 }
 
 Tensor leaky_relu(Tensor input, double negative_slope) {
   detail::check_floating("leaky_relu", "input", input);
-  const bool keeps_sign = negative_slope >= 0;  // then the output tells which side each element was on
   const kernels::Constants slope = {.p = negative_slope};
-  const Tensor spare = keeps_sign ? detail::reusable_operand(input) : Tensor();
-  const Tensor output = detail::timed_evaluate("leaky_relu", Formula::leaky_relu, {input}, slope, spare);
-  const Tensor reference = keeps_sign ? output : input;
-  return autograd::record(
-      {.name = "leaky_relu",
-       .inputs = {std::move(input)},
-       .saved = {reference},
-       .attributes = {{"negative_slope", negative_slope}}},
-      output, [slope](const BackwardContext& context) -> Gradients {
-        return {detail::piecewise_gradient(context, Formula::leaky_relu_gradient, context.saved(0), slope)};
-      });
+  return activate(std::move(input), {"leaky_relu", {Kind::leaky_relu, static_cast<float>(negative_slope)}, Formula::leaky_relu, slope,
+                                     piecewise_rule(Formula::leaky_relu_gradient, slope), {{"negative_slope", negative_slope}}});
 }
 
 Tensor gelu(const Tensor& input, const GELUOptions& options) {
-  constexpr auto reads = SmoothFunction::Reads::input;
-  constexpr SmoothFunction exact = {"gelu", Formula::gelu, reads, gelu_slope, Formula::gelu_gradient};
-  constexpr SmoothFunction approximate = {"gelu_tanh", Formula::gelu_tanh, reads, gelu_tanh_slope,
-                                          Formula::gelu_tanh_gradient};
-  return options.approximate == GELUApproximation::tanh ? approximate(input) : exact(input);
+  if (options.approximate != GELUApproximation::tanh)
+    return activate_smoothly("gelu", input, Kind::gelu, Formula::gelu, gelu_slope, Formula::gelu_gradient);
+  return SmoothFunction{"gelu_tanh", Formula::gelu_tanh, SmoothFunction::Reads::input, gelu_tanh_slope,
+                        Formula::gelu_tanh_gradient}(input);
 }
 
 Tensor silu(const Tensor& input) {
-  return SmoothFunction{"silu", Formula::silu, SmoothFunction::Reads::input, silu_slope,
-                        Formula::silu_gradient}(input);
+  return activate_smoothly("silu", input, Kind::silu, Formula::silu, silu_slope, Formula::silu_gradient);
 }
 
 Tensor sigmoid(const Tensor& input) {
@@ -97,23 +119,15 @@ Tensor hardtanh(Tensor input, double min_val, double max_val) {
   if (input.defined() && !is_floating_point(input.dtype()))
     return clamp(input, std::trunc(min_val), std::trunc(max_val));
   const kernels::Constants bounds = {min_val, max_val, 1};
-  const Tensor spare = detail::reusable_operand(input);
-  const Tensor output = detail::timed_evaluate("hardtanh", Formula::clamp, {input}, bounds, spare);
-  return autograd::record(
-      {.name = "hardtanh",
-       .inputs = {std::move(input)},
-       .saved = {output},
-       .attributes = {{"min", min_val}, {"max", max_val}}},
-      output, [bounds](const BackwardContext& context) -> Gradients {
-        return {detail::piecewise_gradient(context, Formula::hardtanh_gradient, context.saved(0), bounds)};
-      });
+  const kernels::Activation activation = {Kind::clamp, static_cast<float>(min_val), static_cast<float>(max_val)};
+  return activate(std::move(input), {"hardtanh", activation, Formula::clamp, bounds, piecewise_rule(Formula::hardtanh_gradient, bounds),
+                                     {{"min", min_val}, {"max", max_val}}});
 }
 
 Tensor relu6(Tensor input) { return hardtanh(std::move(input), 0, 6); }
 
 Tensor hardswish(const Tensor& input) {
-  return SmoothFunction{"hardswish", Formula::hardswish, SmoothFunction::Reads::input, hardswish_slope,
-                        Formula::hardswish_gradient}(input);
+  return activate_smoothly("hardswish", input, Kind::hardswish, Formula::hardswish, hardswish_slope, Formula::hardswish_gradient);
 }
 
 }  // namespace no_adl

@@ -2,9 +2,9 @@
 
 #include <reelgrad/ops/pool.h>
 
-#include "core/src/check.h"
 #include "core/src/op_timer.h"
-#include "core/src/tensor_impl.h"
+#include "ops/src/pending/transformed.h"
+#include "ops/src/rule.h"
 #include "ops/src/windows.h"
 
 namespace reelgrad {
@@ -18,17 +18,31 @@ Tensor average_windows(const autograd::Op& op, const Shape& result_shape,
                        const kernels::AveragingGeometry& geometry, bool adjoint) {
   const Tensor& input = op.inputs[0];
   const Tensor result = empty(result_shape, {.dtype = input.dtype()});
+  const Transformed parts = input.dim() == 4 ? readable_parts_of(input) : Transformed{input};
   const OpTimer timer(op.name, input, {}, {.bytes = size_in_bytes(input) + size_in_bytes(result)});
-  const Tensor from = packed(op.name, input);
-  with_float_type(from.dtype(), [&]<class T>(T) {
-    kernels::avg_pool(geometry, adjoint, from.data<T>(), detail::writable<T>(result));
+  if (parts.is_identity()) {
+    const Tensor from = packed(op.name, input);
+    with_float_type(from.dtype(), [&]<class T>(T) {
+      kernels::avg_pool(geometry, adjoint, from.data<T>(), writable<T>(result));
+    });
+  } else {
+    const int64_t plane = result.size(2) * result.size(3);
+    for_each_block(parts, [&, to = writable<float>(result)](Range planes, const float* block) {
+      kernels::avg_pool<float>({planes.size(), geometry.rows, geometry.columns}, adjoint, block, to + planes.begin * plane);
+    });
+  }
+  return autograd::record(op, result, [=, shape = input.shape()](const BackwardContext& context) -> Gradients {
+    // Squeeze-and-excite averages whole planes that have a gradient from their scaling already.
+    const bool is_global = geometry.rows.input == 1 && geometry.columns.windows.size() == 1 &&
+                           context.grad().size(-2) == 1 &&
+                           geometry.columns.windows[0].inputs.size() == geometry.columns.input;
+    if (Tensor sum = is_global && !adjoint ? take_gradient_sum(context, 0) : Tensor(); sum.defined()) {
+      const int64_t divisor = geometry.rows.windows[0].divisor * geometry.columns.windows[0].divisor;
+      add_into(sum, (context.grad() / divisor).expand(shape));
+      return {sum};
+    }
+    return {average_windows({.name = "avg_pool2d_gradient", .inputs = {context.grad()}}, shape, geometry, !adjoint)};
   });
-  return autograd::record(
-      op, result,
-      [=, shape = input.shape()](const autograd::BackwardContext& context) -> autograd::Gradients {
-        return {average_windows({.name = "avg_pool2d_gradient", .inputs = {context.grad()}}, shape, geometry,
-                                !adjoint)};
-      });
 }
 
 Tensor average_windows(const autograd::Op& op, AveragingAxis rows, AveragingAxis columns) {

@@ -1,6 +1,7 @@
 #include <reelgrad/ops/join.h>
 
 #include "core/src/op_timer.h"
+#include "ops/src/pending/transformed.h"
 #include "ops/src/pointwise/elementwise.h"
 
 namespace reelgrad {
@@ -45,9 +46,13 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   int64_t start = 0;
   for (const Tensor& tensor : tensors) {
     parts.push_back(tensor.to(dtype));
-    detail::copy_into(
-        detail::raw_view(output, tensor.shape(), output.strides(), start * output.strides()[dim]),
-        parts.back());
+    const Tensor place = detail::raw_view(output, tensor.shape(), output.strides(), start * output.strides()[dim]);
+    const auto values = dim == 1 ? detail::readable_parts_of(parts.back()) : detail::Transformed{parts.back()};
+    if (values.is_identity()) {
+      detail::copy_into(place, parts.back());
+    } else {
+      detail::write_images(values, detail::writable<float>(place), output.strides()[0]);
+    }
     start += tensor.shape()[dim];
   }
   return autograd::record({.name = "cat", .inputs = std::move(parts), .attributes = {{"dim", dim}}}, output,

@@ -7,10 +7,6 @@
 #include <optional>
 #include <span>
 
-namespace reelgrad::detail {
-class BatchNormCall;
-}
-
 namespace reelgrad::nn {
 
 struct BatchNormOptions {
@@ -63,8 +59,6 @@ class BatchNorm : public Module {
             std::int64_t max_rank);
 
  private:
-  friend class detail::BatchNormCall;
-
   std::int64_t num_features_, min_rank_, max_rank_;
   BatchNormOptions options_;
   Tensor weight_, bias_, running_mean_, running_var_, num_batches_tracked_;

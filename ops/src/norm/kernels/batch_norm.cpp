@@ -13,42 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE::normalization {
 namespace {
 
-/// Writes bits `i` and up of a plane's mask. The layout is the same for every vector width.
-template <class T>
-HWY_INLINE void store_mask(hn::Mask<Tag<T>> off, uint8_t* mask, int64_t i) {
-  uint8_t bits[8];
-  hn::StoreMaskBits(Tag<T>(), off, bits);
-  if constexpr (lanes_of<T> >= 8) {
-    std::memcpy(mask + (i >> 3), bits, lanes_of<T> / 8);
-  } else {
-    mask[i >> 3] = static_cast<uint8_t>(((i & 7) != 0 ? mask[i >> 3] : 0) | bits[0] << (i & 7));
-  }
-}
-
-template <class T>
-HWY_INLINE hn::Mask<Tag<T>> load_mask(const uint8_t* mask, int64_t i) {
-  uint8_t bits[8] = {};
-  if constexpr (lanes_of<T> >= 8) {
-    std::memcpy(bits, mask + (i >> 3), lanes_of<T> / 8);
-  } else {
-    bits[0] = static_cast<uint8_t>(mask[i >> 3] >> (i & 7));
-  }
-  return hn::LoadMaskBits(Tag<T>(), bits);
-}
-
-/// Calls `body(gradient)`, where `gradient(i, width)` loads from one plane of dy.
-template <class T, class Body>
-HWY_INLINE void with_gradient(const ChannelLayout& layout, MaskedGradient<T> dy, int64_t plane,
-                              const Body& body) {
-  const T* values = dy.values + plane * layout.plane;
-  if (dy.mask == nullptr)
-    return body([=](int64_t i, auto width) REELGRAD_INLINE { return load(streamed(values + i), width); });
-  const uint8_t* mask = dy.mask + plane * layout.mask_pitch();
-  body([=](int64_t i, auto width) REELGRAD_INLINE {
-    return hn::IfThenZeroElse(load_mask<T>(mask, i), load(streamed(values + i), width));
-  });
-}
-
 /// Calls `body(plane, channel)` in the order of memory.
 template <class Body>
 HWY_INLINE void for_each_plane(const ChannelLayout& layout, const Body& body) {
@@ -132,12 +96,11 @@ std::vector<ChannelSums> moments(const ChannelLayout& layout, const T* x, Channe
 
 template <class T>
 std::vector<ChannelSums> gradient_sums(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
-                                       MaskedGradient<T> dy) {
+                                       const T* dy) {
   return sum_by_channel(layout, [&](int64_t plane, int64_t c, ChannelSums& sums) {
-    with_gradient(layout, dy, plane, [&](auto gradient) REELGRAD_INLINE {
-      sum_plane(x + plane * layout.plane, layout.plane, maps[c].centre, sums,
-                [&](int64_t i, auto width, Vec<T>) REELGRAD_INLINE { return gradient(i, width); });
-    });
+    const T* gradient = dy + plane * layout.plane;
+    sum_plane(x + plane * layout.plane, layout.plane, maps[c].centre, sums,
+              [&](int64_t i, auto width, Vec<T>) REELGRAD_INLINE { return load(streamed(gradient + i), width); });
   });
 }
 
@@ -158,48 +121,32 @@ HWY_INLINE void fill_plane(T* to, int64_t count, const Value& value) {
 }
 
 template <class T>
-void normalize(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, bool relu, T* y,
-               uint8_t* mask) {
+void normalize(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, T* y) {
   for_each_plane(layout, [&](int64_t plane, int64_t c) {
-    const auto normalized = mapped(x + plane * layout.plane, maps[c]);
-    if (!relu) return fill_plane(y + plane * layout.plane, layout.plane, normalized);
-    uint8_t* const bits = mask != nullptr ? mask + plane * layout.mask_pitch() : nullptr;
-    fill_plane(y + plane * layout.plane, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
-      const Vec<T> value = normalized(i, width);
-      const auto off = hn::Le(value, zero<T>());
-      if (bits != nullptr) store_mask<T>(off, bits, i);
-      return hn::IfThenZeroElse(off, value);
-    });
+    fill_plane(y + plane * layout.plane, layout.plane, mapped(x + plane * layout.plane, maps[c]));
   });
 }
 
 template <class T>
-void scale_gradient(const ChannelLayout& layout, MaskedGradient<T> dy, int64_t plane, T gain, T* to) {
-  with_gradient(layout, dy, plane, [&](auto gradient) REELGRAD_INLINE {
-    fill_plane(to, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
-      return hn::Mul(gradient(i, width), splat(gain));
-    });
-  });
-}
-
-template <class T>
-void input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, MaskedGradient<T> dy,
-                    T* dx) {
+void input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, const T* dy, T* dx) {
   for_each_plane(layout, [&](int64_t plane, int64_t c) {
-    if (x == nullptr) return scale_gradient(layout, dy, plane, maps[c].gain, dx + plane * layout.plane);
-    const auto through_statistics = mapped(x + plane * layout.plane, maps[c]);
+    const int64_t first = plane * layout.plane;
     const Vec<T> gain = splat(maps[c].gain);
-    with_gradient(layout, dy, plane, [&](auto gradient) REELGRAD_INLINE {
-      fill_plane(dx + plane * layout.plane, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
-        return hn::MulAdd(gradient(i, width), gain, through_statistics(i, width));
+    if (x == nullptr) {
+      return fill_plane(dx + first, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
+        return hn::Mul(load(streamed(dy + first + i), width), gain);
       });
+    }
+    const auto through_statistics = mapped(x + first, maps[c]);
+    fill_plane(dx + first, layout.plane, [&](int64_t i, auto width) REELGRAD_INLINE {
+      return hn::MulAdd(load(streamed(dy + first + i), width), gain, through_statistics(i, width));
     });
   });
 }
 
 template <class T>
 void pooled_input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
-                           MaskedGradient<T> dy, const PooledPositions& pooled, T* dx) {
+                           const T* dy, const PooledPositions& pooled, T* dx) {
   for_each_plane(layout, [&](int64_t plane, int64_t c) {
     T* const to = dx + plane * layout.plane;
     if (x == nullptr) {
@@ -207,11 +154,8 @@ void pooled_input_gradient(const ChannelLayout& layout, const T* x, const Channe
     } else {
       fill_plane(to, layout.plane, mapped(x + plane * layout.plane, maps[c]));
     }
-    const int64_t count = pooled.layout.plane;
-    const Scratch<T> scaled(count);
-    scale_gradient(pooled.layout, dy, plane, maps[c].gain, scaled.data());
-    const int32_t* winners = pooled.winners + plane * count;
-    for (int64_t i = 0; i < count; ++i) to[winners[i]] += scaled[i];
+    const T gain = maps[c].gain;
+    for (int64_t i = plane * pooled.plane; i < (plane + 1) * pooled.plane; ++i) to[pooled.winners[i]] += gain * dy[i];
   });
 }
 

@@ -11,9 +11,6 @@ struct ChannelLayout {
   int64_t batch = 0;
   int64_t channels = 0;
   int64_t plane = 0;
-
-  /// A ReLU mask has a bit per element, set where it gave 0, and each plane starts on its own pair of bytes.
-  int64_t mask_pitch() const { return 2 * detail::ceil_div(plane, 16); }
 };
 
 /// For one channel: slope * (x - centre) + offset, plus gain * dy in the backward pass.
@@ -31,16 +28,9 @@ struct ChannelSums {
   double products = 0;
 };
 
-/// The gradient of the output. Where a mask is given, it counts as zero at the set bits.
-template <class T>
-struct MaskedGradient {
-  const T* values = nullptr;
-  const std::uint8_t* mask = nullptr;
-};
-
-/// A gradient of max-pooled planes of `layout.plane` elements, with the position that each goes to.
+/// For a gradient of max-pooled planes of `plane` elements, the position that each goes to.
 struct PooledPositions {
-  ChannelLayout layout;
+  int64_t plane = 0;
   const std::int32_t* winners = nullptr;
 };
 
@@ -48,18 +38,17 @@ template <class T>
 struct BatchNormKernels {
   /// Sets each centre to a rough mean, and sums x - centre. Around it, the variance suffers no cancellation.
   std::vector<ChannelSums> (*moments)(const ChannelLayout& layout, const T* x, ChannelMap<T>* maps);
-  /// y = map(x), through ReLU if `relu`. `mask` may be null.
-  void (*normalize)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, bool relu, T* y,
-                    std::uint8_t* mask);
+  /// y = map(x).
+  void (*normalize)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, T* y);
   /// Sums dy.
   std::vector<ChannelSums> (*gradient_sums)(const ChannelLayout& layout, const T* x,
-                                            const ChannelMap<T>* maps, MaskedGradient<T> dy);
+                                            const ChannelMap<T>* maps, const T* dy);
   /// dx = gain * dy + map(x), or without the map if x is null. dx may be dy.
   void (*input_gradient)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
-                         MaskedGradient<T> dy, T* dx);
+                         const T* dy, T* dx);
   /// The same where dy reaches only the winners of a max pooling.
   void (*pooled_input_gradient)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
-                                MaskedGradient<T> dy, const PooledPositions& pooled, T* dx);
+                                const T* dy, const PooledPositions& pooled, T* dx);
 };
 
 /// For the active instruction set.
