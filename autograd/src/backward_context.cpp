@@ -55,10 +55,12 @@ const TapeEntry* private_producer(const autograd::BackwardContext& context, cons
 }
 
 void send_gradient(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient) {
-  if (GradientSlot* slot = BackwardStep::of(context).slot_for(edge)) add_gradient(slot->sum, std::move(gradient));
+  if (GradientSlot* slot = BackwardStep::of(context).slot_for(edge))
+    add_gradient(slot->sum, std::move(gradient));
 }
 
-void hand_over(const autograd::BackwardContext& context, const Edge& edge, std::unique_ptr<Handover> handover) {
+void hand_over(const autograd::BackwardContext& context, const Edge& edge,
+               std::unique_ptr<Handover> handover) {
   BackwardStep::of(context).slot_for(edge)->handover = std::move(handover);
 }
 

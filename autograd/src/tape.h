@@ -112,7 +112,8 @@ const TapeEntry* private_producer(const autograd::BackwardContext& context, cons
 /// Sends a gradient along an edge of a private producer.
 void send_gradient(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient);
 /// Leaves `handover` for the private producer that `edge` leads to. It may stand in for the gradient.
-void hand_over(const autograd::BackwardContext& context, const Edge& edge, std::unique_ptr<Handover> handover);
+void hand_over(const autograd::BackwardContext& context, const Edge& edge,
+               std::unique_ptr<Handover> handover);
 
 /// sum += term, where an undefined sum is zero. It is recorded if recording is on.
 void add_gradient(Tensor& sum, Tensor term);

@@ -47,25 +47,28 @@ void BatchNorm::replace_tensor(std::string_view name, const Tensor& tensor) {
 
 Tensor BatchNorm::forward(const Tensor& input) const {
   if (input.dim() < min_rank_ || input.dim() > max_rank_) {
-    detail::fail("{}: input {} has {} dimensions, but must have {}{}", name(), input.shape(), input.dim(), min_rank_,
-         max_rank_ > min_rank_ ? fmt::format(" or {}", max_rank_) : "");
+    detail::fail("{}: input {} has {} dimensions, but must have {}{}", name(), input.shape(), input.dim(),
+                 min_rank_, max_rank_ > min_rank_ ? fmt::format(" or {}", max_rank_) : "");
   }
   if (input.size(1) != num_features_) {
-    detail::fail("{}: input {} has {} channels, but the layer has {}", name(), input.shape(), input.size(1), num_features_);
+    detail::fail("{}: input {} has {} channels, but the layer has {}", name(), input.shape(), input.size(1),
+                 num_features_);
   }
   const bool training = is_training();
-  const bool has_statistics = running_mean_.defined() && (options_.track_running_stats || options_.use_global_stats || !training);
+  const bool has_statistics =
+      running_mean_.defined() && (options_.track_running_stats || options_.use_global_stats || !training);
   const bool updates_statistics = training && has_statistics && !options_.use_global_stats;
   const double batches = updates_statistics ? num_batches_tracked_.item() + 1 : 1;
-  Tensor output = batch_norm(input, has_statistics ? running_mean_ : Tensor(), has_statistics ? running_var_ : Tensor(), weight_, bias_,
-            {.training = training,
-             .momentum = options_.momentum.value_or(1 / batches),
-             .eps = options_.eps,
-             .biased_running_var = options_.biased_running_var,
-             .use_global_stats = options_.use_global_stats,
-             .fix_gamma = options_.fix_gamma,
-             .relu = options_.relu,
-             .sum_across_processes = training ? options_.sum_across_processes : nullptr});
+  Tensor output = batch_norm(input, has_statistics ? running_mean_ : Tensor(),
+                             has_statistics ? running_var_ : Tensor(), weight_, bias_,
+                             {.training = training,
+                              .momentum = options_.momentum.value_or(1 / batches),
+                              .eps = options_.eps,
+                              .biased_running_var = options_.biased_running_var,
+                              .use_global_stats = options_.use_global_stats,
+                              .fix_gamma = options_.fix_gamma,
+                              .relu = options_.relu,
+                              .sum_across_processes = training ? options_.sum_across_processes : nullptr});
   if (updates_statistics) ++*detail::writable<int64_t>(num_batches_tracked_);
   return output;
 }

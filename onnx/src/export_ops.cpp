@@ -146,10 +146,9 @@ Name batch_norm_node(const Step& s) {
   if (has_statistics && s.integer("training") != 0)
     s.refuse("it is training; put the model in evaluation mode");
   const Name scale = given_or(1, 1), shift = given_or(2, 0);
-  return has_statistics
-                         ? s.node("BatchNormalization", {s.input(), scale, shift, s.input(3), s.input(4)},
-                                  {{"epsilon", s.number("eps")}, {"momentum", 1 - s.number("momentum")}})
-                         : normalise_by_batch(s, scale, shift);
+  return has_statistics ? s.node("BatchNormalization", {s.input(), scale, shift, s.input(3), s.input(4)},
+                                 {{"epsilon", s.number("eps")}, {"momentum", 1 - s.number("momentum")}})
+                        : normalise_by_batch(s, scale, shift);
 }
 
 /// ONNX pools batches only. These add the dimension to a single image, and take it off again.

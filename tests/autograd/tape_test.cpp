@@ -83,7 +83,7 @@ TEST_CASE("backward checks its gradient") {
 TEST_CASE("changing a saved tensor in place is an error that names the op") {
   const Tensor x = leaf({1, 2}), w = leaf({3, 4});
   const Tensor y = rg::sum(x * w);
-  check_error([&] { w.fill_(0); }, {"in-place", "no_grad"});
+  check_error([&] { w.fill_(0); }, {"in place", "no_grad"});
   SUBCASE("under no_grad") {
     const auto guard = rg::no_grad();
     w.fill_(0);

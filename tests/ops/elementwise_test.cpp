@@ -175,9 +175,9 @@ TEST_CASE("only a temporary that nothing else can see is overwritten") {
 
 TEST_CASE("in-place updates") {
   const rg::Tensor w = rg::tensor({1.0, 2.0, 3.0, 4.0}, {.requires_grad = true});
-  check_error([&] { add_(w, 1); }, {"in-place", "no_grad"});
+  check_error([&] { add_(w, 1); }, {"in place", "no_grad"});
   rg::Tensor handle = w;
-  check_error([&] { handle -= 1; }, {"in-place", "no_grad"});
+  check_error([&] { handle -= 1; }, {"in place", "no_grad"});
 
   const auto guard = rg::no_grad();
   sub_(w, rg::ones({4}), 0.5);

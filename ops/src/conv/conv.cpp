@@ -47,7 +47,8 @@ Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy);
 
 Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {}) {
   const bool is_fused = x.dtype() == float32 && g.batch > 0;
-  const Tensor y = is_fused ? fused_conv_forward(g, x, w, bias) : empty(conv_y_shape(g), {.dtype = x.dtype()});
+  const Tensor y =
+      is_fused ? fused_conv_forward(g, x, w, bias) : empty(conv_y_shape(g), {.dtype = x.dtype()});
   if (!is_fused) {
     const Tensor shift = packed("conv2d", bias);
     run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
@@ -63,7 +64,8 @@ Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Ten
           std::tie(gradients[0], gradients[1]) = fused_conv_backward(g, context, dy, is_frozen);
         } else {
           if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
-          if (context.needs_grad(0)) gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0));
+          if (context.needs_grad(0))
+            gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0));
         }
         if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
         return gradients;

@@ -36,7 +36,8 @@ Transformed loadable(const Tensor& x) {
 }
 
 OpTimer::Work conv_work(const kernels::ConvGeometry& g, int passes = 1) {
-  const auto floats = static_cast<double>(conv_x_shape(g).numel() + g.weight_count() + conv_y_shape(g).numel());
+  const auto floats =
+      static_cast<double>(conv_x_shape(g).numel() + g.weight_count() + conv_y_shape(g).numel());
   return {2 * passes * g.multiply_adds(), passes * floats * sizeof(float)};
 }
 
@@ -70,7 +71,8 @@ bool hold_for_later(Tensor& operand, int64_t result_size) {
 
 }  // namespace
 
-Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w, const Tensor& bias) {
+Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w,
+                          const Tensor& bias) {
   const auto conv = std::make_shared<PendingConv>(geometry);
   conv->x = without_history(packed("conv2d", x));
   conv->w = without_history(packed("conv2d", w));
@@ -81,7 +83,8 @@ Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x
   settle(*impl(conv->w).storage);
 
   const int64_t size = conv->shape.numel();
-  if (is_fusing() && hold_for_later(conv->x, size) && hold_for_later(conv->w, size) && hold_for_later(conv->bias, size))
+  if (is_fusing() && hold_for_later(conv->x, size) && hold_for_later(conv->w, size) &&
+      hold_for_later(conv->bias, size))
     return pending_tensor(conv);
   Tensor y = empty(conv->shape);
   conv->write_through(writable<float>(y), {}, nullptr);

@@ -19,7 +19,8 @@ inline Shape conv_y_shape(const kernels::ConvGeometry& g) {
 }
 
 /// Not recorded. It waits for its first reader where it can, as only that knows what the kernel should add.
-Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w, const Tensor& bias);
+Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w,
+                          const Tensor& bias);
 
 /// What the rule of an entry that saved x and w is to return for the two. Not recorded.
 std::pair<Tensor, Tensor> fused_conv_backward(const kernels::ConvGeometry& geometry,

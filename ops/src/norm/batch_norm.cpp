@@ -11,7 +11,8 @@
 namespace reelgrad {
 namespace detail {
 
-ChannelPlanes::ChannelPlanes(const Shape& shape, bool may_regroup) : shape_(shape), layout_(planes_of(shape)) {
+ChannelPlanes::ChannelPlanes(const Shape& shape, bool may_regroup)
+    : shape_(shape), layout_(planes_of(shape)) {
   regrouped_ = may_regroup && layout_.plane < 16 && layout_.batch > 1 && layout_.plane > 0;
   if (regrouped_) layout_ = {1, shape[1], layout_.batch * layout_.plane};
 }
@@ -116,7 +117,8 @@ void move_running_statistic(const Tensor& running, const std::vector<double>& ba
 }
 
 /// The statistics to normalise with. Updates the running ones if that is due.
-ChannelStatistics statistics_for(const BatchNormOperands& in, const Tensor& x, const BatchNormOptions& options) {
+ChannelStatistics statistics_for(const BatchNormOperands& in, const Tensor& x,
+                                 const BatchNormOptions& options) {
   if (in.running_mean.defined() && (!options.training || options.use_global_stats)) {
     return {in.running_mean.to_vector<double>(), in.running_var.to_vector<double>()};
   }
@@ -136,7 +138,8 @@ ChannelStatistics statistics_for(const BatchNormOperands& in, const Tensor& x, c
 }
 
 template <class T>
-std::vector<kernels::ChannelMap<T>> normalizing_maps(const BatchNormRule& rule, const Tensor& scale, const Tensor& shift) {
+std::vector<kernels::ChannelMap<T>> normalizing_maps(const BatchNormRule& rule, const Tensor& scale,
+                                                     const Tensor& shift) {
   const int64_t channels = std::ssize(rule.mean);
   const std::vector<double> gammas = per_channel(scale, channels, 1), betas = per_channel(shift, channels, 0);
   std::vector<kernels::ChannelMap<T>> maps(channels);
@@ -176,7 +179,8 @@ Tensor normalize_batch(const BatchNormOperands& in, const BatchNormOptions& opti
 
   Tensor y;
   if (x.dtype() == float32) {
-    rule->float32_maps = std::make_shared<ChannelMaps::element_type>(normalizing_maps<float>(*rule, scale, in.bias));
+    rule->float32_maps =
+        std::make_shared<ChannelMaps::element_type>(normalizing_maps<float>(*rule, scale, in.bias));
     y = can_read_later(x) ? deferred({x, rule->float32_maps}) : write_normalized(x, *rule->float32_maps);
   } else {
     y = write_normalized(x, normalizing_maps<double>(*rule, scale, in.bias));
@@ -188,7 +192,9 @@ Tensor normalize_batch(const BatchNormOperands& in, const BatchNormOptions& opti
   y = record_typed({.name = "batch_norm",
                     .inputs = {in.input, scale, in.bias, in.running_mean, in.running_var},
                     .saved = {needs_input ? in.input : Tensor(), scale},
-                    .attributes = {{"training", int64_t{uses_batch}}, {"momentum", options.momentum}, {"eps", options.eps}}},
+                    .attributes = {{"training", int64_t{uses_batch}},
+                                   {"momentum", options.momentum},
+                                   {"eps", options.eps}}},
                    y, rule);
   return options.relu ? relu(std::move(y)) : y;
 }
@@ -200,10 +206,11 @@ BatchNormResult batch_norm_with_stats(const Tensor& input, const Tensor& running
                                       const Tensor& running_var, const Tensor& weight, const Tensor& bias,
                                       const BatchNormOptions& options) {
   const auto rule = std::make_shared<detail::BatchNormRule>();
-  const Tensor output = detail::normalize_batch({input, running_mean, running_var, weight, bias}, options, rule);
-  const auto stats =
-      autograd::record({.name = "batch_norm_statistics", .inputs = {input}},
-                       {detail::channel_tensor(rule->mean, input), detail::channel_tensor(rule->invstd, input)}, nullptr);
+  const Tensor output =
+      detail::normalize_batch({input, running_mean, running_var, weight, bias}, options, rule);
+  const auto stats = autograd::record(
+      {.name = "batch_norm_statistics", .inputs = {input}},
+      {detail::channel_tensor(rule->mean, input), detail::channel_tensor(rule->invstd, input)}, nullptr);
   return {output, stats[0], stats[1]};
 }
 

@@ -49,7 +49,8 @@ class GradientSums final : public Handover {
 
   /// False if a hook has replaced or changed the gradient on its way.
   bool are_of(const Tensor& gradient) const {
-    return impl(gradient).storage.get() == storage_ && gradient.version() == version_ && !storage_->changes_unseen;
+    return impl(gradient).storage.get() == storage_ && gradient.version() == version_ &&
+           !storage_->changes_unseen;
   }
 
   std::vector<kernels::ChannelSums> sums;

@@ -45,7 +45,8 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
   std::vector<double> shift_gradient(channels), scale_gradient(channels);
   for (int64_t c = 0; c < channels; ++c) {
     shift_gradient[c] = sums[c].values;
-    scale_gradient[c] = (sums[c].products + (maps[c].centre - rule.mean[c]) * sums[c].values) * rule.invstd[c];
+    scale_gradient[c] =
+        (sums[c].products + (maps[c].centre - rule.mean[c]) * sums[c].values) * rule.invstd[c];
   }
   autograd::Gradients gradients = {
       {}, channel_tensor(scale_gradient, dy), channel_tensor(shift_gradient, dy), {}, {}};
@@ -68,7 +69,8 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
   const T* source = through_statistics ? x.data<T>() : nullptr;
   if (pooled != nullptr) {
     kernel.pooled_input_gradient(planes.layout(), source, maps.data(), dy.data<T>(),
-                                 {planes_of(dy.shape()).plane, pooled->winners.data<std::int32_t>()}, writable<T>(dx));
+                                 {planes_of(dy.shape()).plane, pooled->winners.data<std::int32_t>()},
+                                 writable<T>(dx));
   } else {
     kernel.input_gradient(planes.layout(), source, maps.data(), dy.data<T>(), writable<T>(dx));
   }

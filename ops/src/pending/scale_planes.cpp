@@ -35,7 +35,8 @@ struct PlaneScalingRule final : Rule {
       const int64_t first = planes.begin * plane;
       std::vector<kernels::ChannelSums> sums(planes.size());
       kernels::transform_gradient(layout, all, x, {}, dy + first, nullptr, sums.data());
-      for (int64_t i = 0; i < planes.size(); ++i) dscale[planes.begin + i] = static_cast<float>(sums[i].products);
+      for (int64_t i = 0; i < planes.size(); ++i)
+        dscale[planes.begin + i] = static_cast<float>(sums[i].products);
       kernels::apply_transform(layout, all, dy + first, {.plane_scales = scale + planes.begin}, dx + first);
     });
     return result;

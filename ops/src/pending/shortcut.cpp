@@ -29,7 +29,8 @@ SummingNorm summing_norm_at(const BackwardContext& context, const Edge& edge) {
   return input.defined() && input.is_contiguous() ? SummingNorm{rule, input} : SummingNorm{};
 }
 
-/// The activation's input as the slope is taken from it: what a pending value was made of, or else what was saved.
+/// The activation's input as the slope is taken from it: what a pending value was made of, or else what was
+/// saved.
 Transformed slope_reference(const Tensor& saved, kernels::Activation activation) {
   Transformed parts = parts_of(saved);
   const bool is_as_recorded =
@@ -50,7 +51,8 @@ Gradients ActivationRule::gradients(const BackwardContext& context) const {
   if (is_grad_enabled()) return alone(context);
   GradientShortcut shortcut(context, *this);
   const Transformed& slope = shortcut.slope();
-  if (!slope.source.defined() || (shortcut.sums() == nullptr && !pending_value_of(context.saved(0)))) return alone(context);
+  if (!slope.source.defined() || (shortcut.sums() == nullptr && !pending_value_of(context.saved(0))))
+    return alone(context);
   Tensor result = reusable_gradient(context);
   const Tensor incoming = packed("activation", context.grad());
   if (!result.defined()) result = incoming.is_same(context.grad()) ? empty_like(incoming) : incoming;
@@ -108,8 +110,8 @@ bool GradientShortcut::take_sums_for(const Edge& edge) {
   } else if (slope_.maps || slope_.addend.defined()) {
     if (slope_.maps != maps || slope_.source.data_ptr() != norm.input.data_ptr()) return false;
   } else {
-    // The slope comes from a tensor in memory, and the sums from batch norm's input. So the one is the addend of
-    // maps that give zero for the other, which is finite wherever the batch's statistics are.
+    // The slope comes from a tensor in memory, and the sums from batch norm's input. So the one is the addend
+    // of maps that give zero for the other, which is finite wherever the batch's statistics are.
     if (norm.rule->batch_count == 0) return false;
     auto centres = std::make_shared<std::vector<kernels::ChannelMap<float>>>(*maps);
     for (auto& map : *centres) map = {.centre = map.centre};
@@ -120,19 +122,22 @@ bool GradientShortcut::take_sums_for(const Edge& edge) {
 }
 
 Tensor GradientShortcut::deliver(Tensor gradient) {
-  if (norm_edge_ != nullptr) hand_over(context_, *norm_edge_, std::make_unique<GradientSums>(std::move(sums_), gradient));
+  if (norm_edge_ != nullptr)
+    hand_over(context_, *norm_edge_, std::make_unique<GradientSums>(std::move(sums_), gradient));
   if (edge_ == BackwardStep::of(context_).entry.inputs.data()) return gradient;
   send_gradient(context_, *edge_, std::move(gradient));
   return {};
 }
 
 bool take_shortcut_through_winners(const BackwardContext& context, const Transformed& winning,
-                                   const Tensor& winners, const std::function<Tensor(const Tensor&)>& scatter) {
+                                   const Tensor& winners,
+                                   const std::function<Tensor(const Tensor&)>& scatter) {
   const Edge* edge = BackwardStep::of(context).entry.inputs.data();
   if (winning.is_activated()) {
     const TapeEntry* activation = producer_to_fuse(context, *edge);
     // While what it saved is pending, that is still what the pooling saw.
-    if (rule_of<ActivationRule>(activation) == nullptr || !pending_value_of(activation->saved_values(0))) return false;
+    if (rule_of<ActivationRule>(activation) == nullptr || !pending_value_of(activation->saved_values(0)))
+      return false;
     edge = activation->inputs.data();
   }
   const SummingNorm norm = summing_norm_at(context, *edge);
@@ -146,7 +151,8 @@ bool take_shortcut_through_winners(const BackwardContext& context, const Transfo
   kernels::transform_gradient(winning.layout(), winning.source.data<float>(), winning.for_kernel(),
                               incoming.data<float>(), writable<float>(gradient), has_norm ? &sums : nullptr);
   if (has_norm) {
-    hand_over(context, *edge, std::make_unique<PooledGradient>(std::move(sums), std::move(gradient), winners));
+    hand_over(context, *edge,
+              std::make_unique<PooledGradient>(std::move(sums), std::move(gradient), winners));
   } else {
     send_gradient(context, *edge, scatter(gradient));
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-// The backward pass's side of fusion. A rule that writes the gradient of activation(batch_norm(x) + addend) can
-// apply the activation's slope, and take the two sums that batch norm needs, while each piece is in cache. It
-// may do so only where nobody else adds to the gradients in between, or looks at them.
+// The backward pass's side of fusion. A rule that writes the gradient of activation(batch_norm(x) + addend)
+// can apply the activation's slope, and take the two sums that batch norm needs, while each piece is in
+// cache. It may do so only where nobody else adds to the gradients in between, or looks at them.
 
 #include "autograd/src/tape.h"
 #include "ops/src/pending/transformed.h"
@@ -55,9 +55,10 @@ class GradientShortcut {
 };
 
 /// For the rule of a max pooling that chose among the sources of its input: `winning` is the result, and
-/// `winners` are its positions. Does the work of the activation and of batch norm's sums on the winners alone,
-/// and calls `scatter` if batch norm cannot take over from there. False if it has done nothing.
+/// `winners` are its positions. Does the work of the activation and of batch norm's sums on the winners
+/// alone, and calls `scatter` if batch norm cannot take over from there. False if it has done nothing.
 bool take_shortcut_through_winners(const autograd::BackwardContext& context, const Transformed& winning,
-                                   const Tensor& winners, const std::function<Tensor(const Tensor&)>& scatter);
+                                   const Tensor& winners,
+                                   const std::function<Tensor(const Tensor&)>& scatter);
 
 }  // namespace reelgrad::detail

@@ -19,7 +19,8 @@ bool is_private_product(const Tensor& source) {
 }
 
 struct PendingTransform final : PendingValue {
-  explicit PendingTransform(Transformed values) : PendingValue(values.source.shape()), parts(std::move(values)) {}
+  explicit PendingTransform(Transformed values)
+      : PendingValue(values.source.shape()), parts(std::move(values)) {}
 
   std::vector<Tensor> operands() const override { return {parts.source, parts.addend}; }
   bool is_elementwise() const override { return true; }
@@ -38,12 +39,14 @@ struct PendingTransform final : PendingValue {
   Transformed parts;
 };
 
-/// Whether an op should leave its work on `input` to a later reader, or to the in-place op that it is a part of.
+/// Whether an op should leave its work on `input` to a later reader, or to the in-place op that it is a part
+/// of.
 bool is_worth_extending(const Tensor& input) {
   return impl(input).storage->is_lent || pending_value_of(input) != nullptr;
 }
 
-/// Calls `body(image, channels, write)` for pieces of each image, where `write(to)` gives the values of the piece.
+/// Calls `body(image, channels, write)` for pieces of each image, where `write(to)` gives the values of the
+/// piece.
 template <class Body>
 void for_each_piece(const Transformed& values, const Body& body) {
   const kernels::ChannelLayout layout = planes_of(values.source.shape());
@@ -91,12 +94,15 @@ std::string Transformed::name() const {
   return text;
 }
 
-bool is_fusing() { return is_fusion_enabled() && Trace::current() == nullptr && !autograd::is_anomaly_enabled(); }
+bool is_fusing() {
+  return is_fusion_enabled() && Trace::current() == nullptr && !autograd::is_anomaly_enabled();
+}
 
 bool can_read_later(const Tensor& tensor) {
   if (!tensor.defined()) return false;
   const TensorImpl& self = impl(tensor);
-  return self.dtype == float32 && self.contiguous && self.numel > 0 && !self.storage->changes_unseen && is_fusing();
+  return self.dtype == float32 && self.contiguous && self.numel > 0 && !self.storage->changes_unseen &&
+         is_fusing();
 }
 
 Tensor deferred(Transformed values) {
@@ -159,7 +165,8 @@ Tensor deferred_activation(const Tensor& input, kernels::Activation activation) 
   return deferred(std::move(parts));
 }
 
-void for_each_block(const Transformed& values, const std::function<void(Range planes, const float* values)>& body) {
+void for_each_block(const Transformed& values,
+                    const std::function<void(Range planes, const float* values)>& body) {
   const kernels::ChannelLayout layout = planes_of(values.source.shape());
   const float* source = values.source.data<float>();
   for_each_piece(values, [&](int64_t image, Range channels, const auto& write) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Batch norm, the residual add, activations and squeeze-and-excite's scaling write nothing. Each adds its part
-// to a description, and whoever reads the result applies that on its way through the source:
+// Batch norm, the residual add, activations and squeeze-and-excite's scaling write nothing. Each adds its
+// part to a description, and whoever reads the result applies that on its way through the source:
 //
 //   y = conv2d(x, w)        y waits for its first reader
 //   a = relu(batch_norm(y)) y is written, and its statistics are taken meanwhile; a is {y, maps, ReLU}
@@ -66,9 +66,10 @@ std::vector<kernels::ChannelSums> settle_with_moments(const Tensor& tensor);
 Tensor deferred_sum(const Tensor& a, const Tensor& b);
 Tensor deferred_activation(const Tensor& input, kernels::Activation activation);
 
-/// Calls `body(planes, values)` on the library's threads, for ranges of the N * C planes. The values of each are
-/// worked out in scratch memory, and so stay in cache.
-void for_each_block(const Transformed& values, const std::function<void(Range planes, const float* values)>& body);
+/// Calls `body(planes, values)` on the library's threads, for ranges of the N * C planes. The values of each
+/// are worked out in scratch memory, and so stay in cache.
+void for_each_block(const Transformed& values,
+                    const std::function<void(Range planes, const float* values)>& body);
 /// Writes the images `image_stride` elements apart.
 void write_images(const Transformed& values, float* to, int64_t image_stride);
 

@@ -73,20 +73,27 @@ autograd::GradientRule piecewise_rule(Formula gradient, kernels::Constants const
 
 Tensor activate_smoothly(std::string_view name, const Tensor& input, Kind kind, Formula formula,
                          Tensor (*slope)(const Tensor&), Formula gradient) {
-  return activate(detail::as_floating(name, input), {name, {kind}, formula, {}, detail::slope_rule(slope, gradient)});
+  return activate(detail::as_floating(name, input),
+                  {name, {kind}, formula, {}, detail::slope_rule(slope, gradient)});
 }
 
 }  // namespace
 
 Tensor relu(Tensor input) {
-  return activate(std::move(input), {"relu", kernels::Activation::relu(), Formula::relu, {}, piecewise_rule(Formula::relu_gradient)});
+  return activate(
+      std::move(input),
+      {"relu", kernels::Activation::relu(), Formula::relu, {}, piecewise_rule(Formula::relu_gradient)});
 }
 
 Tensor leaky_relu(Tensor input, double negative_slope) {
   detail::check_floating("leaky_relu", "input", input);
   const kernels::Constants slope = {.p = negative_slope};
-  return activate(std::move(input), {"leaky_relu", {Kind::leaky_relu, static_cast<float>(negative_slope)}, Formula::leaky_relu, slope,
-                                     piecewise_rule(Formula::leaky_relu_gradient, slope), {{"negative_slope", negative_slope}}});
+  return activate(std::move(input), {"leaky_relu",
+                                     {Kind::leaky_relu, static_cast<float>(negative_slope)},
+                                     Formula::leaky_relu,
+                                     slope,
+                                     piecewise_rule(Formula::leaky_relu_gradient, slope),
+                                     {{"negative_slope", negative_slope}}});
 }
 
 Tensor gelu(const Tensor& input, const GELUOptions& options) {
@@ -119,15 +126,21 @@ Tensor hardtanh(Tensor input, double min_val, double max_val) {
   if (input.defined() && !is_floating_point(input.dtype()))
     return clamp(input, std::trunc(min_val), std::trunc(max_val));
   const kernels::Constants bounds = {min_val, max_val, 1};
-  const kernels::Activation activation = {Kind::clamp, static_cast<float>(min_val), static_cast<float>(max_val)};
-  return activate(std::move(input), {"hardtanh", activation, Formula::clamp, bounds, piecewise_rule(Formula::hardtanh_gradient, bounds),
+  const kernels::Activation activation = {Kind::clamp, static_cast<float>(min_val),
+                                          static_cast<float>(max_val)};
+  return activate(std::move(input), {"hardtanh",
+                                     activation,
+                                     Formula::clamp,
+                                     bounds,
+                                     piecewise_rule(Formula::hardtanh_gradient, bounds),
                                      {{"min", min_val}, {"max", max_val}}});
 }
 
 Tensor relu6(Tensor input) { return hardtanh(std::move(input), 0, 6); }
 
 Tensor hardswish(const Tensor& input) {
-  return activate_smoothly("hardswish", input, Kind::hardswish, Formula::hardswish, hardswish_slope, Formula::hardswish_gradient);
+  return activate_smoothly("hardswish", input, Kind::hardswish, Formula::hardswish, hardswish_slope,
+                           Formula::hardswish_gradient);
 }
 
 }  // namespace no_adl

@@ -103,7 +103,8 @@ Tensor add(Operand a, Operand b) {
   const auto x = detail::promote("add", std::move(a), std::move(b));
   Tensor output = detail::deferred_sum(x.a, x.b);
   if (!output.defined()) output = detail::combine_reusing("add", Formula::add, x);
-  return detail::record_typed({.name = "add", .inputs = {x.a, x.b}}, output, std::make_shared<detail::SumRule>());
+  return detail::record_typed({.name = "add", .inputs = {x.a, x.b}}, output,
+                              std::make_shared<detail::SumRule>());
 }
 
 Tensor sub(Operand a, Operand b) {

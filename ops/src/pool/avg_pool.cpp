@@ -28,21 +28,24 @@ Tensor average_windows(const autograd::Op& op, const Shape& result_shape,
   } else {
     const int64_t plane = result.size(2) * result.size(3);
     for_each_block(parts, [&, to = writable<float>(result)](Range planes, const float* block) {
-      kernels::avg_pool<float>({planes.size(), geometry.rows, geometry.columns}, adjoint, block, to + planes.begin * plane);
+      kernels::avg_pool<float>({planes.size(), geometry.rows, geometry.columns}, adjoint, block,
+                               to + planes.begin * plane);
     });
   }
-  return autograd::record(op, result, [=, shape = input.shape()](const BackwardContext& context) -> Gradients {
-    // Squeeze-and-excite averages whole planes that have a gradient from their scaling already.
-    const bool is_global = geometry.rows.input == 1 && geometry.columns.windows.size() == 1 &&
-                           context.grad().size(-2) == 1 &&
-                           geometry.columns.windows[0].inputs.size() == geometry.columns.input;
-    if (Tensor sum = is_global && !adjoint ? take_gradient_sum(context, 0) : Tensor(); sum.defined()) {
-      const int64_t divisor = geometry.rows.windows[0].divisor * geometry.columns.windows[0].divisor;
-      add_into(sum, (context.grad() / divisor).expand(shape));
-      return {sum};
-    }
-    return {average_windows({.name = "avg_pool2d_gradient", .inputs = {context.grad()}}, shape, geometry, !adjoint)};
-  });
+  return autograd::record(
+      op, result, [=, shape = input.shape()](const BackwardContext& context) -> Gradients {
+        // Squeeze-and-excite averages whole planes that have a gradient from their scaling already.
+        const bool is_global = geometry.rows.input == 1 && geometry.columns.windows.size() == 1 &&
+                               context.grad().size(-2) == 1 &&
+                               geometry.columns.windows[0].inputs.size() == geometry.columns.input;
+        if (Tensor sum = is_global && !adjoint ? take_gradient_sum(context, 0) : Tensor(); sum.defined()) {
+          const int64_t divisor = geometry.rows.windows[0].divisor * geometry.columns.windows[0].divisor;
+          add_into(sum, (context.grad() / divisor).expand(shape));
+          return {sum};
+        }
+        return {average_windows({.name = "avg_pool2d_gradient", .inputs = {context.grad()}}, shape, geometry,
+                                !adjoint)};
+      });
 }
 
 Tensor average_windows(const autograd::Op& op, AveragingAxis rows, AveragingAxis columns) {

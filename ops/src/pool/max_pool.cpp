@@ -51,8 +51,8 @@ class MaxPooling {
     } else {
       for_each_block(input, [&, to = writable<float>(values)](Range planes, const float* block) {
         const int64_t first = planes.begin * geometry_.output_plane();
-        kernels::max_pool<float>({planes.size(), geometry_.rows, geometry_.columns}, block, nullptr, to + first,
-                                 keep_winners ? positions + first : nullptr);
+        kernels::max_pool<float>({planes.size(), geometry_.rows, geometry_.columns}, block, nullptr,
+                                 to + first, keep_winners ? positions + first : nullptr);
       });
     }
     return {values, winners};
@@ -103,7 +103,8 @@ bool keeps_order(const Transformed& parts) {
   const auto [kind, p, q] = parts.activation;
   const bool is_relu = kind == clamp && p == 0 && q == kernels::Activation::relu().q;
   const auto has_slope = [](const kernels::ChannelMap<float>& map) { return map.slope > 0 || map.slope < 0; };
-  return !parts.addend.defined() && !parts.plane_scales && (kind == none || is_relu || (kind == leaky_relu && p > 0)) &&
+  return !parts.addend.defined() && !parts.plane_scales &&
+         (kind == none || is_relu || (kind == leaky_relu && p > 0)) &&
          (!parts.maps || std::ranges::all_of(*parts.maps, has_slope));
 }
 
@@ -140,11 +141,13 @@ Tensor pool_first(const MaxPooling& pooling, const Tensor& input, Transformed pa
     for (const auto& map : *parts.maps) signs.push_back(map.slope);
   }
   const bool recorded = autograd::is_recorded(input);
-  const auto [sources, winners] = pooling.select({parts.source}, parts.maps ? signs.data() : nullptr, recorded);
+  const auto [sources, winners] =
+      pooling.select({parts.source}, parts.maps ? signs.data() : nullptr, recorded);
   const Tensor witness = recorded ? deferred(parts) : Tensor();
   auto rule = std::make_shared<PooledFirstRule>(pooling, parts);
   parts.source = sources;
-  return record_typed(pooling.op(input, {winners, sources, witness}), deferred(std::move(parts)), std::move(rule));
+  return record_typed(pooling.op(input, {winners, sources, witness}), deferred(std::move(parts)),
+                      std::move(rule));
 }
 
 /// The values, and the indices if asked for.
@@ -155,13 +158,15 @@ std::vector<Tensor> recorded_max_pool(const Tensor& input, Size2d kernel_size,
     Transformed parts = parts_of(input);
     if (!parts.is_identity() && keeps_order(parts)) return {pool_first(pooling, input, std::move(parts))};
   }
-  const auto [values, winners] = pooling.select(input.dim() == 4 ? readable_parts_of(input) : Transformed{input}, nullptr,
-                                                with_indices || autograd::is_recorded(input));
+  const auto [values, winners] =
+      pooling.select(input.dim() == 4 ? readable_parts_of(input) : Transformed{input}, nullptr,
+                     with_indices || autograd::is_recorded(input));
   std::vector<Tensor> outputs = {values};
   if (with_indices) outputs.push_back(raw_copy(winners, int64));
-  return autograd::record(pooling.op(input, {winners}), outputs, [pooling](const BackwardContext& context) -> Gradients {
-    return {pooling.route(context.grad(), context.saved(0))};
-  });
+  return autograd::record(pooling.op(input, {winners}), outputs,
+                          [pooling](const BackwardContext& context) -> Gradients {
+                            return {pooling.route(context.grad(), context.saved(0))};
+                          });
 }
 
 }  // namespace

@@ -46,8 +46,10 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   int64_t start = 0;
   for (const Tensor& tensor : tensors) {
     parts.push_back(tensor.to(dtype));
-    const Tensor place = detail::raw_view(output, tensor.shape(), output.strides(), start * output.strides()[dim]);
-    const auto values = dim == 1 ? detail::readable_parts_of(parts.back()) : detail::Transformed{parts.back()};
+    const Tensor place =
+        detail::raw_view(output, tensor.shape(), output.strides(), start * output.strides()[dim]);
+    const auto values =
+        dim == 1 ? detail::readable_parts_of(parts.back()) : detail::Transformed{parts.back()};
     if (values.is_identity()) {
       detail::copy_into(place, parts.back());
     } else {

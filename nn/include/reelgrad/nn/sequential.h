@@ -4,8 +4,7 @@
 
 namespace reelgrad::nn {
 
-/// Runs its children in order. Neighbours such as batch norm and ReLU run as one pass over memory, with the
-/// same results and keys. Children are named "0", "1" and so on, unless added with `register_module`.
+/// Runs its children in order. Children are named "0", "1" and so on, unless added with `register_module`.
 class Sequential : public Module {
  public:
   Sequential() = default;

@@ -100,7 +100,8 @@ std::vector<ChannelSums> gradient_sums(const ChannelLayout& layout, const T* x, 
   return sum_by_channel(layout, [&](int64_t plane, int64_t c, ChannelSums& sums) {
     const T* gradient = dy + plane * layout.plane;
     sum_plane(x + plane * layout.plane, layout.plane, maps[c].centre, sums,
-              [&](int64_t i, auto width, Vec<T>) REELGRAD_INLINE { return load(streamed(gradient + i), width); });
+              [&](int64_t i, auto width, Vec<T>)
+                  REELGRAD_INLINE { return load(streamed(gradient + i), width); });
   });
 }
 
@@ -145,8 +146,8 @@ void input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>
 }
 
 template <class T>
-void pooled_input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
-                           const T* dy, const PooledPositions& pooled, T* dx) {
+void pooled_input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, const T* dy,
+                           const PooledPositions& pooled, T* dx) {
   for_each_plane(layout, [&](int64_t plane, int64_t c) {
     T* const to = dx + plane * layout.plane;
     if (x == nullptr) {
@@ -155,7 +156,8 @@ void pooled_input_gradient(const ChannelLayout& layout, const T* x, const Channe
       fill_plane(to, layout.plane, mapped(x + plane * layout.plane, maps[c]));
     }
     const T gain = maps[c].gain;
-    for (int64_t i = plane * pooled.plane; i < (plane + 1) * pooled.plane; ++i) to[pooled.winners[i]] += gain * dy[i];
+    for (int64_t i = plane * pooled.plane; i < (plane + 1) * pooled.plane; ++i)
+      to[pooled.winners[i]] += gain * dy[i];
   });
 }
 

@@ -44,8 +44,8 @@ struct BatchNormKernels {
   std::vector<ChannelSums> (*gradient_sums)(const ChannelLayout& layout, const T* x,
                                             const ChannelMap<T>* maps, const T* dy);
   /// dx = gain * dy + map(x), or without the map if x is null. dx may be dy.
-  void (*input_gradient)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
-                         const T* dy, T* dx);
+  void (*input_gradient)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, const T* dy,
+                         T* dx);
   /// The same where dy reaches only the winners of a max pooling.
   void (*pooled_input_gradient)(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps,
                                 const T* dy, const PooledPositions& pooled, T* dx);
