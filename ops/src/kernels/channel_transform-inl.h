@@ -78,17 +78,18 @@ HWY_INLINE void with_activation(const Activation& activation, const Body& body) 
 /// Changes no value, not even the sign of a zero.
 inline constexpr ChannelMap<float> identity_map = {.centre = 0, .slope = 1, .offset = -0.0F};
 
-/// The map and the plane's scale, for each lane.
+/// The map, the addend's gain and the plane's scale, for each lane.
 struct Coefficients {
   HWY_INLINE Floats map(Floats x) const { return hn::MulAdd(x - centre, slope, offset); }
 
-  Floats centre, slope, offset, scale;
+  Floats centre, slope, offset, gain, scale;
 };
 
 /// Those of one plane in every lane. `channel` counts from where `transform` does.
 HWY_INLINE Coefficients plane_coefficients(const ChannelTransform& transform, int64_t channel) {
   const ChannelMap<float>& map = transform.maps != nullptr ? transform.maps[channel] : identity_map;
   return {splat(map.centre), splat(map.slope), splat(map.offset),
+          splat(transform.addend_has_gain ? map.gain : 1.0F),
           splat(transform.plane_scales != nullptr ? transform.plane_scales[channel] : 1.0F)};
 }
 

@@ -30,7 +30,7 @@ bool takes_planes_together(const ChannelLayout& layout, const TensorPiece& piece
 /// `Coefficients` for each element of some neighbouring small planes. The maps serve every image.
 class SpreadCoefficients {
  public:
-  static constexpr int64_t most_elements = 512;  // four such rows, and two of sums, are a part of L1
+  static constexpr int64_t most_elements = 512;  // five such rows, and two of sums, are a part of L1
   static constexpr int64_t pitch = most_elements + lanes;
 
   SpreadCoefficients(const ChannelTransform& transform, int64_t channels, int64_t plane)
@@ -39,7 +39,7 @@ class SpreadCoefficients {
       const Coefficients k = plane_coefficients(transform, c);
       for (int64_t i = c * plane; i < (c + 1) * plane; i += lanes) {
         store(k.centre, rows_[0] + i), store(k.slope, rows_[1] + i);
-        store(k.offset, rows_[2] + i), store(k.scale, rows_[3] + i);
+        store(k.offset, rows_[2] + i), store(k.gain, rows_[3] + i), store(k.scale, rows_[4] + i);
       }
     }
     for (float* row : rows_) store(zero(), row + channels * plane);
@@ -47,32 +47,34 @@ class SpreadCoefficients {
 
   void set_scales(const float* scales) {
     for (int64_t c = 0; c < channels_ && scales != nullptr; ++c) {
-      for (int64_t i = c * plane_; i < (c + 1) * plane_; i += lanes) store(splat(scales[c]), rows_[3] + i);
+      for (int64_t i = c * plane_; i < (c + 1) * plane_; i += lanes) store(splat(scales[c]), rows_[4] + i);
     }
   }
 
   HWY_INLINE Coefficients at(int64_t i) const {
-    return {load(rows_[0] + i), load(rows_[1] + i), load(rows_[2] + i), load(rows_[3] + i)};
+    return {load(rows_[0] + i), load(rows_[1] + i), load(rows_[2] + i), load(rows_[3] + i),
+            load(rows_[4] + i)};
   }
 
  private:
-  HWY_ALIGN float rows_[4][pitch];
+  HWY_ALIGN float rows_[5][pitch];
   int64_t channels_, plane_;
 };
 
-/// A plane's addend, which may be null, and the map's output that it is added to.
+/// What the activation is applied to. The addend may be null.
 template <class Width>
-HWY_INLINE Floats plus_addend(Floats mapped, const float* addend, int64_t i, Width width) {
-  return addend != nullptr ? mapped + load(addend + i, width) : mapped;
+HWY_INLINE Floats mapped_sum(const Coefficients& k, Floats x, const float* addend, int64_t i, Width width) {
+  return addend != nullptr ? hn::MulAdd(load(addend + i, width), k.gain, k.map(x)) : k.map(x);
 }
 
 template <class VectorActivation, class CoefficientsAt>
 HWY_INLINE void transform_run(const VectorActivation& activation, const CoefficientsAt& coefficients,
-                              const float* x, const float* addend, float* y, int64_t count) {
+                              const float* x, const float* addend, float* y, int64_t count, bool packing) {
   for_vectors<float>(count, [&](int64_t i, auto width) REELGRAD_INLINE {
     const Coefficients k = coefficients(i);
-    const Floats input = plus_addend(k.map(load(streamed(x + i), width)), addend, i, width);
-    store(activation.value(input) * k.scale, y + i, width);
+    if (!packing) streamed(x + i);  // a kernel that packs has fetched ahead itself
+    const Floats value = activation.value(mapped_sum(k, load(x + i, width), addend, i, width)) * k.scale;
+    packing ? store(value, y + i) : store(value, y + i, width);
   });
 }
 
@@ -85,7 +87,7 @@ HWY_INLINE void gradient_run(const VectorActivation& activation, const Coefficie
     const Coefficients k = coefficients(i);
     const Floats source = load(streamed(x + i), width);
     const Floats value = activation.gradient(load(streamed(gradient + i), width) * k.scale,
-                                             plus_addend(k.map(source), addend, i, width));
+                                             mapped_sum(k, source, addend, i, width));
     if (result != nullptr) store(value, result + i, width);
     add(i, keep_first<float>(value, width), keep_first<float>(source - k.centre, width));
   });
@@ -118,7 +120,7 @@ void apply_to_small_planes(const ChannelLayout& layout, const TensorPiece& piece
       with_activation(transform.activation, [&](const auto& activation) REELGRAD_INLINE {
         transform_run(
             activation, [&](int64_t i) REELGRAD_INLINE { return spread.at(i); }, x + first, here.addend,
-            y + first, channels.size() * layout.plane);
+            y + first, channels.size() * layout.plane, false);
       });
     }
   });
@@ -160,28 +162,47 @@ void gradient_of_small_planes(const ChannelLayout& layout, const TensorPiece& pi
   });
 }
 
+/// Writes each row of the piece to `to + image * image_pitch + channel * pitch`, counted from its first.
+void transform_rows(const ChannelLayout& layout, const TensorPiece& piece, const float* x,
+                    const ChannelTransform& transform, float* to, int64_t image_pitch, int64_t pitch,
+                    bool packing) {
+  const int64_t channels = piece.channels.size(), length = piece.pixels.size(), plane = layout.plane;
+  for (int64_t n = piece.images.begin; n < piece.images.end; ++n, to += image_pitch) {
+    const ChannelTransform here = transform.from(layout, n, piece.channels.begin, piece.pixels.begin);
+    const float* const from = x + offset_of(layout, n, piece.channels.begin, piece.pixels.begin);
+    with_activation(here.activation, [&](const auto& activation) REELGRAD_INLINE {
+      for (int64_t c = 0; c < channels; ++c) {
+        const Coefficients k = plane_coefficients(here, c);
+        transform_run(
+            activation, [&](int64_t) REELGRAD_INLINE { return k; }, from + c * plane,
+            advanced(here.addend, c * plane), to + c * pitch, length, packing);
+      }
+    });
+  }
+}
+
 }  // namespace
 
-void transform_rows(const ChannelRows& rows, const ChannelTransform& transform) {
-  with_activation(transform.activation, [rows, transform](const auto& activation) REELGRAD_INLINE {
-    for (int64_t c = 0; c < rows.count; ++c) {
-      const Coefficients k = plane_coefficients(transform, c);
-      transform_run(
-          activation, [&](int64_t) REELGRAD_INLINE { return k; }, rows.from + c * rows.from_stride,
-          advanced(transform.addend, c * rows.from_stride), rows.to + c * rows.to_stride, rows.length);
+void load_piece(const ChannelLayout& layout, const TensorPiece& piece, const float* x,
+                const ChannelTransform& transform, float* to, int64_t pitch) {
+  const int64_t length = piece.pixels.size(), plane = layout.plane;
+  if (!transform.is_identity()) return transform_rows(layout, piece, x, transform, to, length, pitch, true);
+  for (int64_t n = piece.images.begin; n < piece.images.end; ++n, to += length) {
+    const float* const from = x + offset_of(layout, n, piece.channels.begin, piece.pixels.begin);
+    for (int64_t c = 0, channels = piece.channels.size(); c < channels; ++c) {
+      for_vectors<float>(length, [&](int64_t i, auto width) REELGRAD_INLINE {
+        store(load(from + c * plane + i, width), to + c * pitch + i);
+      });
     }
-  });
+  }
 }
 
 void apply_to_piece(const ChannelLayout& layout, const TensorPiece& piece, const float* x,
                     const ChannelTransform& transform, float* y) {
   if (takes_planes_together(layout, piece)) return apply_to_small_planes(layout, piece, x, transform, y);
-  for (int64_t n = piece.images.begin; n < piece.images.end; ++n) {
-    const int64_t first = offset_of(layout, n, piece.channels.begin, piece.pixels.begin);
-    transforms::transform_rows(
-        {piece.channels.size(), piece.pixels.size(), x + first, layout.plane, y + first, layout.plane},
-        transform.from(layout, n, piece.channels.begin, piece.pixels.begin));
-  }
+  transform_rows(layout, piece, x, transform,
+                 y + offset_of(layout, piece.images.begin, piece.channels.begin, piece.pixels.begin),
+                 layout.channels * layout.plane, layout.plane, false);
 }
 
 void gradient_of_piece(const ChannelLayout& layout, const TensorPiece& piece, const float* x,
@@ -316,8 +337,9 @@ void add_moments(const ChannelLayout& layout, const TensorPiece& piece, const fl
   REELGRAD_DISPATCH(transforms::add_moments)(layout, piece, x, sums);
 }
 
-void transform_rows(const ChannelRows& rows, const ChannelTransform& transform) {
-  REELGRAD_DISPATCH(transforms::transform_rows)(rows, transform);
+void load_piece(const ChannelLayout& layout, const TensorPiece& piece, const float* x,
+                const ChannelTransform& transform, float* to, int64_t pitch) {
+  REELGRAD_DISPATCH(transforms::load_piece)(layout, piece, x, transform, to, pitch);
 }
 
 }  // namespace reelgrad::kernels

@@ -36,6 +36,8 @@ struct ChannelTransform {
   const float* addend = nullptr;            // [N, C, plane]
   Activation activation = {};
   const float* plane_scales = nullptr;  // [N, C]
+  /// Multiplies the addend by its map's gain, which makes the value batch norm's input gradient.
+  bool addend_has_gain = false;
 
   bool has_unit_slope() const { return activation.kind == Activation::Kind::none && plane_scales == nullptr; }
   bool is_identity() const { return maps == nullptr && addend == nullptr && has_unit_slope(); }
@@ -46,7 +48,7 @@ struct ChannelTransform {
     const int64_t plane = image * layout.channels + channel;
     return {maps != nullptr ? maps + channel : nullptr,
             addend != nullptr ? addend + plane * layout.plane + pixel : nullptr, activation,
-            plane_scales != nullptr ? plane_scales + plane : nullptr};
+            plane_scales != nullptr ? plane_scales + plane : nullptr, addend_has_gain};
   }
 };
 
@@ -79,17 +81,9 @@ void transform_gradient(const ChannelLayout& layout, const TensorPiece& piece, c
 /// Sums x and its square.
 void add_moments(const ChannelLayout& layout, const TensorPiece& piece, const float* x, ChannelSums* sums);
 
-/// For packing: `count` rows of `length` elements, of neighbouring channels of one image.
-struct ChannelRows {
-  int64_t count;
-  int64_t length;
-  const float* from;
-  int64_t from_stride;  // the addend's too
-  float* to;            // may be `from`
-  int64_t to_stride;
-};
-
-/// `transform` is counted from the first element: see `ChannelTransform::from`.
-void transform_rows(const ChannelRows& rows, const ChannelTransform& transform);
+/// The loader of the kernels that have pixels in the lanes: writes transform(x) to [channel, image, pixel],
+/// with channels `pitch` apart. It may overwrite up to a vector past the end of each.
+void load_piece(const ChannelLayout& layout, const TensorPiece& piece, const float* x,
+                const ChannelTransform& transform, float* to, int64_t pitch);
 
 }  // namespace reelgrad::kernels

@@ -88,18 +88,18 @@ HWY_NOINLINE inline int64_t load_squares(const Planes<const float>& from, int64_
 }
 
 HWY_NOINLINE inline int64_t store_squares(const float* from, const Planes<float>& to, int64_t start,
-                                          int64_t count) {
+                                          int64_t count, int64_t from_stride) {
   float* const first = to.first + start;
-  return for_squares(count, to.count,
-                     [=, stride = to.stride](int64_t i, auto pixels, auto planes) REELGRAD_INLINE {
-                       move_square<false>(from + i * lanes, lanes, pixels, planes, first + i, stride);
-                     });
+  return for_squares(
+      count, to.count, [=, stride = to.stride](int64_t i, auto pixels, auto planes) REELGRAD_INLINE {
+        move_square<false>(from + i * from_stride, from_stride, pixels, planes, first + i, stride);
+      });
 }
 
 #else
 
 HWY_INLINE int64_t load_squares(const Planes<const float>&, int64_t, int64_t, float*, int64_t) { return 0; }
-HWY_INLINE int64_t store_squares(const float*, const Planes<float>&, int64_t, int64_t) { return 0; }
+HWY_INLINE int64_t store_squares(const float*, const Planes<float>&, int64_t, int64_t, int64_t) { return 0; }
 
 #endif
 
@@ -114,8 +114,8 @@ HWY_INLINE void for_quads(int64_t done, int64_t count, int64_t rows, const Move&
 }
 
 /// Lane c of the vector at to[i * to_stride] = pixel `start + i` of plane c, and zero past the last plane.
-HWY_INLINE void load_pixels(Planes<const float> from, int64_t start, int64_t count, float* to,
-                            int64_t to_stride = lanes) {
+HWY_NOINLINE inline void load_pixels(Planes<const float> from, int64_t start, int64_t count, float* to,
+                                     int64_t to_stride = lanes) {
   if (count < 4) {
     for (int64_t i = 0; i < count; ++i) {
       store(zero(), to + i * to_stride);
@@ -134,35 +134,22 @@ HWY_INLINE void load_pixels(Planes<const float> from, int64_t start, int64_t cou
 }
 
 /// The reverse of `load_pixels`.
-HWY_INLINE void store_pixels(const float* from, Planes<float> to, int64_t start, int64_t count) {
+HWY_NOINLINE inline void store_pixels(const float* from, Planes<float> to, int64_t start, int64_t count,
+                                      int64_t from_stride = lanes) {
   if (count < 4) {
     for (int64_t c = 0; c < to.count; ++c) {
       for (int64_t i = 0; i < count; ++i)
-        copy_few<1>(to.first + c * to.stride + start + i, from + i * lanes + c, 1);
+        copy_few<1>(to.first + c * to.stride + start + i, from + i * from_stride + c, 1);
     }
     return;
   }
-  for_quads(count > 8 ? store_squares(from, to, start, count) : 0, count, to.count,
+  for_quads(count > 8 ? store_squares(from, to, start, count, from_stride) : 0, count, to.count,
             [&](int64_t i, auto rows) REELGRAD_INLINE {
               Floats quad[4];
               REELGRAD_UNROLL
-              for (int q = 0; q < 4; ++q) quad[q] = load(from + (i + q) * lanes);
+              for (int q = 0; q < 4; ++q) quad[q] = load(from + (i + q) * from_stride);
               store_quad(quad, to.first + start + i, to.stride, rows);
             });
-}
-
-/// `store_pixels`, or with `accumulate` the same added to what is there, which spoils `from`.
-HWY_INLINE void store_or_add_pixels(float* from, Planes<float> to, int64_t start, int64_t count,
-                                    bool accumulate) {
-  for (int64_t done = 0, piece = 0; accumulate && done < count; done += piece) {
-    HWY_ALIGN float old[64 * lanes];
-    piece = count - done <= 64 ? count - done : 32;
-    load_pixels({to.first, to.stride, to.count}, start + done, piece, old);
-    float* sums = from + done * lanes;
-    for (int64_t i = 0; i < piece * lanes; i += lanes)
-      store(hn::Add(load(sums + i), load(old + i)), sums + i);
-  }
-  store_pixels(from, to, start, count);
 }
 
 HWY_INLINE void fill_vectors(float* to, int64_t count, Floats value) {
@@ -180,53 +167,6 @@ HWY_INLINE void load_padded_row(Planes<const float> from, int64_t height, int64_
   load_pixels(from, row * width + column + inside.begin, inside.size(), to + inside.begin * lanes);
   fill_vectors(to + inside.end * lanes, count - inside.end, padding);
 }
-
-/// Weight gradients are summed in chunks of the batch, with an output channel in each lane.
-class PartialWeightGradients {
- public:
-  /// For dw: [groups, filters, filter_size].
-  PartialWeightGradients(int64_t chunks, int64_t groups, int64_t filters, int64_t filter_size)
-      : chunks_(chunks),
-        groups_(groups),
-        filters_(filters),
-        filter_size_(filter_size),
-        sums_(chunks * groups * filter_size * pitch()) {}
-
-  int64_t pitch() const { return round_up(filters_, lanes); }
-  /// [filter_size, pitch()], uninitialised.
-  float* of(int64_t chunk, int64_t group = 0) const {
-    return sums_.data() + (chunk * groups_ + group) * filter_size_ * pitch();
-  }
-
-  /// Adds up the chunks, in order.
-  void sum_into(float* dw) const {
-    constexpr int64_t piece = 16;
-    const int64_t pieces = ceil_div(filter_size_, piece);
-    parallel_ranges(groups_ * pieces, detail::rows_per_task(chunks_ * piece * pitch()),
-                    [&](int64_t begin, int64_t end) {
-                      for (int64_t task = begin; task < end; ++task) {
-                        const int64_t group = task / pieces, first = task % pieces * piece;
-                        const int64_t count = std::min(piece, filter_size_ - first);
-                        float* total = of(0, group) + first * pitch();
-                        for (int64_t chunk = 1; chunk < chunks_; ++chunk) {
-                          const float* part = of(chunk, group) + first * pitch();
-                          for (int64_t i = 0; i < count * pitch(); i += lanes)
-                            store(hn::Add(load(total + i), load(part + i)), total + i);
-                        }
-                        for (int64_t k = 0; k < filters_; k += lanes) {
-                          HWY_ALIGN float column[piece * lanes];
-                          for (int64_t i = 0; i < count; ++i)
-                            store(load(total + i * pitch() + k), column + i * lanes);
-                          store_pixels(column, planes_at(dw, filters_, filter_size_, group, k), first, count);
-                        }
-                      }
-                    });
-  }
-
- private:
-  int64_t chunks_, groups_, filters_, filter_size_;
-  Scratch<float> sums_;
-};
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

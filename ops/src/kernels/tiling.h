@@ -10,6 +10,22 @@ namespace reelgrad::kernels {
 /// real number of threads.
 inline constexpr int64_t enough_tasks = 32;
 
+/// Into how many pieces, up to `most`, to cut each of `tasks` equal tasks so that `threads` threads are
+/// evenly busy. For cuts that no sum spans, and that cost some repeated work.
+inline int64_t cuts_to_fill(int64_t threads, int64_t tasks, int64_t most) {
+  const auto turns = [&](int64_t cuts) {
+    return static_cast<double>(detail::ceil_div(tasks * cuts, threads)) / static_cast<double>(cuts);
+  };
+  constexpr double worthwhile = 0.9;
+  int64_t best = 1;
+  for (int64_t cuts = 2; cuts <= std::min(most, threads); ++cuts) {
+    if (turns(cuts) < worthwhile * turns(best)) best = cuts;
+  }
+  return best;
+}
+
+inline detail::Range shifted(detail::Range range, int64_t by) { return {range.begin + by, range.end + by}; }
+
 /// [0, total) in pieces of one size, at most `most` and a multiple of `unit`, with a last that may be
 /// shorter.
 struct Cut {

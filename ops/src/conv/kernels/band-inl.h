@@ -9,8 +9,8 @@
 
 #include <numeric>
 
+#include "ops/src/conv/kernels/block_output-inl.h"
 #include "ops/src/conv/kernels/conv.h"
-#include "ops/src/conv/kernels/product-inl.h"
 #include "ops/src/kernels/tiling.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -43,15 +43,9 @@ class BandLayout {
   }
 
   int64_t size(int64_t channels) const { return channels * g_.columns.kernel * plane_; }
-  /// How long a run is for `block`. Images that a last block lacks still have their place.
-  int64_t run_length(const Block& block) const {
-    return (block.rows.size() * images_ - 1) * width_ + block.columns.size();
-  }
-  /// Where in a run a row of an image starts, both counted from the block's first.
-  int64_t run_offset(int64_t image, int64_t row) const { return (row * images_ + image) * width_; }
 
   int64_t run_start(int64_t channel, int64_t tap_row, int64_t tap_column) const {
-    return (channel * g_.columns.kernel + tap_column) * plane_ + run_offset(0, tap_slots_[tap_row]);
+    return (channel * g_.columns.kernel + tap_column) * plane_ + tap_slots_[tap_row] * images_ * width_;
   }
   /// `run_start` for each weight of a filter, in the order of the weights.
   std::vector<int64_t> run_starts(int64_t channels) const {
@@ -66,12 +60,34 @@ class BandLayout {
   }
 
   /// Fills the band from `channels` of x.
-  void pack(const float* x, const Block& block, Range channels, float* band) const {
-    if (g_.rows.is_identity() && g_.columns.is_identity()) return pack_pointwise(x, block, channels, band);
-    const Lines lines(*this, block);
+  void pack(const ConvInput<float>& x, const Block& block, Range channels, float* band) const {
+    // Narrow rows go through the transform together, and then into their lines.
+    constexpr int64_t narrowest_row_alone = 64;
+    const bool plain = x.transform.is_identity(), together = !plain && g_.columns.input < narrowest_row_alone;
+    const Range rows =
+        clip(g_.rows.position(block.rows.begin), g_.rows.span(block.rows.size()), g_.rows.input);
+    const int64_t top = std::max<int64_t>(0, g_.rows.position(block.rows.begin)) * g_.columns.input;
+    const Range pixels = {top, top + rows.size() * g_.columns.input};
+    const int64_t image_size = together ? pixels.size() : g_.in_channels * g_.input_plane();
+    const Lines lines(*this, block, image_size, together ? top : 0);
+    const Scratch<float> transformed(together ? block.images.size() * pixels.size() + lanes : 0);
     for (int64_t c = channels.begin; c < channels.end; ++c) {
-      lines.for_each_inside(x + c * g_.input_plane(), [](float* line, const float* row, int64_t count)
-                                                          REELGRAD_INLINE { copy_row(line, row, count); });
+      const float* const plane = x.data + (block.images.begin * g_.in_channels + c) * g_.input_plane();
+      if (together && rows.size() > 0)
+        load_piece(g_.input_layout(), {block.images, {c, c + 1}, pixels}, x.data, x.transform,
+                   transformed.data(), 0);
+      if (plain || together) {
+        lines.for_each_inside(together ? transformed.data() : plane,
+                              [](float* line, const float* row, int64_t count)
+                                  REELGRAD_INLINE { copy_row(line, row, count); });
+      } else {
+        lines.for_each_inside(plane, [&](float* line, const float* row, int64_t count) REELGRAD_INLINE {
+          const int64_t image = block.images.begin + (row - plane) / image_size,
+                        pixel = (row - plane) % image_size;
+          apply_transform({1, 1, count}, {{0, 1}, {0, 1}, {0, count}}, row,
+                          x.transform.from(g_.input_layout(), image, c, pixel), line);
+        });
+      }
       for (int64_t tap = 0; tap < g_.columns.kernel; ++tap, band += plane_) {
         gather_columns(lines.data() + tap * g_.columns.dilation, band);
       }
@@ -80,7 +96,8 @@ class BandLayout {
 
   /// The adjoint of `pack`: adds each value of the band to the element of dx that it stands for.
   void scatter(const float* band, const Block& block, Range channels, float* dx) const {
-    const Lines lines(*this, block);
+    const Lines lines(*this, block, g_.in_channels * g_.input_plane(), 0);
+    dx += block.images.begin * g_.in_channels * g_.input_plane();
     for (int64_t c = channels.begin; c < channels.end; ++c) {
       if (c > channels.begin) lines.clear();
       for (int64_t tap = 0; tap < g_.columns.kernel; ++tap, band += plane_) {
@@ -95,7 +112,8 @@ class BandLayout {
   /// The input rows of one channel, [slot, image, line_], with zeros for padding and room for whole vectors.
   class Lines {
    public:
-    Lines(const BandLayout& layout, const Block& block)
+    /// The rows lie in memory that starts at pixel `first` of the block's first image.
+    Lines(const BandLayout& layout, const Block& block, int64_t image_size, int64_t first)
         : size_(layout.line_count() * layout.line_), memory_(size_), inside_(layout.line_count()) {
       const ConvGeometry& g = layout.g_;
       const int64_t left = g.columns.position(block.columns.begin);
@@ -105,8 +123,7 @@ class BandLayout {
         const int64_t row = g.rows.position(block.rows.begin) + layout.slot_rows_[slot];
         for (int64_t i = 0; i < block.images.size() && g.rows.inside(row); ++i) {
           inside_[count_++] = {(slot * layout.images_ + i) * layout.line_ + columns.begin,
-                               (block.images.begin + i) * g.in_channels * g.input_plane() +
-                                   row * g.columns.input + left + columns.begin};
+                               i * image_size - first + row * g.columns.input + left + columns.begin};
         }
       }
       clear();
@@ -138,17 +155,6 @@ class BandLayout {
   };
 
   int64_t line_count() const { return std::ssize(slot_rows_) * images_; }
-
-  void pack_pointwise(const float* x, const Block& block, Range channels, float* band) const {
-    const int64_t used = block.images.size() * width_;
-    for (int64_t c = channels.begin; c < channels.end; ++c, band += plane_) {
-      for (int64_t i = 0; i < block.images.size(); ++i) {
-        const float* plane = x + ((block.images.begin + i) * g_.in_channels + c) * g_.input_plane();
-        copy_row(band + i * width_, plane + block.columns.begin, block.columns.size());
-      }
-      if (block.images.size() < images_) std::fill(band + used, band + images_ * width_, 0.0F);
-    }
-  }
 
   /// Rows are written in order and in whole vectors, so each repairs the overrun of the one before.
   void gather_columns(const float* lines, float* plane) const {

@@ -52,10 +52,6 @@ bool suits_depthwise(const ConvGeometry& g) {
          1.0 * g.rows.extent() * g.columns.extent() <= largest_window_area;
 }
 
-bool suits_stencil(const WindowAxis& axis) {
-  return axis == WindowAxis{axis.input, axis.input, 3, 1, 1, 1, 1};
-}
-
 void log_new_shape(const ConvGeometry& g, std::string_view algorithm) {
   constexpr std::size_t most_remembered = 1024;
   thread_local std::set<std::pair<ConvGeometry, std::string_view>> seen;
@@ -78,25 +74,11 @@ ConvAlgorithm<T> algorithm_for(const ConvGeometry& geometry) {
   }
 }
 
-/// Calls `pass(x)`, with the transform written out if the algorithm does not apply it.
-template <class T, class Pass>
-void with_input_for(const ConvAlgorithm<T>& algorithm, const ConvGeometry& g, const ConvInput<T>& x,
-                    const Pass& pass) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (!algorithm.transforms_input && !x.transform.is_identity()) {
-      const detail::Scratch<float> written(g.batch * g.in_channels * g.input_plane());
-      apply_transform(g.input_layout(), x.data, x.transform, written.data());
-      return pass(ConvInput<float>{written.data()});
-    }
-  }
-  pass(x);
-}
-
 }  // namespace
 
 ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
-  if (suits_depthwise(g))
-    return suits_stencil(g.rows) && suits_stencil(g.columns) ? stencil_conv() : depthwise_conv();
+  if (suits_depthwise(g)) return depthwise_conv();
+  if (g.rows.is_identity() && g.columns.is_identity()) return pointwise_conv();
   if (!is_winograd_enabled() || g.groups != 1 || g.rows.dilation != 1 || g.columns.dilation != 1)
     return direct_conv();
   const int64_t size = g.rows.kernel;
@@ -113,9 +95,7 @@ int64_t best_folded_size(const ConvGeometry& g) {
 template <class T>
 void conv_forward(const ConvGeometry& geometry, const ConvInput<T>& x, ConvWeights<T> w,
                   const ConvOutput<T>& y) {
-  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
-  with_input_for(algorithm, geometry, x,
-                 [&](const ConvInput<T>& input) { algorithm.forward(geometry, input, w, y); });
+  algorithm_for<T>(geometry).forward(geometry, x, w, y);
 }
 
 template <class T>
@@ -126,22 +106,48 @@ void conv_input_gradient(const ConvGeometry& geometry, const T* dy, ConvWeights<
 
 template <class T>
 void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, T* dw) {
-  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
-  with_input_for(algorithm, geometry, x,
-                 [&](const ConvInput<T>& input) { algorithm.weight_gradient(geometry, input, dy, dw); });
+  algorithm_for<T>(geometry).weight_gradient(geometry, x, dy, dw);
 }
 
 template <class T>
 void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, ConvWeights<T> w,
                    const ConvOutput<T>& dx, T* dw) {
-  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
-  with_input_for(algorithm, geometry, x, [&](const ConvInput<T>& input) {
-    if (algorithm.backward != nullptr) return algorithm.backward(geometry, input, dy, w, dx, dw);
-    algorithm.weight_gradient(geometry, input, dy, dw);
-    algorithm.input_gradient(geometry, dy, w, dx);
-  });
+  conv_backward(geometry, x, ConvInput<T>{dy}, w, dx, dw);
 }
 
+template <class T>
+void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const ConvInput<T>& dy,
+                   ConvWeights<T> w, const ConvOutput<T>& dx, T* dw) {
+  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
+  if (algorithm.backward != nullptr) return algorithm.backward(geometry, x, dy, w, dx, dw);
+  conv_backward_in_turn(algorithm, geometry, x, dy, w, dx, dw);
+}
+
+template <class T>
+void conv_backward_in_turn(const ConvAlgorithm<T>& algorithm, const ConvGeometry& geometry,
+                           const ConvInput<T>& x, const ConvInput<T>& dy, ConvWeights<T> w,
+                           const ConvOutput<T>& dx, T* dw) {
+  const T* gradient = dy.data;
+  detail::Buffer written;
+  if constexpr (std::is_same_v<T, float>) {
+    if (!dy.transform.is_identity()) {
+      written = detail::Buffer(geometry.batch * geometry.out_channels * geometry.output_plane() *
+                               int64_t{sizeof(T)});
+      apply_transform(geometry.output_layout(), dy.data, dy.transform, static_cast<T*>(written.data()));
+      gradient = static_cast<T*>(written.data());
+    }
+  }
+  algorithm.weight_gradient(geometry, x, gradient, dw);
+  algorithm.input_gradient(geometry, gradient, w, dx);
+}
+
+template void conv_backward_in_turn(const ConvAlgorithm<float>&, const ConvGeometry&, const ConvInput<float>&,
+                                    const ConvInput<float>&, ConvWeights<float>, const ConvOutput<float>&,
+                                    float*);
+template void conv_backward(const ConvGeometry&, const ConvInput<float>&, const ConvInput<float>&,
+                            ConvWeights<float>, const ConvOutput<float>&, float*);
+template void conv_backward(const ConvGeometry&, const ConvInput<double>&, const ConvInput<double>&,
+                            ConvWeights<double>, const ConvOutput<double>&, double*);
 template void conv_forward(const ConvGeometry&, const ConvInput<float>&, ConvWeights<float>,
                            const ConvOutput<float>&);
 template void conv_input_gradient(const ConvGeometry&, const float*, ConvWeights<float>,

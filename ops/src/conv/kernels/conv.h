@@ -33,7 +33,7 @@ struct ConvGeometry {
 
 // Transforms, sums and prepared weights are for float32 only.
 
-/// The convolution reads transform(data), and its padding is zero all the same. The transform has no addend.
+/// The convolution reads transform(data), and its padding is zero all the same.
 template <class T>
 struct ConvInput {
   const T* data;
@@ -80,6 +80,10 @@ void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, c
 template <class T>
 void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, ConvWeights<T> w,
                    const ConvOutput<T>& dx, T* dw);
+/// The same where dy has a transform too, as batch norm's input gradient has.
+template <class T>
+void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const ConvInput<T>& dy,
+                   ConvWeights<T> w, const ConvOutput<T>& dx, T* dw);
 
 /// One way to compute the passes. It hands each finished piece of y or dx to an `Epilogue`.
 template <class T>
@@ -88,18 +92,25 @@ struct ConvAlgorithm {
   decltype(&conv_forward<T>) forward;
   decltype(&conv_input_gradient<T>) input_gradient;
   decltype(&conv_weight_gradient<T>) weight_gradient;
-  decltype(&conv_backward<T>) backward = nullptr;  // if it can do better than the two passes in turn
-  bool transforms_input = false;                   // otherwise it is given x written out
+  /// Null unless it can do better than the two passes in turn.
+  void (*backward)(const ConvGeometry& geometry, const ConvInput<T>& x, const ConvInput<T>& dy,
+                   ConvWeights<T> w, const ConvOutput<T>& dx, T* dw) = nullptr;
 };
+
+/// Both gradients by the algorithm's two passes, with dy written out first if it has a transform.
+template <class T>
+void conv_backward_in_turn(const ConvAlgorithm<T>& algorithm, const ConvGeometry& geometry,
+                           const ConvInput<T>& x, const ConvInput<T>& dy, ConvWeights<T> w,
+                           const ConvOutput<T>& dx, T* dw);
 
 // Each is for the active instruction set.
 
 /// Any geometry.
 ConvAlgorithm<float> direct_conv();
+/// 1x1 kernels, with stride 1 and no padding.
+ConvAlgorithm<float> pointwise_conv();
 /// One filter per channel.
 ConvAlgorithm<float> depthwise_conv();
-/// One 3x3 filter per channel, with stride 1, dilation 1 and padding 1.
-ConvAlgorithm<float> stencil_conv();
 /// Square kernels of size 3, 4 or 5, with stride 1, dilation 1 and one group.
 ConvAlgorithm<float> winograd_conv();
 /// Larger or strided kernels, with dilation 1 and one group, through Winograd.

@@ -52,8 +52,17 @@ class Folding {
 
   int64_t folded_size() const { return planes_ * folded_plane(); }
 
-  void fold(const float* from, float* to) const {
+  void fold(const ConvInput<float>& input, float* to) const {
+    const bool plain = input.transform.is_identity();
     for_each_plane([&](int64_t plane) {
+      const Scratch<float> transformed(plain ? 0 : whole_plane());
+      const float* const source = input.data + plane * whole_plane();
+      if (!plain) {
+        apply_transform({1, 1, whole_plane()}, {{0, 1}, {0, 1}, {0, whole_plane()}}, source,
+                        input.transform.from(layout(), plane / channels_, plane % channels_),
+                        transformed.data());
+      }
+      const float* const from = plain ? source : transformed.data();
       std::fill_n(to + plane * folded_plane(), folded_plane(), 0.0F);
       for_each_element(plane, [=](int64_t whole, int64_t part) { to[part] = from[whole]; });
     });
@@ -61,10 +70,10 @@ class Folding {
 
   /// The adjoint.
   void unfold(const float* from, const ConvOutput<float>& output) const {
-    Epilogue epilogue({planes_ / channels_, channels_, whole_plane()}, output, planes_ / channels_);
-    float* const to = output.data;
+    Epilogue epilogue(layout(), output, planes_ / channels_);
     for_each_plane([&](int64_t plane) {
-      if (!output.accumulate) std::fill_n(to + plane * whole_plane(), whole_plane(), 0.0F);
+      float* const to = output.data + plane * whole_plane();
+      if (!output.accumulate) std::fill_n(to, whole_plane(), 0.0F);
       for_each_element(plane, [=](int64_t whole, int64_t part) { to[whole] += from[part]; });
       const int64_t image = plane / channels_, channel = plane % channels_;
       epilogue.finish(image, {{image, image + 1}, {channel, channel + 1}, {0, whole_plane()}});
@@ -73,6 +82,7 @@ class Folding {
   }
 
  private:
+  ChannelLayout layout() const { return {planes_ / channels_, channels_, whole_plane()}; }
   int64_t whole_plane() const { return rows_[0].whole * columns_[0].whole; }
   int64_t folded_plane() const {
     return std::ssize(rows_) * std::ssize(columns_) * rows_[0].size * columns_[0].size;
@@ -85,15 +95,14 @@ class Folding {
     });
   }
 
-  /// Calls `move(index in the whole, index in the parts)`.
+  /// Calls `move(index in the whole plane, index in the parts)`.
   template <class Move>
   void for_each_element(int64_t plane, const Move& move) const {
     int64_t part = plane * folded_plane();
     for (const PartAxis& rows : rows_) {
       for (const PartAxis& columns : columns_) {
         for (int64_t i = rows.inside.begin; i < rows.inside.end; ++i) {
-          const int64_t whole =
-              plane * whole_plane() + (rows.first + i * rows.stride) * columns.whole + columns.first;
+          const int64_t whole = (rows.first + i * rows.stride) * columns.whole + columns.first;
           const auto move_row = [&, row = part + i * columns.size](int64_t stride) {
             for (int64_t j = columns.inside.begin; j < columns.inside.end; ++j)
               move(whole + j * stride, row + j);
@@ -127,22 +136,22 @@ struct FoldedConv {
 void forward(const ConvGeometry& g, const ConvInput<float>& x, ConvWeights<float> w,
              const ConvOutput<float>& y) {
   const FoldedConv folded(g);
-  folded.images.fold(x.data, folded.x.data());
-  folded.filters.fold(w.data, folded.w.data());
+  folded.images.fold(x, folded.x.data());
+  folded.filters.fold({w.data}, folded.w.data());
   winograd_conv().forward(folded.geometry, {folded.x.data()}, {folded.w.data()}, y);
 }
 
 void input_gradient(const ConvGeometry& g, const float* dy, ConvWeights<float> w,
                     const ConvOutput<float>& dx) {
   const FoldedConv folded(g);
-  folded.filters.fold(w.data, folded.w.data());
+  folded.filters.fold({w.data}, folded.w.data());
   winograd_conv().input_gradient(folded.geometry, dy, {folded.w.data()}, {folded.x.data()});
   folded.images.unfold(folded.x.data(), dx);
 }
 
 void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const float* dy, float* dw) {
   const FoldedConv folded(g);
-  folded.images.fold(x.data, folded.x.data());
+  folded.images.fold(x, folded.x.data());
   winograd_conv().weight_gradient(folded.geometry, {folded.x.data()}, dy, folded.w.data());
   folded.filters.unfold(folded.w.data(), {dw});
 }

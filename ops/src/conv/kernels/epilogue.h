@@ -20,13 +20,16 @@ class Epilogue {
         parts_(parts),
         sums_(output.sums != nullptr ? parts * layout.channels : 0) {}
 
+  const ChannelLayout& layout() const { return layout_; }
   const ConvOutput<float>& output() const { return output_; }
+  /// Those of a part, by channel, or null if none are wanted.
+  ChannelSums* sums_of(int64_t part) { return sums_.empty() ? nullptr : &sums_[part * layout_.channels]; }
 
   /// For each piece once, when its values are final.
   void finish(int64_t part, const TensorPiece& piece) {
     float* const data = output_.data;
     const ChannelTransform& transform = output_.transform;
-    ChannelSums* const sums = sums_.empty() ? nullptr : &sums_[part * layout_.channels];
+    ChannelSums* const sums = sums_of(part);
     if (output_.source != nullptr) {
       float* const result = transform.has_unit_slope() ? nullptr : data;
       if (result != nullptr || sums != nullptr)

@@ -25,8 +25,8 @@ inline constexpr int64_t panel_width = tile_vectors * lanes;
 ///   C(m, n) = c[c_rows[m] + n]
 /// Each sum runs in an order that depends on the depth alone.
 struct Product {
-  int64_t rows;
-  int64_t columns;
+  int64_t rows = 0;
+  int64_t columns = 0;
   int64_t depth;
   const float* a;
   const int64_t* a_rows;
@@ -34,14 +34,18 @@ struct Product {
   const float* b;
   const int64_t* b_rows;
   int64_t b_panel_stride = panel_width;
-  float* c;
-  const int64_t* c_rows;
+  float* c = nullptr;
+  const int64_t* c_rows = nullptr;
   const float* row_bias = nullptr;  // one value per row of C
   bool accumulate = false;          // add to C, whose rows may then overlap
   Lookahead* lookahead = nullptr;
+  bool a_is_cold = false;  // not in cache, so each tile fetches the rows of the next; for an `a_step` of 1
+  bool c_is_cold = false;  // each tile fetches its own part of C before it starts
 };
 
 void multiply(const Product& product);
+/// The same where A is weights as they lie in their tensor, or with an `a_step` above 1 their transpose.
+void multiply_weights(Product product);
 
 /// 0, stride, 2 * stride, ...: the rows of an ordinary matrix.
 inline std::vector<int64_t> evenly_spaced(int64_t count, int64_t stride) {

@@ -1,5 +1,6 @@
 #include "core/src/dispatch.h"
 #include "ops/src/conv/kernels/epilogue.h"
+#include "ops/src/conv/kernels/lookahead.h"
 #include "ops/src/kernels/tiling.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,43 +13,65 @@ HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE::winograd {
 namespace {
 
-/// Calls `body(image, channel, part)` for each image of the block and each vector of channels.
+/// Calls `body(images, channel, part)` for each vector of channels and each image of the block. Small images
+/// go several together, and share the set-up.
 template <class Body>
 void for_each_part(const Block& block, int64_t channels, Transformed whole, const Body& body) {
-  const int64_t vectors = ceil_div(channels, lanes);
-  parallel_for(block.images.size() * vectors, [&](int64_t task) {
-    const int64_t image = task / vectors, channel = task % vectors * lanes;
-    body(block.images.begin + image, channel,
-         whole.from(image * block.rows.size() * block.columns.size(), channel));
+  constexpr int64_t fewest_tiles = 8;
+  const int64_t vectors = ceil_div(channels, lanes), tiles = block.rows.size() * block.columns.size();
+  const Cut images(block.images.size(), fewest_tiles / tiles);
+  parallel_for(images.count * vectors, [&](int64_t task) {
+    const Range mine = images[task / vectors];
+    const int64_t channel = task % vectors * lanes;
+    body(shifted(mine, block.images.begin), channel, whole.from(mine.begin * tiles, channel));
   });
 }
 
-/// Transforms the tiles of one image and vector of channels. Tiles are `Size` pixels wide and `Step` apart.
-/// Each row of pixels is transformed across once, and kept in a ring for the tiles that overlap in it.
+/// An image, and where the first tile of a block starts in it.
+struct TiledImage {
+  int64_t height, width, top, left;
+};
+
+/// Transforms the tiles of some images for a vector of channels. Tiles are `Size` pixels wide and `Step`
+/// apart. Each row of pixels is transformed across once, and kept in a ring for the tiles that overlap in it.
 template <int Size, int Step, class Transform>
-HWY_INLINE void transform_tiles(Planes<const float> planes, int64_t height, int64_t width, int64_t top,
-                                int64_t left, const Block& block, Transformed out,
-                                const Transform& transform) {
+HWY_INLINE void transform_tiles(const LaneReader& reader, Range images, const TiledImage& image,
+                                const Block& block, Transformed out, const Transform& transform) {
   constexpr int64_t ring_size = Size > 4 ? 8 : Size;
   const int64_t across = block.columns.size(), line_size = (across - 1) * Step + Size;
-  const int64_t ring_pitch = across * points * lanes;
-  const Scratch<float> scratch(line_size * lanes + ring_size * ring_pitch);
-  float* const line = scratch.data();
-  float* const ring = line + line_size * lanes;
+  const int64_t line_pitch = line_size * lanes, ring_pitch = across * points * lanes;
+  const Range columns = clip(image.left, line_size, image.width);
+  const Scratch<float> scratch(Size * line_pitch + ring_size * ring_pitch);
+  float* const lines = scratch.data();
+  float* const ring = lines + Size * line_pitch;
+  for (int i = 0; i < Size; ++i) {
+    fill_vectors(lines + i * line_pitch, columns.begin, zero());
+    fill_vectors(lines + i * line_pitch + columns.end * lanes, line_size - columns.end, zero());
+  }
   float* tile = out.data;
-  for (int64_t tile_row = 0, row = 0; tile_row < block.rows.size(); ++tile_row) {
-    for (; row < tile_row * Step + Size; ++row) {
-      load_padded_row(planes, height, width, top + row, left, line_size, line, zero());
-      float* const to = ring + row % ring_size * ring_pitch;
-      for (int64_t t = 0; t < across; ++t)
-        transform(read(line + t * Step * lanes, lanes), write(to + t * points * lanes, lanes));
-    }
-    const float* rows[Size];
-    for (int i = 0; i < Size; ++i) rows[i] = ring + (tile_row * Step + i) % ring_size * ring_pitch;
-    for (int64_t t = 0; t < across; ++t, tile += out.tile_stride) {
-      for (int64_t j = 0; j < points; ++j) {
-        transform([&](int i) REELGRAD_INLINE { return load(rows[i] + (t * points + j) * lanes); },
-                  write(tile + j * points * out.point_stride, out.point_stride));
+  for (int64_t n = images.begin; n < images.end; ++n) {
+    for (int64_t tile_row = 0, row = 0; tile_row < block.rows.size(); ++tile_row) {
+      const int64_t count = tile_row * Step + Size - row;
+      const Range inside = clip(image.top + row, count, image.height);
+      reader.read(n, (image.top + row + inside.begin) * image.width + image.left + columns.begin, image.width,
+                  {lines + columns.begin * lanes, inside.size(), columns.size(), line_pitch});
+      for (int64_t i = 0; i < count; ++i, ++row) {
+        float* const to = ring + row % ring_size * ring_pitch;
+        if (i < inside.begin || i >= inside.end) {
+          fill_vectors(to, across * points, zero());
+          continue;
+        }
+        const float* const line = lines + (i - inside.begin) * line_pitch;
+        for (int64_t t = 0; t < across; ++t)
+          transform(read(line + t * Step * lanes, lanes), write(to + t * points * lanes, lanes));
+      }
+      const float* rows[Size];
+      for (int i = 0; i < Size; ++i) rows[i] = ring + (tile_row * Step + i) % ring_size * ring_pitch;
+      for (int64_t t = 0; t < across; ++t, tile += out.tile_stride) {
+        for (int64_t j = 0; j < points; ++j) {
+          transform([&](int i) REELGRAD_INLINE { return load(rows[i] + (t * points + j) * lanes); },
+                    write(tile + j * points * out.point_stride, out.point_stride));
+        }
       }
     }
   }
@@ -57,75 +80,142 @@ HWY_INLINE void transform_tiles(Planes<const float> planes, int64_t height, int6
 template <int Kernel>
 struct StagesOf {
   static constexpr int side = points + 1 - Kernel;  // of a tile of outputs
+  static constexpr int shared = Kernel - 1;         // rows or columns of inputs, with the next tile
   static constexpr int taps = Kernel * Kernel;
 
-  static void transform_inputs(const ConvGeometry& g, const float* x, const Block& block, Transformed out) {
-    for_each_part(block, g.in_channels, out, [&](int64_t image, int64_t channel, Transformed part) {
-      transform_tiles<points, side>(
-          planes_at(x, g.in_channels, g.input_plane(), image, channel), g.rows.input, g.columns.input,
-          g.rows.position(block.rows.begin * side), g.columns.position(block.columns.begin * side), block,
-          part, [](const auto& from, const auto& to) REELGRAD_INLINE { transform_input(from, to); });
+  static void transform_inputs(const ConvGeometry& g, const ConvInput<float>& x, const Block& block,
+                               Transformed out) {
+    const TiledImage image = {g.rows.input, g.columns.input, g.rows.position(block.rows.begin * side),
+                              g.columns.position(block.columns.begin * side)};
+    for_each_part(block, g.in_channels, out, [&](Range images, int64_t channel, Transformed part) {
+      transform_tiles<points, side>(LaneReader(g.input_layout(), x, channel), images, image, block, part,
+                                    [](const auto& from, const auto& to)
+                                        REELGRAD_INLINE { transform_input(from, to); });
     });
   }
 
-  static void transform_output_gradients(const ConvGeometry& g, const float* dy, const Block& block,
-                                         Transformed out) {
-    for_each_part(block, g.out_channels, out, [&](int64_t image, int64_t channel, Transformed part) {
-      transform_tiles<side, side>(
-          planes_at(dy, g.out_channels, g.output_plane(), image, channel), g.rows.output, g.columns.output,
-          block.rows.begin * side, block.columns.begin * side, block, part,
-          [](const auto& from, const auto& to) REELGRAD_INLINE { evaluate<side>(from, to); });
+  static void transform_output_gradients(const ConvGeometry& g, const ConvInput<float>& dy,
+                                         const Block& block, Transformed out) {
+    const TiledImage image = {g.rows.output, g.columns.output, block.rows.begin * side,
+                              block.columns.begin * side};
+    for_each_part(block, g.out_channels, out, [&](Range images, int64_t channel, Transformed part) {
+      transform_tiles<side, side>(LaneReader(g.output_layout(), dy, channel), images, image, block, part,
+                                  [](const auto& from, const auto& to)
+                                      REELGRAD_INLINE { evaluate<side>(from, to); });
     });
   }
 
   static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
                               Epilogue& epilogue) {
-    const ConvOutput<float>& y = epilogue.output();
-    for_each_part(block, g.out_channels, in, [&](int64_t image, int64_t channel, Transformed part) {
-      const Planes<float> planes = planes_at(y.data, g.out_channels, g.output_plane(), image, channel);
-      const Floats shift = y.bias != nullptr ? load(y.bias + channel, planes.count) : zero();
+    const float* const bias = epilogue.output().bias;
+    for_each_part(block, g.out_channels, in, [&](Range images, int64_t channel, Transformed part) {
+      const Floats shift =
+          bias != nullptr ? load(bias + channel, std::min(lanes, g.out_channels - channel)) : zero();
       const int64_t across = block.columns.size(), left = block.columns.begin * side;
-      const int64_t width = std::min(across * side, g.columns.output - left);
-      const int64_t half_pitch = across * points * lanes;
-      const Scratch<float> scratch(side * half_pitch + across * side * lanes);
+      const int64_t width = std::min(across * side, g.columns.output - left),
+                    half_pitch = across * points * lanes;
+      const Scratch<float> scratch(side * half_pitch + side * across * side * lanes);
       float* const half = scratch.data();  // [side, across, 6 points]
-      float* const line = half + side * half_pitch;
+      float* const pixels =
+          half + side * half_pitch;  // [side, width]; each row repairs the overrun of the one before
+      LaneWriter writer(epilogue, place * g.batch + images.begin, channel);
       const float* tile = part.data;
-      for (int64_t top = block.rows.begin * side; top < block.rows.end * side; top += side) {
-        for (int64_t t = 0; t < across; ++t, tile += part.tile_stride) {
-          for (int64_t j = 0; j < points; ++j) {
-            combine<side>(read(tile + j * points * part.point_stride, part.point_stride),
-                          write(half + (t * points + j) * lanes, half_pitch));
+      for (int64_t image = images.begin; image < images.end; ++image) {
+        for (int64_t top = block.rows.begin * side; top < block.rows.end * side; top += side) {
+          for (int64_t t = 0; t < across; ++t, tile += part.tile_stride) {
+            for (int64_t j = 0; j < points; ++j) {
+              combine<side>(read(tile + j * points * part.point_stride, part.point_stride),
+                            write(half + (t * points + j) * lanes, half_pitch));
+            }
+          }
+          const int64_t height = std::min<int64_t>(side, g.rows.output - top);
+          for (int64_t i = 0; i < height; ++i) {
+            for (int64_t t = 0; t < across; ++t) {
+              combine<side>(read(half + i * half_pitch + t * points * lanes, lanes),
+                            [&](int j, Floats value) REELGRAD_INLINE {
+                              store(value + shift, pixels + (i * width + t * side + j) * lanes);
+                            });
+            }
+          }
+          const int64_t rows_in_a_run = width == g.columns.output ? height : 1;
+          for (int64_t i = 0; i < height; i += rows_in_a_run) {
+            const int64_t start = (top + i) * g.columns.output + left;
+            writer.write(image, {start, start + rows_in_a_run * width}, pixels + i * width * lanes);
           }
         }
-        for (int64_t i = 0; i < std::min<int64_t>(side, g.rows.output - top); ++i) {
-          for (int64_t t = 0; t < across; ++t) {
-            combine<side>(read(half + i * half_pitch + t * points * lanes, lanes),
-                          [&](int j, Floats value) REELGRAD_INLINE {
-                            store(hn::Add(value, shift), line + (t * side + j) * lanes);
-                          });
+      }
+      writer.finish();
+    });
+  }
+
+  /// One row of `across` tiles' points, to the gradients of the pixels that the tiles cover but the first
+  /// `skipped`.
+  static HWY_INLINE void spread_across(const float* from, int64_t across, int64_t skipped, float* to) {
+    // Skipped pixels are written to the first place, before its own.
+    const auto put = [&](int64_t column, Floats value) REELGRAD_INLINE {
+      store(value, to + std::max<int64_t>(column - skipped, 0) * lanes);
+    };
+    Floats carried[shared];
+    REELGRAD_UNROLL
+    for (Floats& value : carried) value = zero();
+    for (int64_t t = 0; t < across; ++t, from += points * lanes) {
+      spread_to_inputs(read(from, lanes), [&](int j, Floats value) REELGRAD_INLINE {
+        if (j < shared) value = value + carried[j];
+        if (j < side) return put(t * side + j, value);
+        carried[j - side] = value;
+      });
+    }
+    REELGRAD_UNROLL
+    for (int j = 0; j < shared; ++j) put(across * side + j, carried[j]);
+  }
+
+  static void restore_input_gradients(const ConvGeometry& g, Transformed in, const Block& block,
+                                      int64_t place, float* overlap, Epilogue& epilogue) {
+    const int64_t across = block.columns.size(), half_pitch = across * points * lanes,
+                  width = g.columns.input;
+    const int64_t tile_rows = ceil_div(g.rows.output, side), left = g.columns.pad_before;
+    for_each_part(block, g.in_channels, in, [&](Range images, int64_t channel, Transformed part) {
+      const Scratch<float> scratch(side * half_pitch + (points * width + across * side + shared) * lanes);
+      float* const half = scratch.data();  // [side, across, 6 points]
+      float* const pixels = half + side * half_pitch;
+      float* const carried = overlap + (images.begin - block.images.begin) * overlap_size(g) +
+                             channel * shared * across * points;
+      LaneWriter writer(epilogue, place * g.batch + images.begin, channel);
+      const float* tile = part.data;
+      for (int64_t image = images.begin; image < images.end; ++image) {
+        if (block.rows.begin == 0) fill_vectors(carried, shared * across * points, zero());
+        for (int64_t tile_row = block.rows.begin; tile_row < block.rows.end; ++tile_row) {
+          for (int64_t t = 0, at = 0; t < across; ++t, tile += part.tile_stride) {
+            for (int64_t j = 0; j < points; ++j, at += lanes) {
+              spread_to_inputs(
+                  read(tile + j * points * part.point_stride, part.point_stride),
+                  [&](int i, Floats value) REELGRAD_INLINE {
+                    if (i < shared) value = value + load(carried + i * half_pitch + at);
+                    store(value, (i < side ? half + i * half_pitch : carried + (i - side) * half_pitch) + at);
+                  });
+            }
           }
-          store_or_add_pixels(line, planes, (top + i) * g.columns.output + left, width, y.accumulate);
+          const int64_t top = g.rows.position(tile_row * side);
+          const Range rows = clip(top, tile_row + 1 == tile_rows ? points : side, g.rows.input);
+          for (int64_t i = rows.begin; i < rows.end; ++i) {
+            spread_across(i < side ? half + i * half_pitch : carried + (i - side) * half_pitch, across, left,
+                          pixels + (i - rows.begin) * width * lanes);
+          }
+          if (rows.size() > 0)
+            writer.write(image, {(top + rows.begin) * width, (top + rows.end) * width}, pixels);
         }
       }
-      const Range rows = {block.rows.begin * side, std::min(block.rows.end * side, g.rows.output)};
-      const int64_t rows_in_a_run = width == g.columns.output ? rows.size() : 1;
-      for (int64_t row = rows.begin; row < rows.end; row += rows_in_a_run) {
-        const int64_t start = row * g.columns.output + left;
-        epilogue.finish(
-            place * g.batch + image,
-            {{image, image + 1}, {channel, channel + planes.count}, {start, start + rows_in_a_run * width}});
-      }
+      writer.finish();
     });
   }
 
   static void transform_weights(const ConvGeometry& g, Filters w, Range in, Range out, Transformed to) {
-    const int64_t in_stride = w.adjoint ? g.out_channels * taps : taps,
-                  out_stride = w.adjoint ? taps : g.in_channels * taps;
+    const int64_t in_stride = w.transposed ? g.out_channels * taps : taps,
+                  out_stride = w.transposed ? taps : g.in_channels * taps;
     const auto transform = [&](int64_t c, int64_t k) {
       HWY_ALIGN float filter[taps * lanes], half[Kernel * points * lanes];
       load_pixels({w.data + c * in_stride + k * out_stride, out_stride, std::min(lanes, out.end - k)}, 0,
-                  taps, w.adjoint ? filter + (taps - 1) * lanes : filter, w.adjoint ? -lanes : lanes);
+                  taps, w.turned ? filter + (taps - 1) * lanes : filter, w.turned ? -lanes : lanes);
       REELGRAD_UNROLL
       for (int i = 0; i < Kernel; ++i) {
         evaluate<Kernel>(read(filter + i * Kernel * lanes, lanes), [&](int j, Floats value) REELGRAD_INLINE {
@@ -141,7 +231,7 @@ struct StagesOf {
       }
     };
     // Either way, in the order of the weights in memory.
-    if (w.adjoint) {
+    if (w.transposed) {
       for (int64_t c = in.begin; c < in.end; ++c) {
         if (c + 2 < g.in_channels)
           prefetch(w.data + (c + 2) * in_stride + out.begin * taps, out.size() * taps);
@@ -154,28 +244,26 @@ struct StagesOf {
     }
   }
 
-  static void restore_weight_gradients(Transformed sums, int64_t in_channels, int64_t out_channels, float* to,
-                                       int64_t pitch) {
+  static void restore_weight_gradients(Transformed sums, int64_t in_channels, float* to) {
     for (int64_t c = 0; c < in_channels; ++c) {
-      for (int64_t k = 0; k < out_channels; k += lanes) {
-        HWY_ALIGN float half[Kernel * points * lanes];
-        const Transformed place = sums.from(c, k);
-        REELGRAD_UNROLL
-        for (int j = 0; j < points; ++j) {
-          combine<Kernel>([&](int i) REELGRAD_INLINE { return scaled(load(place.point(j * points + i)), i); },
-                          write(half + j * lanes, points * lanes));
-        }
-        REELGRAD_UNROLL
-        for (int i = 0; i < Kernel; ++i) {
-          combine<Kernel>([&](int j)
-                              REELGRAD_INLINE { return scaled(load(half + (i * points + j) * lanes), j); },
-                          write(to + (c * taps + i * Kernel) * pitch + k, pitch));
-        }
+      HWY_ALIGN float half[Kernel * points * lanes];
+      const Transformed place = sums.from(c, 0);
+      REELGRAD_UNROLL
+      for (int j = 0; j < points; ++j) {
+        combine<Kernel>([&](int i) REELGRAD_INLINE { return scaled(load(place.point(j * points + i)), i); },
+                        write(half + j * lanes, points * lanes));
+      }
+      REELGRAD_UNROLL
+      for (int i = 0; i < Kernel; ++i) {
+        combine<Kernel>([&](int j)
+                            REELGRAD_INLINE { return scaled(load(half + (i * points + j) * lanes), j); },
+                        write(to + (c * taps + i * Kernel) * lanes, lanes));
       }
     }
   }
 
-  static constexpr Stages all = {transform_inputs, transform_output_gradients, restore_outputs,
+  static constexpr Stages all = {transform_inputs,  transform_output_gradients,
+                                 restore_outputs,   restore_input_gradients,
                                  transform_weights, restore_weight_gradients};
 };
 

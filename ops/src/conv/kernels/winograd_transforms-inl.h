@@ -48,6 +48,20 @@ HWY_INLINE void transform_input(const In& in, const Out& out) {
   out(5, hn::MulAdd(product, x1, hn::NegMulAdd(sum, x3, in(5))));
 }
 
+/// The transpose of `transform_input`: 6 points to the gradients of 6 neighbouring inputs.
+template <class In, class Out>
+HWY_INLINE void spread_to_inputs(const In& in, const Out& out) {
+  const Floats m0 = in(0), m1 = in(1), m2 = in(2), m3 = in(3), m4 = in(4), m5 = in(5);
+  const Floats product = splat(a * a * b * b), sum = splat(a * a + b * b);
+  const Floats even_a = m1 + m2, odd_a = m1 - m2, even_b = m3 + m4, odd_b = m3 - m4;
+  out(0, product * m0);
+  out(1, hn::NegMulAdd(splat(a * b * b), odd_a, hn::NegMulAdd(splat(b * a * a), odd_b, product * m5)));
+  out(2, hn::NegMulAdd(splat(b * b), even_a, hn::NegMulAdd(splat(a * a), even_b, hn::Neg(sum) * m0)));
+  out(3, hn::MulAdd(splat(a), odd_a, hn::NegMulAdd(sum, m5, splat(b) * odd_b)));
+  out(4, m0 + even_a + even_b);
+  out(5, m5);
+}
+
 /// The polynomial with `Count` coefficients, at each point.
 template <int Count, class In, class Out>
 HWY_INLINE void evaluate(const In& in, const Out& out) {
