@@ -1,6 +1,5 @@
 #include <reelgrad/core/random.h>
 
-#include <atomic>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -12,13 +11,6 @@
 
 namespace reelgrad {
 namespace {
-
-std::atomic<std::uint64_t> latest_seed = 0;
-
-RngState& thread_rng() {
-  thread_local RngState state{.seed = latest_seed};
-  return state;
-}
 
 /// Element i of the result is `value(stream, i)`, for the stream of a new draw.
 template <class Value>
@@ -41,22 +33,10 @@ void check_floating_draw(std::string_view op, const TensorOptions& options) {
 
 }  // namespace
 
-detail::RandomStream detail::next_random_stream() {
-  return RandomStream(thread_rng().seed).child(thread_rng().draws++);
-}
-
 void detail::fill_permutation(RandomStream stream, int64_t* order, int64_t count) {
   std::iota(order, order + count, int64_t{0});
   for (int64_t i = count - 1; i > 0; --i) std::swap(order[i], order[stream.below(i, i + 1)]);
 }
-
-void manual_seed(std::uint64_t seed) {
-  latest_seed = seed;
-  set_rng_state({.seed = seed});
-}
-
-RngState get_rng_state() { return thread_rng(); }
-void set_rng_state(const RngState& state) { thread_rng() = state; }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
   check_floating_draw("rand", options);

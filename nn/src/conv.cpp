@@ -49,6 +49,16 @@ std::string describe_conv(const Layer& layer, Kernel kernel_size) {
       .text();
 }
 
+template <class Layer, class Kernel>
+std::string describe_transposed(const Layer& layer, Kernel kernel_size) {
+  const auto& options = layer.options();
+  return conv_settings(layer.weight().size(0), layer.weight().size(1) * options.groups, kernel_size, options)
+      .add_unless("output_padding", options.output_padding, 0)
+      .text();
+}
+
+Size3d volume_kernel(const Tensor& weight) { return {weight.size(2), weight.size(3), weight.size(4)}; }
+
 }  // namespace
 
 Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size, const Conv1dOptions& options)
@@ -89,6 +99,44 @@ std::string Conv2d::extra_repr() const {
   return describe_conv(*this, Size2d(weight().size(2), weight().size(3)));
 }
 
+Conv3d::Conv3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size, const Conv3dOptions& options)
+    : WeightedLayer(conv_weight_shape("Conv3d", out_channels, in_channels, options.groups,
+                                      {kernel_size.depth, kernel_size.height, kernel_size.width}),
+                    options.bias, out_channels),
+      options_(options) {}
+
+Tensor Conv3d::forward(const Tensor& input) const {
+  reelgrad::Conv3dOptions op = {options_.stride, options_.padding, options_.dilation, options_.groups};
+  if (options_.padding_mode == PadMode::constant) return conv3d(input, weight(), bias(), op);
+  const Padding3d padding = std::exchange(op.padding, 0);
+  std::vector<int64_t> amounts;
+  for (const auto& [sides, along] : {std::pair{padding.width, &Size3d::width},
+                                     {padding.height, &Size3d::height},
+                                     {padding.depth, &Size3d::depth}}) {
+    const Padding1d ends =
+        explicit_padding(sides, volume_kernel(weight()).*along, op.stride.*along, op.dilation.*along);
+    amounts.insert(amounts.end(), {ends.before, ends.after});
+  }
+  return conv3d(pad(input, amounts, {.mode = options_.padding_mode}), weight(), bias(), op);
+}
+
+std::string Conv3d::extra_repr() const { return describe_conv(*this, volume_kernel(weight())); }
+
+ConvTranspose1d::ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                                 const ConvTranspose1dOptions& options)
+    : WeightedLayer(
+          conv_weight_shape("ConvTranspose1d", in_channels, out_channels, options.groups, {kernel_size}),
+          options.bias, out_channels),
+      options_(options) {}
+
+Tensor ConvTranspose1d::forward(const Tensor& input) const {
+  return conv_transpose1d(
+      input, weight(), bias(),
+      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+}
+
+std::string ConvTranspose1d::extra_repr() const { return describe_transposed(*this, weight().size(2)); }
+
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
                                  const ConvTranspose2dOptions& options)
     : WeightedLayer(conv_weight_shape("ConvTranspose2d", in_channels, out_channels, options.groups,
@@ -97,19 +145,30 @@ ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size
       options_(options) {}
 
 Tensor ConvTranspose2d::forward(const Tensor& input) const {
-  return conv_transpose2d(input, weight(), bias(),
-                          {.stride = options_.stride,
-                           .padding = options_.padding,
-                           .output_padding = options_.output_padding,
-                           .groups = options_.groups,
-                           .dilation = options_.dilation});
+  return conv_transpose2d(
+      input, weight(), bias(),
+      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
 }
 
 std::string ConvTranspose2d::extra_repr() const {
-  const Shape& shape = weight().shape();
-  return conv_settings(shape[0], shape[1] * options_.groups, Size2d(shape[2], shape[3]), options_)
-      .add_unless("output_padding", options_.output_padding, 0)
-      .text();
+  return describe_transposed(*this, Size2d(weight().size(2), weight().size(3)));
+}
+
+ConvTranspose3d::ConvTranspose3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size,
+                                 const ConvTranspose3dOptions& options)
+    : WeightedLayer(conv_weight_shape("ConvTranspose3d", in_channels, out_channels, options.groups,
+                                      {kernel_size.depth, kernel_size.height, kernel_size.width}),
+                    options.bias, out_channels),
+      options_(options) {}
+
+Tensor ConvTranspose3d::forward(const Tensor& input) const {
+  return conv_transpose3d(
+      input, weight(), bias(),
+      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+}
+
+std::string ConvTranspose3d::extra_repr() const {
+  return describe_transposed(*this, volume_kernel(weight()));
 }
 
 }  // namespace reelgrad::nn

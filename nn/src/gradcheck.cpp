@@ -5,17 +5,23 @@
 namespace reelgrad::nn {
 namespace {
 
-using FunctionCheck = bool (*)(const autograd::TensorFunction&, const std::vector<Tensor>&,
+using FunctionCheck = bool (*)(const autograd::MultiOutputFunction&, const std::vector<Tensor>&,
                                const autograd::GradcheckOptions&);
 
 DType widened(const Tensor& tensor) { return is_floating_point(tensor.dtype()) ? float64 : tensor.dtype(); }
 
-bool check_module(FunctionCheck check, Module& module, const Tensor& input,
+bool check_module(FunctionCheck check, Module& module, const std::vector<Tensor>& given,
                   autograd::GradcheckOptions options) {
   detail::Sandbox sandbox;
-  std::vector<Tensor> inputs = {
-      detail::raw_copy(input, widened(input)).requires_grad_(widened(input) == float64)};
-  options.input_names = {options.input_names.empty() ? "the input" : options.input_names[0]};
+  std::vector<Tensor> inputs;
+  options.input_names.resize(given.size());
+  for (const Tensor& input : given) {
+    std::string& name = options.input_names[inputs.size()];
+    if (name.empty()) name = given.size() == 1 ? "the input" : "input " + std::to_string(inputs.size());
+    inputs.push_back(input.defined()
+                         ? detail::raw_copy(input, widened(input)).requires_grad_(widened(input) == float64)
+                         : input);
+  }
   for (const auto& [name, parameter] : module.named_parameters()) {
     sandbox.isolate(parameter, float64);
     inputs.push_back(parameter);
@@ -28,7 +34,7 @@ bool check_module(FunctionCheck check, Module& module, const Tensor& input,
   }
   const auto forward = [&](const std::vector<Tensor>& arguments) {
     for (const auto& [buffer, at_start] : buffers) detail::copy_into(buffer, at_start);
-    return module(arguments[0]);
+    return module.call_many({arguments.begin(), arguments.begin() + std::ssize(given)});
   };
   return check(forward, inputs, options);
 }
@@ -36,11 +42,20 @@ bool check_module(FunctionCheck check, Module& module, const Tensor& input,
 }  // namespace
 
 bool gradcheck(Module& module, const Tensor& input, const autograd::GradcheckOptions& options) {
-  return check_module(autograd::gradcheck, module, input, options);
+  return check_module(autograd::gradcheck, module, {input}, options);
 }
 
 bool gradgradcheck(Module& module, const Tensor& input, const autograd::GradcheckOptions& options) {
-  return check_module(autograd::gradgradcheck, module, input, options);
+  return check_module(autograd::gradgradcheck, module, {input}, options);
+}
+
+bool gradcheck(Module& module, const std::vector<Tensor>& inputs, const autograd::GradcheckOptions& options) {
+  return check_module(autograd::gradcheck, module, inputs, options);
+}
+
+bool gradgradcheck(Module& module, const std::vector<Tensor>& inputs,
+                   const autograd::GradcheckOptions& options) {
+  return check_module(autograd::gradgradcheck, module, inputs, options);
 }
 
 }  // namespace reelgrad::nn

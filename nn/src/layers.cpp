@@ -1,8 +1,8 @@
-// The layers that have no tensors of their own: each calls one op.
+// The layers that each call one op.
 
+#include <reelgrad/core/factory.h>
 #include <reelgrad/nn/activation.h>
 #include <reelgrad/nn/dropout.h>
-#include <reelgrad/nn/pool.h>
 #include <reelgrad/nn/reshape.h>
 #include <reelgrad/ops/dropout.h>
 #include <reelgrad/ops/math.h>
@@ -18,20 +18,12 @@ double checked_probability(std::string_view layer, double p) {
   return p;
 }
 
-template <class Options>
-Settings pool_settings(Size2d kernel_size, const Options& options) {
-  return Settings()
-      .add("kernel_size", kernel_size)
-      .add("stride", options.stride.value_or(kernel_size))
-      .add_unless("padding", options.padding, 0)
-      .add_unless("ceil_mode", options.ceil_mode, false);
-}
-
-/// Unlike `clamp`, passes no gradient for a value on a bound.
-Tensor hardtanh(const Tensor& input, double low, double high) {
-  Tensor clamped = clamp(input, low, high);
-  if (!clamped.requires_grad()) return clamped;
-  return where((input > low) * (input < high), clamped, clamped.detach());
+Tensor drop_channels(const Module& layer, const Tensor& input, double p, std::int64_t spatial_dims) {
+  if (input.dim() == spatial_dims + 1)
+    return dropout2d(input.unsqueeze(0), p, layer.is_training()).squeeze(0);
+  if (input.dim() == spatial_dims + 2) return dropout2d(input, p, layer.is_training());
+  detail::fail("{}: input {} must have {} or {} dimensions", layer.name(), input.shape(), spatial_dims + 1,
+               spatial_dims + 2);
 }
 
 }  // namespace
@@ -41,6 +33,29 @@ Tensor ReLU6::forward(const Tensor& input) const { return hardtanh(input, 0, 6);
 Tensor SiLU::forward(const Tensor& input) const { return silu(input); }
 Tensor Sigmoid::forward(const Tensor& input) const { return sigmoid(input); }
 Tensor Tanh::forward(const Tensor& input) const { return tanh(input); }
+Tensor Hardsigmoid::forward(const Tensor& input) const { return hardsigmoid(input); }
+Tensor Hardswish::forward(const Tensor& input) const { return hardswish(input); }
+Tensor SELU::forward(const Tensor& input) const { return selu(input); }
+Tensor Mish::forward(const Tensor& input) const { return mish(input); }
+Tensor LogSigmoid::forward(const Tensor& input) const { return log_sigmoid(input); }
+
+Tensor ELU::forward(const Tensor& input) const { return elu(input, alpha_); }
+std::string ELU::extra_repr() const { return fmt::format("alpha={}", alpha_); }
+
+Tensor CELU::forward(const Tensor& input) const { return celu(input, alpha_); }
+std::string CELU::extra_repr() const { return fmt::format("alpha={}", alpha_); }
+
+Tensor Softplus::forward(const Tensor& input) const { return softplus(input, options_); }
+std::string Softplus::extra_repr() const {
+  return fmt::format("beta={}, threshold={}", options_.beta, options_.threshold);
+}
+
+PReLU::PReLU(std::int64_t num_parameters, double init) {
+  detail::check(num_parameters > 0, "PReLU: num_parameters is {}, but must be positive", num_parameters);
+  weight_ = register_parameter("weight", full({num_parameters}, init));
+}
+Tensor PReLU::forward(const Tensor& input) const { return prelu(input, weight_); }
+std::string PReLU::extra_repr() const { return fmt::format("num_parameters={}", weight_.numel()); }
 
 Tensor LeakyReLU::forward(const Tensor& input) const { return leaky_relu(input, negative_slope_); }
 std::string LeakyReLU::extra_repr() const { return fmt::format("negative_slope={}", negative_slope_); }
@@ -70,28 +85,13 @@ Dropout2d::Dropout2d(double p) : p_(checked_probability("Dropout2d", p)) {}
 Tensor Dropout2d::forward(const Tensor& input) const { return dropout2d(input, p_, is_training()); }
 std::string Dropout2d::extra_repr() const { return fmt::format("p={}", p_); }
 
-Tensor MaxPool2d::forward(const Tensor& input) const { return max_pool2d(input, kernel_size_, options_); }
-ValuesAndIndices MaxPool2d::forward_with_indices(const Tensor& input) const {
-  return max_pool2d_with_indices(input, kernel_size_, options_);
-}
-std::string MaxPool2d::extra_repr() const {
-  return pool_settings(kernel_size_, options_).add_unless("dilation", options_.dilation, 1).text();
-}
+Dropout1d::Dropout1d(double p) : p_(checked_probability("Dropout1d", p)) {}
+Tensor Dropout1d::forward(const Tensor& input) const { return drop_channels(*this, input, p_, 1); }
+std::string Dropout1d::extra_repr() const { return fmt::format("p={}", p_); }
 
-Tensor AvgPool2d::forward(const Tensor& input) const { return avg_pool2d(input, kernel_size_, options_); }
-std::string AvgPool2d::extra_repr() const {
-  return pool_settings(kernel_size_, options_)
-      .add_unless("count_include_pad", options_.count_include_pad, true)
-      .add_unless("divisor_override", options_.divisor_override.value_or(0), 0)
-      .text();
-}
-
-Tensor AdaptiveAvgPool2d::forward(const Tensor& input) const {
-  return adaptive_avg_pool2d(input, output_size_);
-}
-std::string AdaptiveAvgPool2d::extra_repr() const {
-  return Settings().add("output_size", output_size_).text();
-}
+Dropout3d::Dropout3d(double p) : p_(checked_probability("Dropout3d", p)) {}
+Tensor Dropout3d::forward(const Tensor& input) const { return drop_channels(*this, input, p_, 3); }
+std::string Dropout3d::extra_repr() const { return fmt::format("p={}", p_); }
 
 Tensor Flatten::forward(const Tensor& input) const { return input.flatten(start_dim_, end_dim_); }
 std::string Flatten::extra_repr() const {
@@ -103,8 +103,17 @@ std::string Upsample::extra_repr() const {
   return Settings()
       .add_unless("size", options_.size, {})
       .add_unless("scale_factor", options_.scale_factor, {})
+      .add_unless("mode", reelgrad::to_string(options_.mode), "nearest")
+      .add_unless("align_corners", options_.align_corners, false)
+      .add_unless("recompute_scale_factor", options_.recompute_scale_factor, false)
       .text();
 }
+
+Tensor PixelShuffle::forward(const Tensor& input) const { return pixel_shuffle(input, factor_); }
+std::string PixelShuffle::extra_repr() const { return fmt::format("upscale_factor={}", factor_); }
+
+Tensor PixelUnshuffle::forward(const Tensor& input) const { return pixel_unshuffle(input, factor_); }
+std::string PixelUnshuffle::extra_repr() const { return fmt::format("downscale_factor={}", factor_); }
 
 Tensor Pad2d::forward(const Tensor& input) const { return pad(input, padding_, options_); }
 std::string Pad2d::extra_repr() const {

@@ -4,14 +4,14 @@
 
 namespace reelgrad::nn {
 
-Sequential& Sequential::append(const AnyModule& layer) {
-  register_module(std::to_string(size()), layer);
+ModuleList& ModuleList::append(const AnyModule& module) {
+  register_module(std::to_string(size()), module);
   return *this;
 }
 
-Module& Sequential::operator[](std::int64_t index) const {
-  detail::check(index >= -size() && index < size(), "Sequential: index {} is out of range for {} layers",
-                index, size());
+Module& ModuleList::operator[](std::int64_t index) const {
+  if (index < -size() || index >= size())
+    detail::fail("{}: index {} is out of range for {} layers", name(), index, size());
   return *named_children()[index < 0 ? index + size() : index].second;
 }
 

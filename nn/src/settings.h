@@ -38,6 +38,7 @@ class Settings {
     return fmt::format("({})", list);
   }
   static std::string show(Size2d size) { return show(std::vector{size.height, size.width}); }
+  static std::string show(Size3d size) { return show(std::vector{size.depth, size.height, size.width}); }
   static std::string show(Padding1d padding) {
     if (padding.same) return "same";
     return padding.before == padding.after ? show(padding.before)
@@ -45,6 +46,9 @@ class Settings {
   }
   static std::string show(Padding2d padding) {
     return show(std::vector{show(padding.height), show(padding.width)});
+  }
+  static std::string show(const Padding3d& padding) {
+    return show(std::vector{show(padding.depth), show(padding.height), show(padding.width)});
   }
 
   std::string text_;

@@ -11,7 +11,8 @@ Shape four_sides(const Padding2d& padding) {
   return {padding.height.before, padding.height.after, padding.width.before, padding.width.after};
 }
 
-/// The output is 0 if the window does not fit.
+}  // namespace
+
 kernels::WindowAxis slide_along(kernels::WindowAxis axis, Padding1d padding, bool ceil_mode) {
   axis.pad_before = padding.same ? (axis.extent() - 1) / 2 : padding.before;
   axis.pad_after = padding.same ? axis.extent() / 2 : padding.after;
@@ -22,8 +23,6 @@ kernels::WindowAxis slide_along(kernels::WindowAxis axis, Padding1d padding, boo
     --axis.output;  // it would start past the input
   return axis;
 }
-
-}  // namespace
 
 Shape Windows::output_shape(Shape input) const {
   input[input.size() - 2] = rows.output;
@@ -76,13 +75,18 @@ Windows slide_windows(std::string_view op, const Shape& input, const WindowOptio
   return windows;
 }
 
+bool every_window_meets_input(const kernels::WindowAxis& axis) {
+  bool meets = std::max(axis.pad_before, axis.pad_after) < axis.extent();
+  for (int64_t i = 0; i < axis.output && meets; ++i) meets = axis.inside(axis.first_inside(i));
+  return meets;
+}
+
 Windows slide_pooling_windows(std::string_view op, const Tensor& input, const WindowOptions& options) {
   check_images(op, input);
   const Windows windows = slide_windows(op, input.shape(), options);
   for (const kernels::WindowAxis& axis : {windows.rows, windows.columns}) {
-    bool fits = std::max(axis.pad_before, axis.pad_after) < axis.extent();
-    for (int64_t i = 0; i < axis.output && fits; ++i) fits = axis.inside(axis.first_inside(i));
-    check(fits, "{}: padding {} is too much for kernel {} with dilation {}: a window could miss input {}", op,
+    check(every_window_meets_input(axis),
+          "{}: padding {} is too much for kernel {} with dilation {}: a window could miss input {}", op,
           four_sides(options.padding), both_sizes(options.kernel), both_sizes(options.dilation),
           input.shape());
   }

@@ -36,9 +36,13 @@ struct Windows {
 /// The input is floating-point, [N, C, H, W] or [C, H, W], and only N may be 0.
 void check_images(std::string_view op, const Tensor& input);
 void check_window_options(std::string_view op, const WindowOptions& options);
+/// Completes an axis that has its input, kernel, stride and dilation. The output is 0 if the window does not
+/// fit.
+kernels::WindowAxis slide_along(kernels::WindowAxis axis, Padding1d padding, bool ceil_mode);
 /// Checks the options, and slides the window over the last two dimensions of `input`.
 Windows slide_windows(std::string_view op, const Shape& input, const WindowOptions& options);
 /// The same, and checks that each window has an element of the input.
 Windows slide_pooling_windows(std::string_view op, const Tensor& input, const WindowOptions& options);
+bool every_window_meets_input(const kernels::WindowAxis& axis);
 
 }  // namespace reelgrad::detail

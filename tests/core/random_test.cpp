@@ -70,3 +70,37 @@ TEST_CASE("an impossible draw is refused") {
   check_error([] { rg::randint(0, 300, {1}, {.dtype = rg::uint8}); }, {"uint8", "300"});
   check_error([] { rg::randn({1}, {.dtype = rg::int64}); }, {"randn", "int64"});
 }
+
+TEST_CASE("threads that set no seed draw different numbers, which follow from the latest seed") {
+  const auto draws_in_turn = [] {
+    rg::manual_seed(3);
+    std::vector<rg::Tensor> draws = {rg::rand({8})};
+    for (int i = 0; i < 3; ++i) std::thread([&] { draws.push_back(rg::rand({8})); }).join();
+    return draws;
+  };
+  const std::vector<rg::Tensor> first = draws_in_turn(), again = draws_in_turn();
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    for (std::size_t j = 0; j < first.size(); ++j) CHECK(same_bits(first[i], again[j]) == (i == j));
+  }
+  rg::Tensor seeded;
+  std::thread([&] { rg::manual_seed(3), seeded = rg::rand({8}); }).join();
+  CHECK(same_bits(seeded, first[0]));
+  CHECK(rg::entropy_seed() != rg::entropy_seed());
+}
+
+TEST_CASE("a generator stands in for the thread's numbers, and leaves them where they were") {
+  rg::manual_seed(7);
+  const rg::Tensor first = rg::randn({4}), second = rg::randn({4});
+  rg::manual_seed(1);
+  const rg::Generator generator(7);
+  for (const rg::Tensor& expected : {first, second}) {
+    const rg::GeneratorGuard guard(generator);
+    CHECK(same_bits(rg::randn({4}), expected));
+  }
+  CHECK(rg::get_rng_state().seed == 1);
+  CHECK(rg::get_rng_state().draws == 0);
+  CHECK(generator.get_state().draws == 2);
+  generator.set_state({generator.initial_seed(), 1});
+  const rg::GeneratorGuard guard(generator);
+  CHECK(same_bits(rg::randn({4}), second));
+}

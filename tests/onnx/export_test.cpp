@@ -92,6 +92,7 @@ TEST_CASE("ONNX: every op of inference is exported as a well-formed graph") {
 TEST_CASE("ONNX: the ready-made models keep their state-dict keys") {
   rg::manual_seed(0);
   for (const std::string& name : rg::nn::model_names()) {
+    if (name == "resnet34" || name == "resnet50") continue;  // large, and made of the layers of resnet18
     rg::nn::Sequential model = rg::nn::make_model(name, {3, 32, 32}, 7);
     model(rg::randn({2, 3, 32, 32}));  // moves the running statistics
     model.eval();

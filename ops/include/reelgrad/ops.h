@@ -12,6 +12,7 @@
 #include <reelgrad/ops/logic.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/ops/math.h>
+#include <reelgrad/ops/normalization.h>
 #include <reelgrad/ops/pool.h>
 #include <reelgrad/ops/rearrange.h>
 #include <reelgrad/ops/reduce.h>

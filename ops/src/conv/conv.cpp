@@ -11,6 +11,7 @@
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
 #include "ops/src/conv/fused_conv.h"
+#include "ops/src/conv/operands.h"
 #include "ops/src/windows.h"
 
 namespace reelgrad {
@@ -102,29 +103,6 @@ Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy) {
       });
 }
 
-/// `spatial` is 1 or 2.
-void check_conv_operands(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                         int64_t groups, int64_t spatial, bool transposed = false) {
-  check_floating(op, "input", input);
-  check_same_dtype(op, "weight", weight, input);
-  check(input.dim() == spatial + 1 || input.dim() == spatial + 2, "{}: input {} must be {}", op,
-        input.shape(), spatial == 1 ? "[N, C, L] or [C, L]" : "[N, C, H, W] or [C, H, W]");
-  check(weight.dim() == spatial + 2 && weight.numel() > 0,
-        "{}: weight {} must have {} dimensions, none of them empty", op, weight.shape(), spatial + 2);
-  check(input.size(-1) > 0 && input.size(-spatial) > 0, "{}: input {} has no pixels", op, input.shape());
-  check(groups > 0 && weight.size(0) % groups == 0,
-        "{}: groups={} does not divide the first dimension of weight {}", op, groups, weight.shape());
-  int64_t in_channels = weight.size(1) * groups, out_channels = weight.size(0);
-  if (transposed) std::swap(in_channels, out_channels);
-  check(input.size(-spatial - 1) == in_channels,
-        "{}: input {} has {} channels, but weight {} with groups={} expects {}", op, input.shape(),
-        input.size(-spatial - 1), weight.shape(), groups, in_channels);
-  if (!bias.defined()) return;
-  check_same_dtype(op, "bias", bias, input);
-  check(bias.shape() == Shape{out_channels}, "{}: bias is {}, but weight {} with groups={} needs [{}]", op,
-        bias.shape(), weight.shape(), groups, out_channels);
-}
-
 Tensor checked_conv2d(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
                       const Conv2dOptions& options) {
   if (input.dim() == 3) return checked_conv2d(op, input.unsqueeze(0), weight, bias, options).squeeze(0);
@@ -159,25 +137,11 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor&
   if (input.dim() == 3) return conv_transpose2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
   detail::check_window_options(
       op, {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
-  // The axes of the convolution that this is the input gradient of.
   const auto axis = [&](int64_t dim, int64_t Size2d::*along, Padding1d padding) {
-    kernels::WindowAxis a = {0,
-                             input.size(dim),
-                             weight.size(dim),
-                             options.stride.*along,
-                             options.dilation.*along,
-                             padding.before,
-                             padding.after};
-    const int64_t extra = options.output_padding.*along;
-    detail::check(!padding.same, "{}: same padding is for convolutions that are not transposed", op);
-    detail::check(extra >= 0 && extra < std::max(a.stride, a.dilation),
-                  "{}: output padding {} must be from 0 to less than the stride {} or the dilation {}", op,
-                  extra, a.stride, a.dilation);
-    a.input = a.span(a.output) + extra - a.pad_before - a.pad_after;
-    detail::check(a.input > 0,
-                  "{}: padding {} and {} leaves nothing of the output for input {} and weight {}", op,
-                  a.pad_before, a.pad_after, input.shape(), weight.shape());
-    return a;
+    return detail::transposed_axis(
+        op, input.shape(), dim - 4,
+        {weight.size(dim), options.stride.*along, padding, options.dilation.*along},
+        options.output_padding.*along);
   };
   Tensor output = detail::conv_dx(
       {input.size(0), weight.size(1) * options.groups, input.size(1), options.groups,

@@ -1,6 +1,8 @@
 #include "ops/src/pointwise/kernels/dropout.h"
 
+#include <reelgrad/core/random.h>
 #include <reelgrad/ops/dropout.h>
+#include <reelgrad/ops/reduce.h>
 
 #include "core/src/op_timer.h"
 #include "ops/src/rule.h"
@@ -41,6 +43,24 @@ Tensor dropout2d(const Tensor& input, double p, bool training) {
   Shape channels = input.shape();
   std::fill(channels.begin() + 2, channels.end(), 1);
   return input * dropout(ones(channels, {.dtype = input.dtype()}), p);
+}
+
+Tensor no_adl::bernoulli(const Tensor& p) { return bernoulli_(empty_like(p), p); }
+
+Tensor no_adl::bernoulli_(const Tensor& target, double p) {
+  detail::check(p >= 0 && p <= 1, "bernoulli_: p is {}, but must be from 0 to 1", p);
+  return target.copy_(dropout(ones(target.shape()), 1 - p) > 0);  // dropout's draws are vectorised
+}
+
+Tensor no_adl::bernoulli_(const Tensor& target, const Tensor& p) {
+  detail::check_floating("bernoulli", "p", p);
+  const Tensor chances = p.detach();
+  if (p.numel() > 0) {
+    const double least = min(chances).item(), most = max(chances).item();
+    detail::check(least >= 0 && most <= 1, "bernoulli: p goes from {} to {}, but must be from 0 to 1", least,
+                  most);
+  }
+  return target.copy_(rand(target.shape(), {.dtype = p.dtype()}) < chances);
 }
 
 }  // namespace reelgrad

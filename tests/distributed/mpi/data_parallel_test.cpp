@@ -63,8 +63,8 @@ TEST_CASE("models that differ are an error on every rank") {
 }
 
 TEST_CASE("with shared statistics, every model has the gradients of one process, for any shares") {
-  for (const std::string& name : nn::model_names()) {
-    if (name == "resnet18") continue;  // large, and made of the layers of resnet20
+  const std::vector<std::string> small_models = {"mlp", "lenet", "convnet", "resnet20", "dscnn"};
+  for (const std::string& name : small_models) {
     manual_seed(0);
     const auto alone = nn::AnyModule(nn::make_model(name, {2, 16, 16}, 4)).ptr();
     const auto shared = nn::AnyModule(nn::make_model(name, {2, 16, 16}, 4)).ptr();

@@ -5,7 +5,6 @@
 
 namespace reelgrad::nn {
 
-/// In a `Sequential` it reuses the memory of the layer before it, so it needs no in-place option.
 class ReLU final : public Module {
  public:
   Tensor forward(const Tensor& input) const override;
@@ -65,6 +64,77 @@ class Sigmoid final : public Module {
 class Tanh final : public Module {
  public:
   Tensor forward(const Tensor& input) const override;
+};
+
+class Hardsigmoid final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class Hardswish final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class ELU final : public Module {
+ public:
+  explicit ELU(double alpha = 1) : alpha_(alpha) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  double alpha_;
+};
+
+class CELU final : public Module {
+ public:
+  explicit CELU(double alpha = 1) : alpha_(alpha) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  double alpha_;
+};
+
+class SELU final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class Mish final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class LogSigmoid final : public Module {
+ public:
+  Tensor forward(const Tensor& input) const override;
+};
+
+class Softplus final : public Module {
+ public:
+  explicit Softplus(const SoftplusOptions& options = {}) : options_(options) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  SoftplusOptions options_;
+};
+
+/// A leaky ReLU that learns its slope: one for all, or one for each channel.
+class PReLU final : public Module {
+ public:
+  explicit PReLU(std::int64_t num_parameters = 1, double init = 0.25);
+
+  const Tensor& weight() const { return weight_; }
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  Tensor weight_;
 };
 
 class Softmax final : public Module {

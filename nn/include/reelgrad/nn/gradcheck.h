@@ -3,12 +3,18 @@
 #include <reelgrad/autograd/gradcheck.h>
 #include <reelgrad/nn/module.h>
 
-// Gradient checks of a module in its present mode, for the input and each parameter that is not frozen. They
-// run on float64 copies, so float32 modules work, and weights, gradients and running statistics stay
-// untouched.
+// Gradient checks of a module in its present mode, for its floating-point inputs and each parameter that is
+// not frozen. They run on float64 copies, so float32 modules work, and weights, gradients and running
+// statistics stay untouched.
 namespace reelgrad::nn {
 
 bool gradcheck(Module& module, const Tensor& input, const autograd::GradcheckOptions& options = {});
 bool gradgradcheck(Module& module, const Tensor& input, const autograd::GradcheckOptions& options = {});
+
+// For a module with several inputs.
+bool gradcheck(Module& module, const std::vector<Tensor>& inputs,
+               const autograd::GradcheckOptions& options = {});
+bool gradgradcheck(Module& module, const std::vector<Tensor>& inputs,
+                   const autograd::GradcheckOptions& options = {});
 
 }  // namespace reelgrad::nn

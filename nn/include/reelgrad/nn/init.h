@@ -28,4 +28,11 @@ Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options = {})
 Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
 Tensor xavier_normal_(const Tensor& tensor, double gain = 1);
 
+/// Normal, but only from `a` to `b`. The bounds are values, not multiples of `std`.
+Tensor trunc_normal_(const Tensor& tensor, double mean = 0, double std = 1, double a = -2, double b = 2);
+
+/// As a matrix [first dimension, the others], it gets orthogonal rows or columns, whichever are fewer, of
+/// length `gain`.
+Tensor orthogonal_(const Tensor& tensor, double gain = 1);
+
 }  // namespace reelgrad::nn::init

@@ -7,39 +7,103 @@
 
 namespace reelgrad::nn {
 
-class CrossEntropyLoss final : public Module {
+/// What the losses share: two inputs, the second of which is the target.
+class LossModule : public Module {
  public:
-  explicit CrossEntropyLoss(CrossEntropyOptions options = {});
   Tensor operator()(const Tensor& input, const Tensor& target) const;
+  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const final;
 
  private:
+  virtual Tensor loss(const Tensor& input, const Tensor& target) const = 0;
+};
+
+class CrossEntropyLoss final : public LossModule {
+ public:
+  explicit CrossEntropyLoss(CrossEntropyOptions options = {});
+
+ private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
   CrossEntropyOptions options_;
 };
 
-class NLLLoss final : public Module {
+class NLLLoss final : public LossModule {
  public:
   explicit NLLLoss(NLLLossOptions options = {});
-  Tensor operator()(const Tensor& input, const Tensor& target) const;
 
  private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
   NLLLossOptions options_;
 };
 
-class MSELoss final : public Module {
+class MSELoss final : public LossModule {
  public:
-  explicit MSELoss(MSELossOptions options = {});
-  Tensor operator()(const Tensor& input, const Tensor& target) const;
+  explicit MSELoss(MSELossOptions options = {}) : options_(options) {}
 
  private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
   MSELossOptions options_;
 };
 
-class BCEWithLogitsLoss final : public Module {
+class L1Loss final : public LossModule {
  public:
-  explicit BCEWithLogitsLoss(BCEWithLogitsLossOptions options = {});
-  Tensor operator()(const Tensor& input, const Tensor& target) const;
+  explicit L1Loss(L1LossOptions options = {}) : options_(options) {}
 
  private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
+  L1LossOptions options_;
+};
+
+class SmoothL1Loss final : public LossModule {
+ public:
+  explicit SmoothL1Loss(SmoothL1LossOptions options = {}) : options_(options) {}
+
+ private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
+  SmoothL1LossOptions options_;
+};
+
+class HuberLoss final : public LossModule {
+ public:
+  explicit HuberLoss(HuberLossOptions options = {}) : options_(options) {}
+
+ private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
+  HuberLossOptions options_;
+};
+
+class KLDivLoss final : public LossModule {
+ public:
+  explicit KLDivLoss(KLDivLossOptions options = {}) : options_(options) {}
+
+ private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
+  KLDivLossOptions options_;
+};
+
+class BCELoss final : public LossModule {
+ public:
+  explicit BCELoss(BCELossOptions options = {});
+
+ private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
+  BCELossOptions options_;
+};
+
+class BCEWithLogitsLoss final : public LossModule {
+ public:
+  explicit BCEWithLogitsLoss(BCEWithLogitsLossOptions options = {});
+
+ private:
+  Tensor loss(const Tensor& input, const Tensor& target) const override;
+
   BCEWithLogitsLossOptions options_;
 };
 

@@ -8,15 +8,21 @@
 //     Tensor forward(const Tensor& x) const override { return relu(x + gain * conv(x)); }
 //   };
 
+#include <reelgrad/core/hook.h>
 #include <reelgrad/core/state_dict.h>
 
 #include <concepts>
+#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+namespace reelgrad::detail {
+struct ModuleHooks;
+}
 
 namespace reelgrad::nn {
 
@@ -57,6 +63,14 @@ struct IncompatibleKeys {
   std::vector<std::string> unexpected_keys;
 };
 
+// A hook may replace the tensors in the list that it gets by mutable reference.
+using ForwardPreHook = std::function<void(std::vector<Tensor>& inputs)>;
+using ForwardHook = std::function<void(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs)>;
+// There is a gradient for each input or output, undefined if that requires none.
+using BackwardPreHook = std::function<void(std::vector<Tensor>& grad_outputs)>;
+using BackwardHook =
+    std::function<void(std::vector<Tensor>& grad_inputs, const std::vector<Tensor>& grad_outputs)>;
+
 /// A tree of parameters, buffers and child modules, each kept in the order of registration. Children live on
 /// the heap, so references to them survive a move. In evaluation mode, threads may share a module.
 class Module {
@@ -66,9 +80,21 @@ class Module {
   Module& operator=(Module&&) = default;
   virtual ~Module() = default;
 
-  /// Throws unless overridden. A module with several inputs defines an `operator()` of its own instead.
+  /// Throws unless overridden.
   virtual Tensor forward(const Tensor& input) const;
-  Tensor operator()(const Tensor& input) const { return forward(input); }
+  /// What a module with several inputs or outputs overrides. By default, `forward` of the only input.
+  virtual std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const;
+  // The same two, with the hooks.
+  Tensor operator()(const Tensor& input) const { return hooks_ ? forward_with_hooks(input) : forward(input); }
+  std::vector<Tensor> call_many(const std::vector<Tensor>& inputs) const;
+
+  // Hooks run in the order of registration. Register them while no other thread runs the module.
+  HookHandle register_forward_pre_hook(ForwardPreHook hook);
+  HookHandle register_forward_hook(ForwardHook hook);
+  /// For the backward passes of the calls that follow: when one reaches the outputs.
+  HookHandle register_full_backward_pre_hook(BackwardPreHook hook);
+  /// The same, when it has the gradients of the inputs, or at the outputs if no input requires one.
+  HookHandle register_full_backward_hook(BackwardHook hook);
 
   // Of the whole tree. What is registered twice is listed once.
   std::vector<Tensor> parameters() const;
@@ -131,6 +157,7 @@ class Module {
     BufferOptions options;
   };
 
+  Tensor forward_with_hooks(const Tensor& input) const;
   void check_new_name(const std::string& name) const;
   /// Appends those of the whole tree, repeats included.
   void collect_slots(const std::string& prefix, std::vector<Slot>& slots) const;
@@ -138,6 +165,7 @@ class Module {
 
   std::vector<Slot> slots_;
   Named<std::shared_ptr<Module>> children_;
+  std::shared_ptr<detail::ModuleHooks> hooks_;  // null until the first
   bool training_ = true;
 };
 

@@ -5,48 +5,121 @@
 
 namespace reelgrad::nn {
 
-class MaxPool2d final : public Module {
+/// What the poolings with a sliding window share.
+template <class Size, class Options>
+class WindowPool : public Module {
  public:
-  explicit MaxPool2d(Size2d kernel_size, const MaxPool2dOptions& options = {})
+  explicit WindowPool(Size kernel_size, const Options& options = {})
       : kernel_size_(kernel_size), options_(options) {}
 
-  Size2d kernel_size() const { return kernel_size_; }
-  const MaxPool2dOptions& options() const { return options_; }
+  Size kernel_size() const { return kernel_size_; }
+  const Options& options() const { return options_; }
+
+ private:
+  Size kernel_size_;
+  Options options_;
+};
+
+/// What the adaptive poolings share. With an output size of 1, they are global.
+template <class Size>
+class AdaptivePool : public Module {
+ public:
+  explicit AdaptivePool(Size output_size) : output_size_(output_size) {}
+
+  Size output_size() const { return output_size_; }
+
+ private:
+  Size output_size_;
+};
+
+class MaxPool1d final : public WindowPool<std::int64_t, MaxPool1dOptions> {
+ public:
+  using WindowPool::WindowPool;
   Tensor forward(const Tensor& input) const override;
   ValuesAndIndices forward_with_indices(const Tensor& input) const;
   std::string extra_repr() const override;
-
- private:
-  Size2d kernel_size_;
-  MaxPool2dOptions options_;
 };
 
-class AvgPool2d final : public Module {
+class MaxPool2d final : public WindowPool<Size2d, MaxPool2dOptions> {
  public:
-  explicit AvgPool2d(Size2d kernel_size, const AvgPool2dOptions& options = {})
-      : kernel_size_(kernel_size), options_(options) {}
-
-  Size2d kernel_size() const { return kernel_size_; }
-  const AvgPool2dOptions& options() const { return options_; }
+  using WindowPool::WindowPool;
   Tensor forward(const Tensor& input) const override;
+  ValuesAndIndices forward_with_indices(const Tensor& input) const;
   std::string extra_repr() const override;
-
- private:
-  Size2d kernel_size_;
-  AvgPool2dOptions options_;
 };
 
-/// With an output size of 1, global average pooling.
-class AdaptiveAvgPool2d final : public Module {
+class MaxPool3d final : public WindowPool<Size3d, MaxPool3dOptions> {
  public:
-  explicit AdaptiveAvgPool2d(Size2d output_size) : output_size_(output_size) {}
+  using WindowPool::WindowPool;
+  Tensor forward(const Tensor& input) const override;
+  ValuesAndIndices forward_with_indices(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
 
-  Size2d output_size() const { return output_size_; }
+class AvgPool1d final : public WindowPool<std::int64_t, AvgPool1dOptions> {
+ public:
+  using WindowPool::WindowPool;
   Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
+};
 
- private:
-  Size2d output_size_;
+class AvgPool2d final : public WindowPool<Size2d, AvgPool2dOptions> {
+ public:
+  using WindowPool::WindowPool;
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+};
+
+class AvgPool3d final : public WindowPool<Size3d, AvgPool3dOptions> {
+ public:
+  using WindowPool::WindowPool;
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+};
+
+class AdaptiveMaxPool1d final : public AdaptivePool<std::int64_t> {
+ public:
+  using AdaptivePool::AdaptivePool;
+  Tensor forward(const Tensor& input) const override;
+  ValuesAndIndices forward_with_indices(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+class AdaptiveMaxPool2d final : public AdaptivePool<Size2d> {
+ public:
+  using AdaptivePool::AdaptivePool;
+  Tensor forward(const Tensor& input) const override;
+  ValuesAndIndices forward_with_indices(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+class AdaptiveMaxPool3d final : public AdaptivePool<Size3d> {
+ public:
+  using AdaptivePool::AdaptivePool;
+  Tensor forward(const Tensor& input) const override;
+  ValuesAndIndices forward_with_indices(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+class AdaptiveAvgPool1d final : public AdaptivePool<std::int64_t> {
+ public:
+  using AdaptivePool::AdaptivePool;
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+};
+
+class AdaptiveAvgPool2d final : public AdaptivePool<Size2d> {
+ public:
+  using AdaptivePool::AdaptivePool;
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+};
+
+class AdaptiveAvgPool3d final : public AdaptivePool<Size3d> {
+ public:
+  using AdaptivePool::AdaptivePool;
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
 };
 
 }  // namespace reelgrad::nn

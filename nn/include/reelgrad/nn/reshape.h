@@ -1,6 +1,6 @@
 #pragma once
 
-// Layers that move values and compute none.
+// Layers that change only the shape or the size.
 
 #include <reelgrad/nn/module.h>
 #include <reelgrad/ops/resize.h>
@@ -25,7 +25,7 @@ class Flatten final : public Module {
   std::int64_t start_dim_, end_dim_;
 };
 
-/// Nearest-neighbour resizing: `Upsample({.scale_factor = {2}})`.
+/// `Upsample({.scale_factor = {2}, .mode = InterpolateMode::bilinear})`.
 class Upsample final : public Module {
  public:
   explicit Upsample(InterpolateOptions options) : options_(std::move(options)) {}
@@ -35,6 +35,28 @@ class Upsample final : public Module {
 
  private:
   InterpolateOptions options_;
+};
+
+class PixelShuffle final : public Module {
+ public:
+  explicit PixelShuffle(std::int64_t upscale_factor) : factor_(upscale_factor) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  std::int64_t factor_;
+};
+
+class PixelUnshuffle final : public Module {
+ public:
+  explicit PixelUnshuffle(std::int64_t downscale_factor) : factor_(downscale_factor) {}
+
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+
+ private:
+  std::int64_t factor_;
 };
 
 /// What the padding layers share.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
+#include <reelgrad/ops/no_adl.h>
 #include <reelgrad/ops/window.h>
 
 // The batch dimension N of an input may be left out. The bias, [K], may be undefined.
@@ -41,6 +42,45 @@ struct ConvTranspose2dOptions {
 /// input [N, C, H, W] and weight [C, K / groups, kH, kW] give [N, K, oH, oW].
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose2dOptions& options = {});
+
+struct Conv3dOptions {
+  Size3d stride = 1;
+  Padding3d padding = 0;
+  Size3d dilation = 1;
+  std::int64_t groups = 1;
+};
+
+struct ConvTranspose1dOptions {
+  std::int64_t stride = 1;
+  Padding1d padding = 0;
+  std::int64_t output_padding = 0;
+  std::int64_t groups = 1;
+  std::int64_t dilation = 1;
+};
+
+struct ConvTranspose3dOptions {
+  Size3d stride = 1;
+  Padding3d padding = 0;
+  Size3d output_padding = 0;
+  std::int64_t groups = 1;
+  Size3d dilation = 1;
+};
+
+namespace no_adl {
+
+/// input [N, C, D, H, W] and weight [K, C / groups, kD, kH, kW] give [N, K, oD, oH, oW].
+Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+              const Conv3dOptions& options = {});
+
+/// input [N, C, L] and weight [C, K / groups, kL] give [N, K, oL].
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose1dOptions& options = {});
+
+/// input [N, C, D, H, W] and weight [C, K / groups, kD, kH, kW] give [N, K, oD, oH, oW].
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose3dOptions& options = {});
+
+}  // namespace no_adl
 
 /// Whether float32 convolutions may use Winograd's algorithm, which is much faster and rounds a little more.
 /// For the whole process; on unless `REELGRAD_WINOGRAD` is 0.

@@ -44,4 +44,29 @@ struct Padding2d {
   Padding1d width;
 };
 
+/// Written as `3` or `{1, 3, 3}`.
+struct Size3d {
+  constexpr Size3d(std::int64_t all) : depth(all), height(all), width(all) {}
+  constexpr Size3d(std::int64_t along_depth, std::int64_t along_height, std::int64_t along_width)
+      : depth(along_depth), height(along_height), width(along_width) {}
+  bool operator==(const Size3d&) const = default;
+
+  std::int64_t depth;
+  std::int64_t height;
+  std::int64_t width;
+};
+
+/// Written as `1`, `{depth, height, width}`, with a pair for any of these, or `same_padding`.
+struct Padding3d {
+  constexpr Padding3d(std::int64_t all = 0) : depth(all), height(all), width(all) {}
+  constexpr Padding3d(Padding1d along_depth, Padding1d along_height, Padding1d along_width)
+      : depth(along_depth), height(along_height), width(along_width) {}
+  constexpr Padding3d(SamePadding same) : depth(same), height(same), width(same) {}
+  bool operator==(const Padding3d&) const = default;
+
+  Padding1d depth;
+  Padding1d height;
+  Padding1d width;
+};
+
 }  // namespace reelgrad
