@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <reelgrad/core/runtime.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +14,7 @@
 
 #include "core/src/arithmetic.h"
 #include "core/src/check.h"
+#include "core/src/page_heap.h"
 
 namespace reelgrad {
 namespace detail {
@@ -28,8 +28,7 @@ constexpr bool exact_allocations = false;
 #endif
 
 constexpr int64_t cache_line = 64;
-constexpr int64_t mapped_from = 128 << 10;  // from this size on, freeing a block really returns it
-constexpr int64_t huge_page = 2 << 20;
+constexpr int64_t largest_small = 60 << 10;  // above it, rounding up to whole pages wastes little
 
 std::atomic<bool> poisoning = false;
 
@@ -37,38 +36,11 @@ void* poisoned(void* data, int64_t bytes) {
   return poisoning.load(std::memory_order_relaxed) ? std::memset(data, 0xff, bytes) : data;
 }
 
-bool is_mapped(int64_t capacity) { return !exact_allocations && capacity >= mapped_from; }
+bool is_large(int64_t bytes) { return !exact_allocations && bytes > largest_small; }
 
-void* system_allocate(int64_t capacity) {
-  if (!is_mapped(capacity)) {
-    void* data = nullptr;
-    return posix_memalign(&data, cache_line, capacity) == 0 ? data : nullptr;
-  }
-  // Large blocks start on a huge page: kernels stride over many planes, and would miss the TLB on each.
-  const int64_t slack = capacity >= huge_page ? huge_page : 0;
-  void* mapping = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  if (slack == 0) return mapping;
-  const auto skipped = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(mapping) % huge_page);
-  char* data = static_cast<char*>(mapping) + skipped;
-  if (skipped > 0) munmap(mapping, skipped);
-  munmap(data + capacity, slack - skipped);
-#ifdef MADV_HUGEPAGE
-  madvise(data, capacity, MADV_HUGEPAGE);
-#endif
-  return data;
-}
-
-void system_free(void* data, int64_t capacity) {
-  if (is_mapped(capacity)) {
-    munmap(data, capacity);
-  } else {
-    std::free(data);
-  }
-}
-
-/// Free blocks by size class. A step that repeats finds every block it needs here. When shapes keep
-/// changing, the blocks unused for longest go, so that the total stays within twice the peak in use.
+/// Freed memory: small blocks by size class, and large ones in a heap. A step that repeats finds all that it
+/// needs here. When shapes keep changing, what was unused for longest goes, so that the total stays within
+/// twice the peak in use.
 class BlockCache {
  public:
   static BlockCache& instance() {
@@ -83,41 +55,34 @@ class BlockCache {
 
   std::pair<void*, int64_t> take(int64_t bytes) {
     const std::scoped_lock lock(mutex_);
-    const int wanted = size_class(bytes);
-    for (int size = wanted; size <= wanted + borrowed_classes; ++size) {
-      if (FreeBlock* block = lists_[size].newest) {
-        unlink(block, size);
-        return hand_out(block, capacity_of(size));
-      }
-    }
-    const int64_t capacity = exact_allocations ? bytes : capacity_of(wanted);
-    const int64_t allocated = stats_.allocated_bytes + capacity;
-    shrink_to(2 * std::max({stats_.peak_allocated_bytes, allocated, small_total}) - allocated);
-    void* data = system_allocate(capacity);
-    if (data == nullptr) {
-      shrink_to(0);
-      data = system_allocate(capacity);
-    }
+    const auto [data, capacity] = is_large(bytes) ? take_large(bytes) : take_small(bytes);
     check<OutOfMemoryError>(data != nullptr, "out of memory: cannot allocate {} bytes, with {} bytes in use",
                             bytes, stats_.allocated_bytes);
-    ++stats_.system_allocations;
-    return hand_out(data, capacity);
+    stats_.allocated_bytes += capacity;
+    stats_.peak_allocated_bytes = std::max(stats_.peak_allocated_bytes, stats_.allocated_bytes);
+    shrink_to(limit_);
+    return {data, capacity};
   }
 
   void give_back(void* data, int64_t capacity) noexcept {
     const std::scoped_lock lock(mutex_);
     stats_.allocated_bytes -= capacity;
-    if (exact_allocations) return system_free(data, capacity);
-    FreeList& list = lists_[size_class(capacity)];
-    auto* block = new (data) FreeBlock{.older = list.newest, .newer = nullptr, .freed_at = ++clock_};
-    (list.newest != nullptr ? list.newest->newer : list.oldest) = block;
-    list.newest = block;
-    stats_.cached_bytes += capacity;
+    if (exact_allocations) return std::free(data);
+    if (is_large(capacity)) {
+      heap_.give_back(data, capacity, ++clock_);
+    } else {
+      FreeList& list = lists_[size_class(capacity)];
+      auto* block = new (data) FreeBlock{.older = list.newest, .newer = nullptr, .freed_at = ++clock_};
+      (list.newest != nullptr ? list.newest->newer : list.oldest) = block;
+      list.newest = block;
+      listed_bytes_ += capacity;
+    }
     shrink_to(limit_);
   }
 
   MemoryStats stats() {
     const std::scoped_lock lock(mutex_);
+    stats_.cached_bytes = cached_bytes();
     return stats_;
   }
 
@@ -145,8 +110,8 @@ class BlockCache {
   };
 
   // Eight classes per doubling waste at most an eighth. Class 0 is 8 cache lines.
-  static constexpr int class_count = 8 * 54;
-  static constexpr int borrowed_classes = 3;
+  static constexpr int class_count = 8 * 7;
+  static constexpr int64_t more_than_any_machine = int64_t{1} << 60;  // and too little to overflow
   static constexpr int64_t small_total = 8 << 20;
 
   static int size_class(int64_t bytes) {
@@ -156,33 +121,65 @@ class BlockCache {
   }
   static int64_t capacity_of(int size) { return ((8 + size % 8) * cache_line) << (size / 8); }
 
-  std::pair<void*, int64_t> hand_out(void* data, int64_t capacity) {
-    stats_.allocated_bytes += capacity;
-    stats_.peak_allocated_bytes = std::max(stats_.peak_allocated_bytes, stats_.allocated_bytes);
+  int64_t cached_bytes() const { return listed_bytes_ + heap_.free_bytes(); }
+
+  std::pair<void*, int64_t> take_small(int64_t bytes) {
+    const int size = exact_allocations ? 0 : size_class(bytes);
+    const int64_t capacity = exact_allocations ? bytes : capacity_of(size);
+    void* data = lists_[size].newest;
+    if (data != nullptr) {
+      unlink(lists_[size].newest, size);
+    } else if (!ask_system(capacity, [&] { return posix_memalign(&data, cache_line, capacity) == 0; })) {
+      data = nullptr;
+    }
     return {data, capacity};
+  }
+
+  std::pair<void*, int64_t> take_large(int64_t bytes) {
+    const int64_t capacity = PageHeap::whole_pages(std::min(bytes, more_than_any_machine));
+    void* data = heap_.take(capacity);
+    if (data == nullptr &&
+        ask_system(PageHeap::growth_for(capacity), [&] { return heap_.grow(capacity, ++clock_); }))
+      data = heap_.take(capacity);
+    return {data, capacity};
+  }
+
+  /// Makes room for `bytes` more, and calls `request`. If that fails, it tries again with nothing cached.
+  template <class Request>
+  bool ask_system(int64_t bytes, const Request& request) {
+    const int64_t allocated = stats_.allocated_bytes + bytes;
+    shrink_to(std::max({stats_.peak_allocated_bytes, allocated, small_total}) * 2 - allocated);
+    const bool granted = request() || (shrink_to(0), request());
+    stats_.system_allocations += granted ? 1 : 0;
+    return granted;
   }
 
   void unlink(FreeBlock* block, int size) {
     (block->older != nullptr ? block->older->newer : lists_[size].oldest) = block->newer;
     (block->newer != nullptr ? block->newer->older : lists_[size].newest) = block->older;
-    stats_.cached_bytes -= capacity_of(size);
+    listed_bytes_ -= capacity_of(size);
   }
 
   void shrink_to(int64_t bytes) {
-    while (stats_.cached_bytes > bytes) {
+    while (cached_bytes() > bytes) {
       auto* stalest =
           std::min_element(lists_.begin(), lists_.end(), [](const FreeList& a, const FreeList& b) {
             return a.oldest != nullptr && (b.oldest == nullptr || a.oldest->freed_at < b.oldest->freed_at);
           });
       FreeBlock* block = stalest->oldest;
-      const auto size = static_cast<int>(stalest - lists_.begin());
-      unlink(block, size);
-      system_free(block, capacity_of(size));
+      if (block == nullptr || (heap_.free_bytes() > 0 && heap_.stalest_time() < block->freed_at)) {
+        heap_.unmap_stalest();
+      } else {
+        unlink(block, static_cast<int>(stalest - lists_.begin()));
+        std::free(block);
+      }
     }
   }
 
   std::mutex mutex_;
   std::array<FreeList, class_count> lists_{};
+  int64_t listed_bytes_ = 0;
+  PageHeap heap_;
   MemoryStats stats_;
   int64_t limit_ = int64_t{4} << 30;
   int64_t clock_ = 0;

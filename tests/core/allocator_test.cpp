@@ -21,6 +21,39 @@ TEST_CASE("a step that repeats takes nothing more from the system") {
   CHECK(rg::memory_stats().system_allocations == before);
 }
 
+TEST_CASE("large blocks that were freed serve requests of other sizes") {
+  rg::empty_cache();
+  rg::empty({8, 1 << 20});
+  const std::int64_t before = rg::memory_stats().system_allocations;
+  for (const std::int64_t pieces : {64, 3, 16, 1}) {
+    std::vector<rg::Tensor> held;
+    for (std::int64_t i = 0; i < pieces; ++i) held.push_back(rg::empty({(8 << 20) / (pieces + 1)}));
+  }
+  CHECK(rg::memory_stats().system_allocations == before);
+}
+
+TEST_CASE("blocks that come and go in any order never overlap") {
+  rg::manual_seed(2);
+  std::vector<rg::detail::Buffer> held(40);
+  const auto bounds = [](const rg::detail::Buffer& buffer) {
+    char* bytes = static_cast<char*>(buffer.data());
+    return std::pair(bytes, bytes + buffer.capacity());
+  };
+  rg::detail::poison_new_memory(false);
+  int overlaps = 0;
+  for (const std::int64_t draw : rg::randint(1, 3 << 20, {3000}).to_vector<std::int64_t>()) {
+    rg::detail::Buffer fresh(draw >> draw % 7);
+    const auto [begin, end] = bounds(fresh);
+    begin[0] = end[-1] = 1;
+    for (const rg::detail::Buffer& other : held)
+      overlaps += begin < bounds(other).second && bounds(other).first < end;
+    held[draw % 40] = std::move(fresh);
+    if (draw % 100 == 0) rg::empty_cache();
+  }
+  rg::detail::poison_new_memory(true);
+  CHECK(overlaps == 0);
+}
+
 TEST_CASE("the cache keeps to its limit, and can be emptied") {
   rg::empty_cache();
   rg::empty({1 << 20});
