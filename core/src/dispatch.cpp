@@ -1,6 +1,9 @@
 #include "core/src/dispatch.h"
 
-#include <hwy/targets.h>
+#include <hwy/detect_targets.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -13,6 +16,28 @@ namespace reelgrad {
 namespace {
 
 constexpr std::array<std::string_view, 5> isa_names = {"scalar", "neon", "sse4", "avx2", "avx512"};
+
+/// The Highway targets whose kernels this processor runs. Highway's own test also asks for AES and CLMUL,
+/// which no kernel uses and which some hypervisors and Arm boards lack.
+std::int64_t runnable_targets() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  const bool sse4 =
+      __builtin_cpu_supports("ssse3") && __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2");
+  const bool avx2 = sse4 && f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512cd");
+  return (sse4 ? HWY_SSE4 : 0) | (avx2 ? HWY_AVX2 : 0) | (avx512 ? HWY_AVX3 : 0);
+#elif defined(__aarch64__)
+  return HWY_NEON;
+#else
+  return 0;
+#endif
+}
 
 Isa best_isa_up_to(Isa limit) {
   const std::vector<Isa> isas = supported_isas();
@@ -40,7 +65,7 @@ std::string_view version() { return REELGRAD_VERSION; }
 std::string to_string(Isa isa) { return std::string(isa_names.at(static_cast<std::size_t>(isa))); }
 
 std::vector<Isa> supported_isas() {
-  static const std::int64_t targets = hwy::SupportedTargets() & (HWY_TARGETS);
+  static const std::int64_t targets = runnable_targets() & (HWY_TARGETS);
   std::vector<Isa> isas = {Isa::scalar};
   if ((targets & HWY_NEON) != 0) isas.push_back(Isa::neon);
   if ((targets & HWY_SSE4) != 0) isas.push_back(Isa::sse4);

@@ -21,6 +21,7 @@
 
 #include "core/src/denormals.h"
 #include "core/src/op_timer.h"
+#include "core/src/page_heap.h"
 #include "core/src/threads.h"
 
 namespace reelgrad {
@@ -64,7 +65,10 @@ void stay_loaded() {
 class Loop {
  public:
   Loop(int64_t count, int threads, const void* body, void (*call)(const void*, int64_t))
-      : share_count_(std::min<int64_t>({count, threads, max_shares})), body_(body), call_(call) {
+      : threads_(threads),
+        share_count_(std::min<int64_t>({count, threads, max_shares})),
+        body_(body),
+        call_(call) {
     for (int64_t i = 0; i < share_count_; ++i) {
       const Range range = even_part(count, share_count_, i);
       shares_[i] = {range.begin, range.end};
@@ -72,6 +76,7 @@ class Loop {
   }
 
   void work(int64_t seat) noexcept {
+    if (seat >= threads_) return;
     const InsideTask inside;
     try {
       for (int64_t i = 0; i < share_count_; ++i) {
@@ -96,6 +101,7 @@ class Loop {
   };
 
   std::array<Share, max_shares> shares_;
+  int64_t threads_;
   int64_t share_count_;
   const void* body_;
   void (*call_)(const void*, int64_t);
@@ -121,17 +127,21 @@ class Team {
   int size() const { return size_; }
 
   void resize(int threads) {
-    if (forked) return;
-    const std::scoped_lock lock(arena_mutex_);
-    if (size_.exchange(threads) != threads) arena_.reset();
+    if (!forked) size_ = threads;
   }
 
-  void run(Loop& loop) {
+  /// The size, within the host's limit on TBB. `enqueue` itself would start a worker despite a limit of one.
+  int allowed_size() const {
+    const std::size_t limit = tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+    return static_cast<int>(std::min<std::size_t>(size_, limit));
+  }
+
+  void run(Loop& loop, int threads) {
     auto* post = std::find_if(posts_.begin(), posts_.end(), [](Post& p) { return !p.taken.exchange(true); });
     if (post == posts_.end()) return loop.work(0);
     post->loop = &loop;
     ++post->serial;
-    recruit();
+    recruit(threads);
     loop.work(0);
     post->loop = nullptr;
     for (unsigned round = 0; post->visitors > 0;) relax(round);
@@ -146,34 +156,50 @@ class Team {
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
   }
 
-  /// No larger than TBB allows now, because TBB prints a warning about one that is.
-  tbb::task_arena& arena() {
-    const auto slots = static_cast<int>(std::min<std::size_t>(
-        size_, tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)));
-    if (!arena_ || arena_slots_ != slots) arena_ = std::make_unique<tbb::task_arena>(slots, 1);
-    arena_slots_ = slots;
-    return *arena_;
+  /// TBB ends the process if one worker fails to start another, so none is asked for without memory for it.
+  int affordable(int threads) {
+    constexpr int64_t stack_and_malloc_arena = 72 << 20;
+    while (threads > most_started_ && !has_room_for((threads - most_started_) * stack_and_malloc_arena))
+      threads = (threads + most_started_) / 2;
+    most_started_ = std::max(most_started_, threads);
+    return threads;
   }
 
-  void recruit() noexcept {
-    if (helpers_ >= size_ - 1) return;
+  void recruit(int threads) noexcept {
+    if (wanted_ == threads && helpers_ >= threads - 1) return;
     const std::scoped_lock lock(arena_mutex_);
-    for (int seat = 1; seat < size_; ++seat) {
-      if (seats_[seat].exchange(true)) continue;
-      ++helpers_;
-      try {
-        arena().enqueue([this, seat] { help(seat); });
-      } catch (const std::exception&) {
-        return leave(seat);  // the caller does the work itself
+    wanted_ = threads;
+    threads = affordable(threads);
+    try {
+      if (threads > 1 && arena_slots_ != threads) arena_ = std::make_unique<tbb::task_arena>(threads, 1);
+      if (threads > 1) arena_slots_ = threads;
+      // The task carries no data, so all that threads share passes through our own atomics.
+      for (int missing = threads - 1 - helpers_; missing > 0; --missing) {
+        arena_->enqueue([] { instance().help(); });
+        ++helpers_;
       }
+    } catch (const std::bad_alloc&) {
+      return;  // the caller does the work itself
+    } catch (const std::exception&) {
+      ++helpers_;  // no worker could start, but the task is queued
     }
   }
 
-  void help(int seat) {
+  void help() {
+    int seat = 1;
+    while (seat < max_threads && seats_[seat].exchange(true)) ++seat;
+    if (seat < max_threads) {
+      serve(seat);
+      seats_[seat] = false;
+    }
+    --helpers_;
+  }
+
+  void serve(int seat) {
     const FlushDenormals flush;
     std::array<std::uint64_t, post_count> served{};
     auto idle_since = std::chrono::steady_clock::now();
-    for (unsigned round = 0; seat < size_;) {
+    for (unsigned round = 0; seat < wanted_;) {
       for (std::size_t i = 0; i < post_count; ++i) {
         Post& post = posts_[i];
         const std::uint64_t serial = post.serial;
@@ -186,38 +212,35 @@ class Team {
       }
       if (relax(round) && std::chrono::steady_clock::now() - idle_since > linger_time) break;
     }
-    leave(seat);
-  }
-
-  void leave(int seat) {
-    seats_[seat] = false;
-    --helpers_;
   }
 
   std::atomic<int> size_;
-  std::atomic<int> helpers_ = 0;
+  std::atomic<int> wanted_ = 1;   // the threads of the latest loop
+  std::atomic<int> helpers_ = 0;  // at work, or on their way
   std::array<std::atomic<bool>, max_threads> seats_{};
   std::array<Post, post_count> posts_;
   std::mutex arena_mutex_;
   std::unique_ptr<tbb::task_arena> arena_;
   int arena_slots_ = 0;
+  int most_started_ = 1;
 };
 
 }  // namespace
 
 void run_tasks(int64_t count, const void* body, void (*call)(const void*, int64_t)) {
   const FlushDenormals flush;
-  const int threads = count <= 1 || inside_task ? 1 : get_num_threads();
+  const bool shared = count > 1 && !inside_task && get_num_threads() > 1;
+  if (shared && OpTimer::imagined_threads() > 0) {
+    const InsideTask inside;
+    return OpTimer::replay(count, body, call);
+  }
+  const int threads = shared ? Team::instance().allowed_size() : 1;
   if (threads == 1) {
     for (int64_t task = 0; task < count; ++task) call(body, task);
     return;
   }
-  if (OpTimer::imagined_threads() > 0) {
-    const InsideTask inside;
-    return OpTimer::replay(count, body, call);
-  }
   Loop loop(count, threads, body, call);
-  Team::instance().run(loop);
+  Team::instance().run(loop, threads);
   loop.rethrow_error();
 }
 

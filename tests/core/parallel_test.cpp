@@ -103,6 +103,20 @@ TEST_CASE("loops finish inside the host's TBB tasks, and when the host allows no
   CHECK(each_task_runs_once(50));
 }
 
+TEST_CASE("under the host's limit of one thread no helper works, not even one that still lingers") {
+  on_each_thread_count([] {
+    CHECK(each_task_runs_once(1000));
+    const tbb::global_control alone(tbb::global_control::max_allowed_parallelism, 1);
+    std::atomic<int> elsewhere = 0;
+    const std::thread::id caller = std::this_thread::get_id();
+    parallel_for(30, [&](std::int64_t) {
+      elsewhere += std::this_thread::get_id() != caller;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+    CHECK(elsewhere == 0);
+  });
+}
+
 TEST_CASE("asking for more threads than TBB allows prints nothing") {
   const tbb::global_control few(tbb::global_control::max_allowed_parallelism, 2);
   std::FILE* errors = std::tmpfile();

@@ -3,7 +3,6 @@
 #include "ops/src/dense/kernels/gemm.h"
 
 #include <cblas.h>
-#include <fmt/core.h>
 
 #include "ops/src/dense/kernels/blas_call.h"
 #include "ops/src/kernels/typed_dispatch.h"
@@ -169,16 +168,6 @@ void gemm(const Product<T>& product) {
 
 template void gemm(const Product<float>&);
 template void gemm(const Product<double>&);
-
-std::string describe_blas() {
-  const std::string_view config = openblas_get_config();  // name, version, then build flags
-  const int build = openblas_get_parallel();
-  return fmt::format("{} ({}, {} build)", config.substr(0, config.find(' ', config.find(' ') + 1)),
-                     openblas_get_corename(),
-                     build == OPENBLAS_SEQUENTIAL ? "serial"
-                     : build == OPENBLAS_OPENMP   ? "OpenMP"
-                                                  : "pthread");
-}
 
 }  // namespace reelgrad::kernels
 #endif
