@@ -50,7 +50,9 @@ int run_info(const std::string& model);
 using DistributedCommand = std::function<int(std::shared_ptr<distributed::ProcessGroup> processes)>;
 /// Runs `command` as one rank of an MPI job, on its share of the cores if `threads` is 0. An error ends the
 /// job.
-int run_distributed(int threads, const DistributedCommand& command);
+int run_distributed(int threads, bool resume, const DistributedCommand& command);
+/// For training without `--distributed`: throws, or warns, if mpirun has started several such processes.
+void check_not_one_of_ranks();
 
 /// `path` is a model file, or the folder of a run.
 std::filesystem::path model_file(const std::filesystem::path& path);

@@ -2,15 +2,35 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+#include <cstdlib>
+
 #include "commands.h"
+
+void reelgrad::cli::check_not_one_of_ranks() {
+  const auto setting = [](const char* name) {
+    const char* text = std::getenv(name);
+    return std::string_view(text != nullptr ? text : "");
+  };
+  const std::string_view ranks = setting("OMPI_COMM_WORLD_SIZE");
+  if (ranks.empty() || ranks == "1") return;
+  const std::string problem =
+      fmt::format("mpirun started {} ranks, but without --distributed each trains alone", ranks);
+  // Only a script, or a command for each rank, can give them folders of their own.
+  if (setting("OMPI_NUM_APP_CTX") == "1" &&
+      std::filesystem::path(setting("OMPI_COMMAND")).filename() == program_invocation_short_name) {
+    throw ArgumentError(problem + ", into the same --out; add --distributed");
+  }
+  if (setting("OMPI_COMM_WORLD_RANK") == "0") warn(problem + ", and needs an --out of its own");
+}
 
 #ifdef REELGRAD_HAS_MPI
 
 #include <reelgrad/core/runtime.h>
 #include <reelgrad/distributed/mpi.h>
 
+#include <array>
 #include <chrono>
-#include <cstdlib>
 #include <iostream>
 #include <thread>
 
@@ -47,6 +67,14 @@ bool all_ranks_fail(MPI_Comm failures) {
   return all != 0;
 }
 
+/// Ranks that resume exchange their earlier settings first, before training compares all the others.
+void check_all_or_none_resume(bool resume) {
+  std::array counts = {resume ? 1 : 0, 1};
+  MPI_Allreduce(MPI_IN_PLACE, counts.data(), 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  if (counts[0] != 0 && counts[0] != counts[1])
+    throw ArgumentError(fmt::format("only {} of {} ranks have --resume; give it to all or none", counts[0], counts[1]));
+}
+
 std::string host_name() {
   char name[MPI_MAX_PROCESSOR_NAME] = {};
   int length = 0;
@@ -56,7 +84,7 @@ std::string host_name() {
 
 }  // namespace
 
-int run_distributed(int threads, const DistributedCommand& command) {
+int run_distributed(int threads, bool resume, const DistributedCommand& command) {
   int thread_support = 0, rank = 0, status = 1;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &thread_support);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -65,6 +93,7 @@ int run_distributed(int threads, const DistributedCommand& command) {
   try {
     std::optional<Silence> silence;
     if (rank != 0) silence.emplace();
+    check_all_or_none_resume(resume);
     const int cores = distributed::share_cores(MPI_COMM_WORLD);
     const char* setting = std::getenv("REELGRAD_NUM_THREADS");
     if (threads > 0 || setting == nullptr || *setting == '\0') set_num_threads(threads > 0 ? threads : cores);
@@ -87,7 +116,7 @@ int run_distributed(int threads, const DistributedCommand& command) {
 
 #else
 
-int reelgrad::cli::run_distributed(int, const DistributedCommand&) {
+int reelgrad::cli::run_distributed(int, bool, const DistributedCommand&) {
   throw ArgumentError(
       "--distributed needs MPI, and this reelgrad was built without it. Install Open MPI (libopenmpi-dev and "
       "openmpi-bin on Debian), and build again with REELGRAD_WITH_MPI on");

@@ -25,7 +25,7 @@ file(GLOB sources CONFIGURE_DEPENDS distributed/src/mpi/*.cpp)
 add_library(reelgrad_mpi ${sources})
 add_library(reelgrad::mpi ALIAS reelgrad_mpi)
 target_include_directories(reelgrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(reelgrad_mpi PUBLIC reelgrad MPI::MPI_CXX PRIVATE fmt::fmt)
+target_link_libraries(reelgrad_mpi PUBLIC reelgrad MPI::MPI_CXX PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 
 reelgrad_package(mpi DESCRIPTION "Training across processes for reelgrad" PUBLIC_DEPENDENCIES
   FIND "find_dependency(MPI COMPONENTS CXX)" "find_dependency(fmt CONFIG)"
@@ -33,9 +33,16 @@ reelgrad_package(mpi DESCRIPTION "Training across processes for reelgrad" PUBLIC
 
 # How tests start ranks: on this host alone, also as root, and on fewer cores than ranks. Containers may forbid
 # the single copy between processes.
-set(REELGRAD_TEST_MPIRUN ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe
-    --mca plm isolated --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader
-    --mca btl_vader_single_copy_mechanism none --mca mpi_yield_when_idle 1)
+set(REELGRAD_TEST_MPIRUN ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --mca pml ob1 --mca mpi_yield_when_idle 1)
+if(REELGRAD_BUILD_TESTS)
+  execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE version ERROR_QUIET)
+  if(version MATCHES "\\) [1-4]\\.")
+    list(APPEND REELGRAD_TEST_MPIRUN --mca plm isolated --mca oob_tcp_if_include lo --mca btl self,vader
+         --mca btl_vader_single_copy_mechanism none)
+  else()
+    list(APPEND REELGRAD_TEST_MPIRUN --mca btl self,sm --mca smsc ^cma)
+  endif()
+endif()
 
 function(reelgrad_add_mpi_test name ranks target)
   add_test(NAME ${name} COMMAND ${REELGRAD_TEST_MPIRUN} -n ${ranks} $<TARGET_FILE:${target}>)

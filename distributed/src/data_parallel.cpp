@@ -1,6 +1,7 @@
 #include <reelgrad/distributed/data_parallel.h>
 
 #include <array>
+#include <functional>
 #include <unordered_map>
 
 #include "core/src/check.h"
@@ -23,7 +24,26 @@ class GradientExchange {
         add(*parameter, bucket_bytes);
     }
   }
+  GradientExchange(const GradientExchange&) = delete;
+  GradientExchange& operator=(const GradientExchange&) = delete;
 
+  /// Adds the sum of what `pass` gives each process. If anything throws, the gradients are as they were.
+  void run(const std::function<void(const BackwardOptions&)>& pass) {
+    try {
+      for (const Bucket& bucket : buckets_) {
+        for (const Member& member : bucket.members) member.parameter.set_grad({});
+      }
+      pass({.on_leaf_ready = [&](const Tensor& leaf) { on_leaf_ready(leaf); }});
+      finish();
+    } catch (...) {
+      for (const Bucket& bucket : buckets_) {
+        for (const Member& member : bucket.members) member.parameter.set_grad(member.earlier);
+      }
+      throw;
+    }
+  }
+
+ private:
   void on_leaf_ready(const Tensor& leaf) {
     if (const auto found = bucket_of_.find(&impl(leaf)); found != bucket_of_.end())
       ++buckets_[found->second].ready;
@@ -46,7 +66,6 @@ class GradientExchange {
     }
   }
 
- private:
   struct Member {
     Tensor parameter;
     Tensor earlier;  // the gradient of passes before, which has been summed already
@@ -76,7 +95,6 @@ class GradientExchange {
     bucket.members.push_back({parameter, parameter.grad(), bucket.length});
     bucket.length += parameter.numel();
     bucket_of_[&impl(parameter)] = buckets_.size() - 1;
-    parameter.set_grad({});
   }
 
   void send_next() {
@@ -142,9 +160,7 @@ double DataParallel::backward(const Tensor& loss_sum, int64_t batch_size) const 
   if (processes_->size() == 1) {
     run_pass({});
   } else {
-    detail::GradientExchange exchange(*processes_, parameters_, options_.bucket_bytes);
-    run_pass({.on_leaf_ready = [&](const Tensor& leaf) { exchange.on_leaf_ready(leaf); }});
-    exchange.finish();
+    detail::GradientExchange(*processes_, parameters_, options_.bucket_bytes).run(run_pass);
   }
   std::array total = {loss_sum.defined() ? loss_sum.item() : 0.0};
   processes_->sum(total);

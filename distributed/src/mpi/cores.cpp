@@ -1,11 +1,15 @@
+#include <dlfcn.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
+#include <string>
 #include <thread>
 
+#include "core/src/threads.h"
 #include "distributed/src/mpi/status.h"
 
 namespace reelgrad {
@@ -26,8 +30,40 @@ CoreUsers allowed_cores(pid_t process) {
   return cores;
 }
 
+/// A text about the whole job from PMIx, which Open MPI has loaded, or an empty one. The two types are those
+/// of PMIx's standard binary interface, so building needs none of its headers.
+std::string job_text(const char* key) {
+  struct Process {
+    std::array<char, 256> job = {};
+    std::uint32_t rank = UINT32_MAX - 1;  // all of them
+  };
+  struct Value {
+    std::uint16_t type;
+    const char* text;
+  };
+  constexpr std::uint16_t text_type = 3;
+  const auto get = reinterpret_cast<int (*)(const Process*, const char*, const void*, std::size_t, Value**)>(
+      dlsym(RTLD_DEFAULT, "PMIx_Get"));
+  const auto release = reinterpret_cast<void (*)(Value*, std::size_t)>(dlsym(RTLD_DEFAULT, "PMIx_Value_free"));
+  const char* job = std::getenv("PMIX_NAMESPACE");
+  if (get == nullptr || release == nullptr || job == nullptr) return "";
+  Process all;
+  std::string_view(job).copy(all.job.data(), all.job.size() - 1);
+  Value* value = nullptr;
+  if (get(&all, key, nullptr, 0, &value) != 0) return "";
+  std::string text = value->type == text_type ? value->text : "";
+  release(value, 1);
+  return text;
+}
+
 /// Whether mpirun has bound this process although the user gave it no placement.
 bool has_default_binding() {
+  if (std::getenv("PRTE_LAUNCHED") != nullptr) {
+    // Open MPI 5 binds by default to the unit that it maps by, as in CORE:IF-SUPPORTED and BYCORE.
+    const std::string binding = job_text("pmix.bindto");
+    return binding.find(":IF-SUPPORTED") != std::string::npos &&
+           job_text("pmix.mapby").starts_with("BY" + binding.substr(0, binding.find(':')));
+  }
   const auto is_set = [](const char* name) {
     return std::getenv((std::string("OMPI_MCA_") + name).c_str()) != nullptr;
   };
@@ -80,9 +116,12 @@ int distributed::share_cores(MPI_Comm communicator) {
   detail::check_mpi(MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
   detail::lift_wasteful_binding(detail::users_on(host));
   const detail::CoreUsers users = detail::users_on(host), own = detail::allowed_cores(0);
+  int ranks_here = 1;
+  MPI_Comm_size(host, &ranks_here);
   MPI_Comm_free(&host);
   double cores = 1e-6;  // so that three thirds make one
   for (std::size_t core = 0; core < own.size(); ++core) cores += own[core] > 0 ? 1.0 / users[core] : 0;
+  if (const auto quota = detail::cpu_quota()) cores = std::min(cores, std::ceil(*quota) / ranks_here);
   return std::max(static_cast<int>(cores), 1);
 }
 

@@ -50,6 +50,18 @@ TEST_CASE("every rank starts from the state of rank 0") {
   CHECK(count.item() == 5);
 }
 
+TEST_CASE("a backward pass that throws leaves the gradients of earlier passes") {
+  const Tensor weight = ones({2}, {.requires_grad = true}), unused = ones({3}, {.requires_grad = true});
+  const DataParallel parallel(world(), {weight, unused});
+  const Tensor loss = sum(weight * weight);
+  parallel.backward(loss, world()->size());
+  CHECK_THROWS_AS(parallel.backward(loss, 1), AutogradError);  // its tape has been freed
+  CHECK(weight.grad().to_vector<double>() == std::vector<double>{2, 2});
+  CHECK_FALSE(unused.grad().defined());
+  parallel.backward(sum(weight), world()->size());
+  CHECK(weight.grad().to_vector<double>() == std::vector<double>{3, 3});
+}
+
 TEST_CASE("models that differ are an error on every rank") {
   const Tensor weight = ones({2}, {.requires_grad = true});
   check_error([] { DataParallel(world(), {ones({is_last_rank() ? 3 : 2})}); },
