@@ -72,7 +72,8 @@ void check_all_or_none_resume(bool resume) {
   std::array counts = {resume ? 1 : 0, 1};
   MPI_Allreduce(MPI_IN_PLACE, counts.data(), 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   if (counts[0] != 0 && counts[0] != counts[1])
-    throw ArgumentError(fmt::format("only {} of {} ranks have --resume; give it to all or none", counts[0], counts[1]));
+    throw ArgumentError(
+        fmt::format("only {} of {} ranks have --resume; give it to all or none", counts[0], counts[1]));
 }
 
 std::string host_name() {

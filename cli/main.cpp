@@ -161,13 +161,15 @@ int run(int argc, char** argv) {
     if (app.get_subcommands().empty())
       throw CLI::RequiredError("A command (train, eval, predict, export or info)");
     if (supported_isas().back() == Isa::scalar)
-      warn("warning: no vector kernels (AVX2, SSE4, NEON) run on this processor, so it uses slow scalar ones");
+      warn(
+          "warning: no vector kernels (AVX2, SSE4, NEON) run on this processor, so it uses slow scalar ones");
     if (train.distributed) {
-      return run_distributed(threads, train.options.resume, [&](std::shared_ptr<distributed::ProcessGroup> processes) {
-        train.options.processes = std::move(processes);
-        remember_settings(*train_command, train);
-        return run_train(train);
-      });
+      return run_distributed(threads, train.options.resume,
+                             [&](std::shared_ptr<distributed::ProcessGroup> processes) {
+                               train.options.processes = std::move(processes);
+                               remember_settings(*train_command, train);
+                               return run_train(train);
+                             });
     }
     if (train_command->parsed()) check_not_one_of_ranks();
     if (train_command->parsed()) remember_settings(*train_command, train);

@@ -13,7 +13,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_G
   # There doctest names its cases after their lines, which clash in a unity build.
   target_compile_options(reelgrad_test_support PUBLIC -DDOCTEST_COUNTER=__COUNTER__ -Wno-c2y-extensions)
 endif()
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(folders ${REELGRAD_LAYERS} embedding)
 if(TARGET reelgrad_images)
@@ -34,6 +34,11 @@ foreach(folder IN LISTS folders)
   # Test bodies only call the library, and compile several times faster unoptimised.
   target_compile_options(test_${layer} PRIVATE -O0)
   set_target_properties(test_${layer} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  if(REELGRAD_PRECOMPILE AND layer STREQUAL core)
+    target_precompile_headers(test_core PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h <doctest/doctest.h>)
+  elseif(REELGRAD_PRECOMPILE)
+    target_precompile_headers(test_${layer} REUSE_FROM test_core)
+  endif()
   foreach(source IN LISTS sources)
     cmake_path(GET source STEM name)
     add_test(NAME ${folder}/${name} COMMAND test_${layer} --source-file=*/${name}.cpp)
@@ -55,12 +60,18 @@ if(TARGET reelgrad_mpi)
   add_subdirectory(distributed/mpi)
   if(TARGET reelgrad_cli)
     list(JOIN REELGRAD_TEST_MPIRUN " " mpirun)
-    target_compile_definitions(test_cli PRIVATE REELGRAD_MPIRUN="${mpirun}")
+    string(REPLACE --oversubscribe "" binding "${mpirun}")  # with that flag, Open MPI 5 binds no rank
+    target_compile_definitions(test_cli PRIVATE REELGRAD_MPIRUN="${mpirun}" REELGRAD_MPIRUN_BINDING="${binding}")
     set_tests_properties(cli/distributed_test PROPERTIES TIMEOUT 300)
   endif()
 endif()
 
-# `./run fuzz` builds these for real. This target is never built, and shows them to clang-tidy.
+# `./run races` builds this under ThreadSanitizer.
+add_executable(test_races EXCLUDE_FROM_ALL core/allocator_test.cpp core/parallel_test.cpp embedding/shared_model_test.cpp)
+target_link_libraries(test_races PRIVATE reelgrad_test_support)
+set_target_properties(test_races PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# The sanitizer builds have the real fuzzers. This target is never built, and shows them to clang-tidy.
 if(TARGET reelgrad_images)
   add_library(fuzzers_to_lint OBJECT EXCLUDE_FROM_ALL fuzz/parsers.cpp fuzz/seeds.cpp)
   target_link_libraries(fuzzers_to_lint PRIVATE reelgrad_test_pictures)

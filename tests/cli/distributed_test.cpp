@@ -46,8 +46,9 @@ TEST_CASE("a lone rank has the cores of a plain run, although mpirun binds it to
   const std::string plain = here.run("train --out alone --max-steps 1 " + small_run).output;
   const size_t end = plain.find(" threads"), begin = plain.rfind(' ', end - 1);
   const auto lone_rank = [&](const std::string& placement) {
-    return here.run_shell(REELGRAD_MPIRUN_BINDING " -n 1 " + placement + " '" REELGRAD_PROGRAM "' " + train_on_ranks +
-                              small_run + "--max-steps 1 --overwrite", "", {});
+    return here.run_shell(REELGRAD_MPIRUN_BINDING " -n 1 " + placement + " '" REELGRAD_PROGRAM "' " +
+                              train_on_ranks + small_run + "--max-steps 1 --overwrite",
+                          "", {});
   };
   lone_rank("").check(0, {"of" + plain.substr(begin, end - begin) + " threads"});
   lone_rank("--bind-to hwthread").check(0, {"of 1 thread"});
@@ -78,7 +79,8 @@ TEST_CASE("an error on one rank, or ranks that disagree, end the job with one me
 
 TEST_CASE("ranks that differ in --resume, or lack --distributed, hear so before they train") {
   const Workspace here;
-  run_ranks(here, 2, small_run + "$([ $RANK = 1 ] && echo --resume)").check(1, {"1 of 2 ranks have --resume"});
+  run_ranks(here, 2, small_run + "$([ $RANK = 1 ] && echo --resume)")
+      .check(1, {"1 of 2 ranks have --resume"});
   const std::string plain = "'" REELGRAD_PROGRAM "' train --max-steps 1 " + small_run + "--out run";
   here.run_shell(REELGRAD_MPIRUN " -n 2 " + plain, "", {}).check(1, {"2 ranks", "add --distributed"});
   CHECK_FALSE(std::filesystem::exists(here / "run"));

@@ -15,13 +15,41 @@ set_target_properties(test_plugin test_plugin_host PROPERTIES UNITY_BUILD OFF)
 add_test(NAME embedding/plugin COMMAND test_plugin_host $<TARGET_FILE:test_plugin>)
 set_tests_properties(embedding/plugin PROPERTIES FAIL_REGULAR_EXPRESSION "." ENVIRONMENT_MODIFICATION REELGRAD_LOG=unset:)
 
-if(REELGRAD_SANITIZE OR CMAKE_CROSSCOMPILING OR NOT REELGRAD_INSTALL)
+if(REELGRAD_SANITIZE OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+# Debian installs its three builds of OpenBLAS side by side.
+foreach(build IN ITEMS pthread OpenMP serial)
+  string(TOLOWER /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-${build} folder)
+  if(EXISTS ${folder}/libopenblas.so.0)
+    add_test(NAME embedding/blas_${build} COMMAND test_embedding --source-file=*/blas_test.cpp)
+    set_tests_properties(embedding/blas_${build} PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${folder};REELGRAD_TEST_BLAS=${build}")
+  endif()
+endforeach()
+
+find_program(QEMU_X86_64 qemu-x86_64)
+if(QEMU_X86_64 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT REELGRAD_TARGETS)
+  set(processors Haswell,-aes,-pclmulqdq Nehalem core2duo)  # none has AES or CLMUL
+  set(isas avx2 sse4 scalar)
+  foreach(processor isa IN ZIP_LISTS processors isas)
+    add_test(NAME embedding/processor_${isa}
+             COMMAND ${QEMU_X86_64} -cpu ${processor} $<TARGET_FILE:test_embedding> --source-file=*/processor_test.cpp)
+    set_tests_properties(embedding/processor_${isa} PROPERTIES ENVIRONMENT REELGRAD_TEST_ISA=${isa})
+  endforeach()
+  if(TARGET reelgrad_cli)
+    add_test(NAME embedding/processor_warning COMMAND ${QEMU_X86_64} -cpu core2duo $<TARGET_FILE:reelgrad_cli> info)
+    set_tests_properties(embedding/processor_warning PROPERTIES PASS_REGULAR_EXPRESSION "warning: no vector kernels")
+  endif()
+endif()
+
+if(NOT REELGRAD_INSTALL)
   return()
 endif()
 string(REPLACE ";" ":" prefixes "${CMAKE_PREFIX_PATH}")
 set(environment CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} CMAKE=${CMAKE_COMMAND} CMAKE_PREFIX_PATH=${prefixes})
-foreach(name IN ITEMS find_package fetch_content doc_samples)
+foreach(name IN ITEMS find_package fetch_content doc_samples released)
   add_test(NAME embedding/${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(embedding/${name} PROPERTIES ENVIRONMENT "${environment}")
 endforeach()
-set_tests_properties(embedding/fetch_content PROPERTIES COST 100)  # the longest test starts first
+set_tests_properties(embedding/doc_samples PROPERTIES COST 100)  # the longest test starts first

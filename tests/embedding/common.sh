@@ -52,3 +52,29 @@ check_no_inherited_flags() {
   commands=$(grep -E "\"command\".* -c $work/$1/main\." "$1/build/compile_commands.json") || fail "$1 has no main"
   ! grep -E ' -[DWfO]' <<<"$commands" || fail "$1 inherits flags"
 }
+
+# Readies `build_program` for the installation, with the flags that pkg-config gives.
+prepare_compilers() {
+  local includes warnings=(-Wall -Wextra -Wpedantic -Werror)
+  mapfile -t modules < <(basename -s .pc "$libraries"/pkgconfig/*.pc | sort -r) # components before the library
+  read -ra includes < <(pkg-config --cflags "${modules[@]}")
+  read -ra links < <(pkg-config --libs "${modules[@]}")
+  cc=("$CC" -std=c99 "${warnings[@]}" "${includes[@]}")
+  cxx=("$CXX" -std=c++20 "${warnings[@]}" "${includes[@]}")
+  # g++ takes this in place of the header, and so compiles each program several times faster.
+  "${cxx[@]}" -x c++-header -w -c prefix/include/reelgrad/reelgrad.h -o prefix/include/reelgrad/reelgrad.h.gch
+}
+
+# build_program SOURCE [run]
+build_program() {
+  local compiler=("${cxx[@]}")
+  echo "$1"
+  if grep -q '#include.*mpi\.h' "$1" && [[ ${modules[*]} != *mpi* ]]; then
+    echo "  skipped: this build has no MPI"
+    return
+  fi
+  [[ $1 != *.c ]] || compiler=("${cc[@]}")
+  mkdir "$1.run"
+  "${compiler[@]}" "$1" -o "$1.run/app" "${links[@]}" -Wl,-rpath,"$libraries"
+  (($# == 1)) || (cd "$1.run" && ./app >/dev/null) || fail "$1 does not run"
+}

@@ -9,27 +9,11 @@ install_and_move
 pages=("$root"/README*.md "$root"/docs/*.md)
 for page in "${pages[@]}"; do extract_samples "$page"; done
 
-mapfile -t modules < <(basename -s .pc "$libraries"/pkgconfig/*.pc | sort -r) # components before the library
-read -ra includes < <(pkg-config --cflags "${modules[@]}")
-read -ra links < <(pkg-config --libs "${modules[@]}")
-warnings=(-Wall -Wextra -Wpedantic -Werror)
-cxx=("$CXX" -std=c++20 "${warnings[@]}" "${includes[@]}")
-# g++ takes this in place of the header, and so compiles each sample several times faster.
-"${cxx[@]}" -x c++-header -w -c prefix/include/reelgrad/reelgrad.h -o prefix/include/reelgrad/reelgrad.h.gch
-
+prepare_compilers
 programs=(samples/*.c samples/*.cpp)
 ((${#programs[@]} > 0)) || fail "there are no samples"
 for sample in "${programs[@]}"; do
-  echo "$sample"
-  if grep -q '#include.*mpi\.h' "$sample" && [[ ${modules[*]} != *mpi* ]]; then
-    echo "  skipped: this build has no MPI"
-    continue
-  fi
-  compiler=("${cxx[@]}")
-  [[ $sample != *.c ]] || compiler=("$CC" -std=c99 "${warnings[@]}" "${includes[@]}")
-  mkdir "$sample.run"
-  "${compiler[@]}" "$sample" -o "$sample.run/app" "${links[@]}" -Wl,-rpath,"$libraries"
-  [[ $sample == *.compile-only.* ]] || (cd "$sample.run" && ./app >/dev/null) || fail "$sample does not run"
+  if [[ $sample == *.compile-only.* ]]; then build_program "$sample"; else build_program "$sample" run; fi
 done
 
 # The shell samples, fenced or indented, one command to a line.

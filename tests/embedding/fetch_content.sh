@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A project fetches the sources from a git URL and builds a shared library: scalar and unoptimised, to be quick.
+# A project fetches the sources from a git URL and builds a shared library.
 # shellcheck source=tests/embedding/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -12,12 +12,25 @@ git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgSi
 project_from_manual host FetchContent
 printf '%s\n' 'enable_language(C)' 'add_executable(app_c main.c)' \
   'target_link_libraries(app_c PRIVATE reelgrad::reelgrad)' 'enable_testing()' >>host/CMakeLists.txt
-configure host -DREELGRAD_URL="file://$work/repository" -DBUILD_SHARED_LIBS=ON -DREELGRAD_TARGETS=HWY_SCALAR
+configure host -DREELGRAD_URL="file://$work/repository" -DBUILD_SHARED_LIBS=ON
 check_no_inherited_flags host
 grep -q -e '-O2 .*kernels/gemm' host/build/compile_commands.json || fail "with no build type, kernels are not optimised"
 grep -qx 'CMAKE_BUILD_TYPE:STRING=' host/build/CMakeCache.txt || fail "the host's build type has changed"
 
-configure host -DREELGRAD_ALWAYS_OPTIMIZE=OFF -DCMAKE_UNITY_BUILD=ON -DFETCHCONTENT_FULLY_DISCONNECTED=ON
+# Each object is the same in a static library, so this copies those that the tested build has. It compiles one
+# folder and one kernel anyway, which shows that the sources find their headers inside another project.
+cat >reuse <<'END'
+#!/usr/bin/env bash
+object=${*: -3:1}
+built=$TESTED_BUILD/${object#_deps/reelgrad-build/}
+[[ -e $built && ! $object =~ unity_ops_src_dense_|kernels/dropout ]] || exec "$@"
+cp "$built" "$object"
+END
+chmod +x reuse
+export TESTED_BUILD=$build
+setting() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+configure host -DCMAKE_CXX_COMPILER_LAUNCHER="$work/reuse" -DCMAKE_UNITY_BUILD="$(setting CMAKE_UNITY_BUILD)" \
+  -DREELGRAD_TARGETS="$(setting REELGRAD_TARGETS)" -DFETCHCONTENT_FULLY_DISCONNECTED=ON
 "$CMAKE" --build host/build --parallel 2 >log || fail "$(cat log)"
 host/build/app
 host/build/app_c
@@ -29,3 +42,8 @@ built=$(find host/build -type f \( -name '*.so*' -o -name '*.a' -o -path '*/bin/
 [[ ! -e prefix ]] || fail "the host installs our files"
 nm -D --defined-only host/build/_deps/reelgrad-build/libreelgrad.so >symbols
 ! grep -m 5 -E ' _ZNK?(8reelgrad7kernels|3fmt|6spdlog|8nlohmann|3tbb|3hwy)' symbols || fail "internals are exported"
+
+strip -o stripped.so host/build/_deps/reelgrad-build/libreelgrad.so
+bytes=$(stat -c %s stripped.so)
+echo "the stripped library has $bytes bytes"
+[[ $(setting CMAKE_BUILD_TYPE) != Release ]] || ((bytes <= 5000000)) || fail "that is more than 5 MB"

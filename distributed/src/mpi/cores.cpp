@@ -44,7 +44,8 @@ std::string job_text(const char* key) {
   constexpr std::uint16_t text_type = 3;
   const auto get = reinterpret_cast<int (*)(const Process*, const char*, const void*, std::size_t, Value**)>(
       dlsym(RTLD_DEFAULT, "PMIx_Get"));
-  const auto release = reinterpret_cast<void (*)(Value*, std::size_t)>(dlsym(RTLD_DEFAULT, "PMIx_Value_free"));
+  const auto release =
+      reinterpret_cast<void (*)(Value*, std::size_t)>(dlsym(RTLD_DEFAULT, "PMIx_Value_free"));
   const char* job = std::getenv("PMIX_NAMESPACE");
   if (get == nullptr || release == nullptr || job == nullptr) return "";
   Process all;

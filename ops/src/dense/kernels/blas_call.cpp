@@ -1,6 +1,7 @@
 // Each call of OpenBLAS borrows a work buffer from one fixed table, which OpenBLAS's own threads draw on too.
 // It maps a buffer when that is first borrowed, and if that fails it exits, or retries for ever. When the
-// table runs out, it corrupts its memory. So we have buffers mapped at a safe moment, and admit one call for each.
+// table runs out, it corrupts its memory. So we have buffers mapped at a safe moment, and admit one call for
+// each.
 
 #include "ops/src/dense/kernels/blas_call.h"
 
