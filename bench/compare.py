@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import imported
+import ops
 import profiles
 import training
 from networks import GROUPS, NETWORKS
@@ -39,6 +40,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("in place of the comparison with PyTorch").add_argument
     add("--against", type=Path, metavar="BUILD", help="compare with another build folder, or its worker")
     add("--onnx", action="store_true", help="time imported ONNX files, against ONNX Runtime")
+    add("--ops", nargs="*", metavar="WORD", help="time each op against PyTorch, or those with a WORD in their name")
     add("--profile", action="store_true", help="print our time by op; with --onnx, that of evaluation")
     add("--replay", type=int, nargs="?", const=16, metavar="N", help="estimate a step on N threads, or 16")
     return parser
@@ -56,6 +58,9 @@ def parse_options() -> argparse.Namespace:
         parser.error("--onnx takes torchvision's models only, and ONNX Runtime has no switch for --isa")
     if sum(map(bool, (options.against, options.replay, options.onnx or options.profile))) > 1:
         parser.error("--against and --replay go with no other kind of run")
+    others = options.against, options.replay, options.onnx, options.profile, words is not default
+    if options.ops is not None and any(others):
+        parser.error("--ops goes with no network and no other kind of run")
     options.threads = sorted(set(options.threads or [len(os.sched_getaffinity(0))]))
     options.build = Build(options.build, options.isa)
     return options
@@ -71,7 +76,9 @@ def main() -> None:
     options = parse_options()
     print(f"{processor_name()}: {options.build.describe()}")
     with tempfile.TemporaryDirectory() as options.folder:
-        if options.onnx:
+        if options.ops is not None:
+            ops.run(options)
+        elif options.onnx:
             imported.run(options)
         elif options.profile:
             profiles.run_profile(options)

@@ -99,12 +99,12 @@ class Build:
     def cpp(self) -> Side:
         return Side([str(self.worker)], self.settings)
 
-    def python(self) -> Side:
+    def python(self, peer: list[str] = PEER) -> Side:
         if not (self.folder / "python" / "reelgrad").is_dir():
             raise SystemExit(
                 f"{self.folder} has no Python package; `./run parity` in its checkout builds one"
             )
-        return Side([*PEER, "reelgrad"], self.settings | {"PYTHONPATH": str(self.folder / "python")})
+        return Side([*peer, "reelgrad"], self.settings | {"PYTHONPATH": str(self.folder / "python")})
 
     def side_for(self, name: str) -> Side:
         return self.cpp() if NETWORKS[name].layers else self.python()
