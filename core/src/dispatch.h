@@ -26,3 +26,14 @@ Function* pick_for_isa(Function* scalar, Neon neon, Sse4 sse4, Avx2 avx2, Avx512
   ::reelgrad::detail::pick_for_isa(HWY_CHOOSE_FALLBACK(function), HWY_CHOOSE_NEON(function), \
                                    HWY_CHOOSE_SSE4(function), HWY_CHOOSE_AVX2(function),     \
                                    HWY_CHOOSE_AVX3(function))
+
+/// The same for kernels that are not worth the size of four versions. AVX-512 takes that for AVX2, and SSE4
+/// the portable one.
+#define REELGRAD_DISPATCH_UP_TO_AVX2(function)                                                  \
+  [] {                                                                                          \
+    auto* const portable = HWY_CHOOSE_FALLBACK(function);                                       \
+    auto* const chosen =                                                                        \
+        ::reelgrad::detail::pick_for_isa(portable, HWY_CHOOSE_NEON(function), portable,         \
+                                         HWY_CHOOSE_AVX2(function), HWY_CHOOSE_AVX2(function)); \
+    return chosen != nullptr ? chosen : portable;                                               \
+  }()

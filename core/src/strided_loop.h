@@ -42,9 +42,13 @@ class StridedLoop {
   /// The stride of an operand within a run.
   int64_t step(std::size_t operand) const { return strides_[operand][shape_.size() - 1]; }
 
-  /// Calls `body(offsets, count)` for the runs that cover elements [begin, end).
+  /// The stride of an operand from one run of a block to the next.
+  int64_t run_stride(std::size_t operand) const { return shape_.size() > 1 ? strides_[operand][-2] : 0; }
+
+  /// Calls `body(offsets, count, runs)` for blocks of equal runs that cover elements [begin, end). A kernel
+  /// that takes a whole block pays for one call where an image has short rows.
   template <class Body>
-  void for_runs(int64_t begin, int64_t end, const Body& body) const {
+  void for_blocks(int64_t begin, int64_t end, const Body& body) const {
     const int64_t last = shape_.size() - 1;
     std::array<int64_t, max_dims> index{};
     Offsets offsets{};
@@ -55,14 +59,31 @@ class StridedLoop {
     for (int64_t d = last, rest = begin; rest > 0; rest /= shape_[d--]) advance(d, rest % shape_[d]);
     while (begin < end) {
       const int64_t count = std::min(end - begin, shape_[last] - index[last]);
-      body(offsets, count);
-      begin += count;
-      advance(last, count);
-      for (int64_t d = last; d > 0 && index[d] == shape_[d]; --d) {
+      int64_t runs = last > 0 && count == shape_[last] ? shape_[last - 1] - index[last - 1] : 1;
+      if (runs * count > end - begin) runs = (end - begin) / count;
+      body(offsets, count, runs);
+      begin += runs * count;
+      if (begin == end) return;
+      advance(last, -index[last]);
+      advance(last - 1, runs);
+      for (int64_t d = last - 1; d > 0 && index[d] == shape_[d]; --d) {
         advance(d, -shape_[d]);
         advance(d - 1, 1);
       }
     }
+  }
+
+  /// Calls `body(offsets, count)` for each of those runs.
+  template <class Body>
+  void for_runs(int64_t begin, int64_t end, const Body& body) const {
+    Offsets strides;
+    for (std::size_t i = 0; i < N; ++i) strides[i] = run_stride(i);
+    for_blocks(begin, end, [&](Offsets offsets, int64_t count, int64_t runs) {
+      for (; runs > 0; --runs) {
+        body(offsets, count);
+        for (std::size_t i = 0; i < N; ++i) offsets[i] += strides[i];
+      }
+    });
   }
 
   /// The same for all elements, on the library's threads.

@@ -1,10 +1,10 @@
 #include "core/src/kernels/copy.h"
 
 #include <atomic>
-#include <cmath>
+#include <numeric>
 
-#include "core/src/check.h"
 #include "core/src/dispatch.h"
+#include "core/src/kernels/convert.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/src/kernels/copy.cpp"
@@ -15,49 +15,75 @@
 HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE {
 
-/// to[c * to_stride + r] = from[r * from_stride + c].
-void transpose_block(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
-                     int64_t columns) {
-  const int64_t quad_rows = rows / lanes * lanes, quad_columns = columns / 4 * 4;
-  for (int64_t c = 0; c < quad_columns; c += 4) {
-    for (int64_t r = 0; r < quad_rows; r += lanes) {
-      Floats quad[4];
-      load_quad(from + r * from_stride + c, from_stride, quad);
-      for (int i = 0; i < 4; ++i) store(quad[i], to + (c + i) * to_stride + r);
-    }
-  }
-  for (int64_t c = 0; c < columns; ++c) {
-    for (int64_t r = c < quad_columns ? quad_rows : 0; r < rows; ++r)
-      to[c * to_stride + r] = from[r * from_stride + c];
+/// Calls `move(i)` for pieces of `width` that cover `count`, which is no less. The last may overlap another.
+template <class Move>
+HWY_INLINE void cover(int64_t count, int64_t width, const Move& move) {
+  for (int64_t i = 0; i < count; i += width) move(std::min(i, count - width));
+}
+
+/// For a source that is contiguous from run to run, with at least 4 runs, and a target with a step of 1.
+void transpose_floats(float* to, const float* from, CopiedBlock block) {
+  const int64_t to_stride = block.target.run_stride, from_stride = block.source.step;
+  const auto move = [&](int64_t i, int64_t run, auto width) REELGRAD_INLINE {
+    Floats quad[4];
+    load_quad(from + i * from_stride + run, from_stride, quad, width);
+    REELGRAD_UNROLL
+    for (int r = 0; r < 4; ++r) store(quad[r], to + (run + r) * to_stride + i, width);
+  };
+  // Rows that lie far apart may share a set of L1, so the inner loop stays within few of them.
+  if (block.count < lanes) {
+    cover(block.runs, 4, [&](int64_t run) REELGRAD_INLINE { move(0, run, block.count); });
+  } else if (from_stride > to_stride) {
+    cover(block.count, lanes, [&](int64_t i) REELGRAD_INLINE {
+      cover(block.runs, 4, [&](int64_t run) REELGRAD_INLINE { move(i, run, Whole()); });
+    });
+  } else {
+    cover(block.runs, 4, [&](int64_t run) REELGRAD_INLINE {
+      cover(block.count, lanes, [&](int64_t i) REELGRAD_INLINE { move(i, run, Whole()); });
+    });
   }
 }
 
-/// The target is contiguous along the last dimension, and the source along `across`.
-void copy_transposed(const detail::StridedLoop<2>& loop, int64_t across, float* target, const float* source) {
-  constexpr int64_t side = 64;  // a block of the source and one of the target fit L1 together
-  const int64_t last = loop.shape().size() - 1;
-  const int64_t rows = loop.shape()[last], columns = loop.shape()[across];
-  const int64_t to_stride = loop.strides(0)[across], from_stride = loop.step(1);
-  // A loop over blocks, where two more operands count the first row and column of each.
-  Shape blocks = loop.shape();
-  std::array<Shape, 4> strides = {loop.strides(0), loop.strides(1), blocks, blocks};
-  for (int64_t d = 0; d <= last; ++d) {
-    strides[2][d] = d == last ? 1 : 0;
-    strides[3][d] = d == across ? 1 : 0;
-    if (d != last && d != across) continue;
-    blocks[d] = ceil_div(blocks[d], side);
-    for (Shape& operand : strides) operand[d] *= side;
-  }
-  const detail::StridedLoop<4> block_loop(blocks, strides);
-  const auto copy_blocks = [&](std::array<int64_t, 4> at, int64_t count) {
-    for (; count > 0; --count) {
-      transpose_block(target + at[0], to_stride, source + at[1], from_stride, std::min(side, rows - at[2]),
-                      std::min(side, columns - at[3]));
-      for (std::size_t i = 0; i < at.size(); ++i) at[i] += block_loop.step(i);
+void copy_floats(void* target, const void* source, const CopiedBlock& given) {
+  const CopiedBlock block = given;  // which no store can change
+  const int64_t count = block.count, step = block.source.step;
+  const auto each_run = [&](const auto& copy_run) REELGRAD_INLINE {
+    for (int64_t run = 0; run < block.runs; ++run) {
+      copy_run(static_cast<float*>(target) + run * block.target.run_stride,
+               static_cast<const float*>(source) + run * block.source.run_stride);
     }
   };
-  block_loop.parallel_runs(copy_blocks,
-                           detail::rows_per_task(std::min(side, rows) * std::min(side, columns)));
+  const auto each_vector = [&](const auto& read) REELGRAD_INLINE {
+    each_run([&](float* to, const float* from) REELGRAD_INLINE {
+      cover(count, lanes, [&](int64_t i) REELGRAD_INLINE { store(read(from, i), streamed(to + i)); });
+    });
+  };
+  if (block.target.step == 1) {
+    if (step == 1 && count >= lanes)
+      return each_vector([](const float* from, int64_t i)
+                             REELGRAD_INLINE { return load(streamed(from + i)); });
+    if (step == 1)
+      return each_run([&](float* to, const float* from)
+                          REELGRAD_INLINE { copy_few<lanes>(to, from, count); });
+    if (step == 0) {
+      return each_run([&](float* to, const float* from) REELGRAD_INLINE {
+        const Floats value = splat(*from);
+        for_vectors<float>(count,
+                           [&](int64_t i, auto width) REELGRAD_INLINE { store(value, to + i, width); });
+      });
+    }
+    if (step == -1 && count >= lanes) {
+      return each_vector([](const float* from, int64_t i) REELGRAD_INLINE {
+        return hn::Reverse(Tag<float>(), load(from - i - (lanes - 1)));
+      });
+    }
+    if (block.source.run_stride == 1 && block.runs >= 4)
+      return transpose_floats(static_cast<float*>(target), static_cast<const float*>(source), block);
+  }
+  each_run([&](float* to, const float* from) REELGRAD_INLINE {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) to[i * block.target.step] = from[i * step];
+  });
 }
 
 template <class T>
@@ -92,58 +118,105 @@ HWY_AFTER_NAMESPACE();
 namespace reelgrad::kernels {
 namespace {
 
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<To, bool>) {
-    return value != From(0);
-  } else if constexpr (std::is_floating_point_v<From> && !std::is_floating_point_v<To>) {
-    if (std::abs(value) < From(0x1p63)) return static_cast<To>(static_cast<int64_t>(value));
-    return static_cast<To>(std::isnan(value) ? 0 : value > 0 ? INT64_MAX : INT64_MIN);
-  } else {
-    return static_cast<To>(value);
+/// A copy's two tensors, as bytes.
+struct CopyEnds {
+  BlockCopier copier;
+  char* target;
+  const char* source;
+  int64_t target_size;  // of an element
+  int64_t source_size;
+
+  void copy(int64_t to, int64_t from, const CopiedBlock& block) const {
+    copier(target + to * target_size, source + from * source_size, block);
   }
+};
+
+/// `loop` with its dimensions in another order.
+detail::StridedLoop<2> reordered(const detail::StridedLoop<2>& loop, const Dims& order) {
+  const auto pick = [&](const Shape& values) {
+    Shape picked = order;
+    for (int64_t& d : picked) d = values[d];
+    return picked;
+  };
+  return {pick(loop.shape()), {pick(loop.strides(0)), pick(loop.strides(1))}};
 }
 
-/// The compiler vectorises each of these loops, which only move memory.
-template <class To, class From>
-void copy_run(void* target, int64_t to_step, const void* source, int64_t from_step, int64_t count) {
-  To* __restrict to = static_cast<To*>(target);
-  const From* __restrict from = static_cast<const From*>(source);
-  if (to_step == 1 && from_step == 0) {
-    std::fill_n(to, count, convert<To>(*from));
-  } else if (to_step == 1 && from_step == 1) {
-    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
-  } else {
-    for (int64_t i = 0; i < count; ++i) to[i * to_step] = convert<To>(from[i * from_step]);
+/// The order in which the target lies in memory. Only where that makes blocks of a few short runs, as in a
+/// shuffle of channels, the two dimensions before the last trade places.
+detail::StridedLoop<2> in_copying_order(const detail::StridedLoop<2>& given) {
+  constexpr int64_t small_block = 256;
+  Dims order = given.shape();
+  std::iota(order.begin(), order.end(), 0);
+  for (int64_t d = 1; d < order.size(); ++d) {
+    for (int64_t e = d; e > 0 && given.strides(0)[order[e - 1]] < given.strides(0)[order[e]]; --e)
+      std::swap(order[e - 1], order[e]);
   }
+  const detail::StridedLoop<2> loop = reordered(given, order);
+  const Shape& shape = loop.shape();
+  if (shape.size() < 3 || shape[-1] * shape[-2] >= small_block || shape[-3] <= shape[-2] || shape[-2] > 4)
+    return loop;
+  order = shape;
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[-2], order[-3]);
+  return reordered(loop, order);
+}
+
+/// For a source that is contiguous along `across`, not along the last dimension. It goes in tiles, so that
+/// each cache line of either side is fetched once.
+void copy_transposed(const detail::StridedLoop<2>& loop, int64_t across, const CopyEnds& ends) {
+  constexpr int64_t short_side = 128, tile_elements = detail::elements_per_task;
+  const int64_t last = loop.shape().size() - 1;
+  const int64_t count = loop.shape()[last], runs = loop.shape()[across];
+  const int64_t tile_count = std::min(count, std::max(short_side, tile_elements / runs / 16 * 16));
+  const int64_t tile_runs = std::min(runs, std::max(short_side, tile_elements / count / 16 * 16));
+  // A loop over tiles, where two more operands count the first element and the first run of each.
+  Shape tiles = loop.shape();
+  std::array<Shape, 4> strides = {loop.strides(0), loop.strides(1), tiles, tiles};
+  for (int64_t d = 0; d <= last; ++d) {
+    strides[2][d] = d == last ? 1 : 0;
+    strides[3][d] = d == across ? 1 : 0;
+    const int64_t side = d == last ? tile_count : d == across ? tile_runs : 1;
+    tiles[d] = detail::ceil_div(tiles[d], side);
+    for (Shape& operand : strides) operand[d] *= side;
+  }
+  const detail::StridedLoop<4> tile_loop(tiles, strides);
+  const auto copy_tiles = [&](std::array<int64_t, 4> at, int64_t left) {
+    for (; left > 0; --left) {
+      ends.copy(at[0], at[1],
+                {std::min(tile_count, count - at[2]),
+                 std::min(tile_runs, runs - at[3]),
+                 {loop.step(0), loop.strides(0)[across]},
+                 {loop.step(1), 1}});
+      for (std::size_t i = 0; i < at.size(); ++i) at[i] += tile_loop.step(i);
+    }
+  };
+  tile_loop.parallel_runs(copy_tiles, tile_elements / (tile_count * tile_runs));
 }
 
 }  // namespace
 
-RunCopier run_copier(DType target_dtype, DType source_dtype) {
-  return detail::with_type(target_dtype, [&]<class To>(To) {
-    return detail::with_type(source_dtype, []<class From>(From) -> RunCopier {
-      // As bytes, truth values convert in vectors.
-      return copy_run<To, std::conditional_t<std::is_same_v<From, bool>, std::uint8_t, From>>;
-    });
-  });
+BlockCopier block_copier(DType target_dtype, DType source_dtype) {
+  if (target_dtype == float32 && source_dtype == float32) return REELGRAD_DISPATCH(copy_floats);
+  return block_converter(target_dtype, source_dtype);
 }
 
-void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, const void* source,
+void copy(const detail::StridedLoop<2>& given, void* target, DType target_dtype, const void* source,
           DType source_dtype) {
-  if (target_dtype == float32 && source_dtype == float32 && loop.step(0) == 1 && loop.step(1) > 1) {
-    const Shape& strides = loop.strides(1);
-    if (const auto* unit = std::find(strides.begin(), strides.end(), 1); unit != strides.end()) {
-      return REELGRAD_DISPATCH(copy_transposed)(loop, unit - strides.begin(), static_cast<float*>(target),
-                                                static_cast<const float*>(source));
-    }
-  }
-  const RunCopier copier = run_copier(target_dtype, source_dtype);
-  const int64_t to_size = element_size(target_dtype), from_size = element_size(source_dtype);
-  const int64_t to_step = loop.step(0), from_step = loop.step(1);
-  loop.parallel_runs([=](const auto& at, int64_t count) {
-    copier(static_cast<char*>(target) + at[0] * to_size, to_step,
-           static_cast<const char*>(source) + at[1] * from_size, from_step, count);
+  const int64_t numel = given.shape().numel();
+  if (numel == 0) return;
+  const detail::StridedLoop<2> loop = given.shape().size() > 1 ? in_copying_order(given) : given;
+  const CopyEnds ends = {block_copier(target_dtype, source_dtype), static_cast<char*>(target),
+                         static_cast<const char*>(source), element_size(target_dtype),
+                         element_size(source_dtype)};
+  const Shape& strides = loop.strides(1);
+  if (const auto* unit = std::find(strides.begin(), strides.end(), 1);
+      loop.step(1) > 1 && unit != strides.end())
+    return copy_transposed(loop, unit - strides.begin(), ends);
+  const BlockStrides to = {loop.step(0), loop.run_stride(0)}, from = {loop.step(1), loop.run_stride(1)};
+  detail::parallel_ranges(numel, detail::elements_per_task, [&](int64_t begin, int64_t end) {
+    loop.for_blocks(begin, end, [&](const auto& at, int64_t count, int64_t runs) {
+      ends.copy(at[0], at[1], {count, runs, to, from});
+    });
   });
 }
 

@@ -1,5 +1,5 @@
 // Functions of vectors, with the C library's results for NaN and the infinities, which Highway leaves open.
-// float64 goes to the C library itself, lane by lane.
+// float64 goes to the C library itself, lane by lane, but for the ordinary arguments of exp and log.
 
 #if defined(REELGRAD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REELGRAD_MATH_INL_H
@@ -46,6 +46,21 @@ HWY_INLINE Vec<T> lane_by_lane(Vec<T> a, Vec<T> b, const Function& function) {
   return load(first);
 }
 
+/// `fast(x)` in the lanes that are strictly between `low` and `high`, and `exact` of each of the others.
+template <class Fast, class Exact>
+HWY_INLINE Vec<double> fast_between(double low, double high, Vec<double> x, const Fast& fast,
+                                    const Exact& exact) {
+  if constexpr (lanes_of<double> == 1) {
+    return lane_by_lane<double>(x, x, exact);
+  } else {
+    const auto covered = hn::And(hn::Gt(x, splat(low)), hn::Lt(x, splat(high)));
+    const Vec<double> result = fast(hn::IfThenElse(covered, x, splat(1.0)));
+    return hn::AllTrue(Tag<double>(), covered)
+               ? result
+               : hn::IfThenElse(covered, result, lane_by_lane<double>(x, x, exact));
+  }
+}
+
 /// `x` where it is NaN, and `otherwise` elsewhere.
 template <class T>
 HWY_INLINE Vec<T> nan_or(Vec<T> x, Vec<T> otherwise) {
@@ -73,7 +88,9 @@ HWY_INLINE Vec<T> exp_of(Vec<T> x) {
   if constexpr (std::is_same_v<T, float>) {
     return nan_or<T>(x, hn::Exp(Tag<T>(), bounded(x, 104)));
   } else {
-    return lane_by_lane<T>(x, x, [](T value, T) { return std::exp(value); });
+    return fast_between(
+        -700, 700, x, [](Vec<T> v) REELGRAD_INLINE { return hn::Exp(Tag<T>(), v); },
+        [](T value, T) { return std::exp(value); });
   }
 }
 
@@ -84,7 +101,9 @@ HWY_INLINE Vec<T> log_of(Vec<T> x) {
     const Floats otherwise = hn::IfThenElse(hn::Eq(x, zero()), splat(lowest<T>), splat<T>(NAN));
     return hn::IfThenElse(hn::Gt(x, zero()), positive, otherwise);
   } else {
-    return lane_by_lane<T>(x, x, [](T value, T) { return std::log(value); });
+    return fast_between(
+        1e-300, 1e300, x, [](Vec<T> v) REELGRAD_INLINE { return hn::Log(Tag<T>(), v); },
+        [](T value, T) { return std::log(value); });
   }
 }
 

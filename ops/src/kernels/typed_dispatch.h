@@ -15,4 +15,14 @@
       return HWY_CHOOSE_FALLBACK(function<T>); \
     }                                          \
   }()
+
+/// The same for general arithmetic, where the other types get vectors too.
+#define REELGRAD_DISPATCH_VECTORS_OF(T, function)       \
+  [] {                                                  \
+    if constexpr (std::is_same_v<T, float>) {           \
+      return REELGRAD_DISPATCH(function<T>);            \
+    } else {                                            \
+      return REELGRAD_DISPATCH_UP_TO_AVX2(function<T>); \
+    }                                                   \
+  }()
 // NOLINTEND(bugprone-macro-parentheses)

@@ -36,10 +36,13 @@ Category category_of(DType dtype) {
   return Category::floating;
 }
 
-/// Whether a walk in row-major order would jump through the tensor's memory.
-bool has_scattered_rows(const Tensor& tensor) {
+/// Whether the tensor's neighbours in memory lie along another dimension than its last.
+bool is_transposed(const Tensor& tensor) {
+  int64_t step = -1;
   for (int64_t d = tensor.dim() - 1; d >= 0; --d) {
-    if (tensor.shape()[d] > 1) return tensor.strides()[d] > 1;
+    if (tensor.shape()[d] == 1 || tensor.strides()[d] == 0) continue;
+    if (tensor.strides()[d] < step) return true;
+    if (step < 0) step = tensor.strides()[d];
   }
   return false;
 }
@@ -78,7 +81,7 @@ Tensor operand_as(Operand operand, DType dtype) {
   Tensor scalar = empty({}, {.dtype = dtype});
   const auto* whole = std::get_if<int64_t>(&value);
   const void* number = whole != nullptr ? static_cast<const void*>(whole) : std::get_if<double>(&value);
-  kernels::run_copier(dtype, whole != nullptr ? int64 : float64)(writable_bytes(scalar), 1, number, 1, 1);
+  kernels::block_copier(dtype, whole != nullptr ? int64 : float64)(writable_bytes(scalar), number, {});
   return scalar;
 }
 
@@ -107,14 +110,17 @@ Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tens
     shape = broadcast_shapes(op, shape, input.shape());
   }
   const DType dtype = inputs.begin()->dtype();
-  Tensor output = spare.defined() && spare.shape() == shape ? spare : empty(shape, {.dtype = dtype});
+  Tensor output = spare.defined() && spare.shape() == shape ? spare : Tensor();
   std::array<Tensor, 3> operands;
   std::array<kernels::StridedInput, 3> strided;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = inputs.begin()[i];
-    operands[i] = has_scattered_rows(input) ? packed(op, input) : input;
+    operands[i] = is_transposed(input) ? packed(op, input) : input;
+    if (!output.defined() && !operands[i].is_same(input) && input.shape() == shape && input.dtype() == dtype)
+      output = operands[i];
     strided[i] = {operands[i].data_ptr(), input.dtype(), broadcast_strides(op, operands[i], shape)};
   }
+  if (!output.defined()) output = empty(shape, {.dtype = dtype});
   kernels::elementwise(formula, constants, shape, {strided.data(), inputs.size()}, writable_bytes(output),
                        output.dtype());
   return output;

@@ -2,6 +2,9 @@
 
 #include <reelgrad/ops/reduce.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "core/src/op_timer.h"
 #include "ops/src/pointwise/elementwise.h"
 #include "ops/src/reduce/wide_type.h"
@@ -14,6 +17,23 @@ using autograd::Gradients;
 using kernels::Fold;
 
 namespace {
+
+Shape picked(const Shape& values, Dims order) {
+  for (int64_t& d : order) d = values[d];
+  return order;
+}
+
+/// The dimensions by falling stride, so that a permuted tensor is read as it lies.
+Dims memory_order(const Tensor& tensor) {
+  Dims order = tensor.shape();
+  std::iota(order.begin(), order.end(), 0);
+  if (tensor.is_contiguous()) return order;
+  for (int64_t* next = order.begin(); next != order.end(); ++next) {
+    const auto comes_first = [&](int64_t a, int64_t b) { return tensor.strides()[a] > tensor.strides()[b]; };
+    std::rotate(std::upper_bound(order.begin(), next, *next, comes_first), next, next + 1);
+  }
+  return order;
+}
 
 /// The dimensions that an op reduces, and the shapes that follow from them.
 class Reducer {
@@ -53,28 +73,21 @@ class Reducer {
 
   Tensor operand(const Tensor& input) const { return detail::widened(op_, input); }
 
-  /// Folds each run of neighbouring dimensions in one pass, the last run first.
   Tensor fold(Fold kind, const Tensor& input) const {
     detail::check(kind == Fold::sum || count_ > 0, "{}: tensor {} has no elements along dimensions {}", op_,
                   input.shape(), dims_);
     const detail::OpTimer timer(op_, input, {}, {.bytes = detail::size_in_bytes(input)});
-    Tensor values = dims_.empty() ? detail::raw_copy(operand(input)) : operand(input);
-    Shape shape = input.shape();
-    for (int64_t last = shape.size() - 1; last >= 0; --last) {
-      if (!reduced_[last]) continue;
-      int64_t first = last;
-      while (first > 0 && reduced_[first - 1]) --first;
-      const kernels::Lines lines = kernels::lines_along(shape, first, last);
-      std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
-      const Tensor folded = empty(shape, {.dtype = values.dtype()});
-      detail::with_wide_type(values.dtype(), [&]<class T>(T) {
-        kernels::fold_lines(kind, lines, values.data<T>(), detail::writable<T>(folded));
-      });
-      values = folded;
-      last = first;
-    }
-    if (kind != Fold::sum && input.dtype() != values.dtype())
-      values = detail::raw_copy(values, input.dtype());
+    const Dims order = memory_order(input);
+    const Tensor in_order =
+        detail::raw_view(input, picked(input.shape(), order), picked(input.strides(), order));
+    const bool as_bytes = kind != Fold::sum && element_size(input.dtype()) == 1;
+    Tensor values = fold_runs(kind, as_bytes ? detail::packed(op_, in_order) : operand(in_order), order);
+    Shape strides = order;
+    for (int64_t d = 0; d < order.size(); ++d) strides[order[d]] = values.strides()[d];
+    values = detail::raw_view(values, kept_shape_, strides);
+    const DType dtype = kind == Fold::sum ? values.dtype() : input.dtype();
+    if (dims_.empty() || dtype != values.dtype() || !values.is_contiguous())
+      values = detail::raw_copy(values, dtype);
     return detail::raw_view(values, output_shape_, detail::row_major_strides(output_shape_));
   }
 
@@ -92,6 +105,29 @@ class Reducer {
   }
 
  private:
+  /// Folds each run of neighbouring dimensions in one pass, the last run first. Dimension d of the contiguous
+  /// `values` is dimension order[d] of the input.
+  Tensor fold_runs(Fold kind, Tensor values, const Dims& order) const {
+    Shape shape = values.shape();
+    for (int64_t last = shape.size() - 1; last >= 0; --last) {
+      if (!reduced_[order[last]]) continue;
+      int64_t first = last;
+      while (first > 0 && reduced_[order[first - 1]]) --first;
+      const kernels::Lines lines = kernels::lines_along(shape, first, last);
+      std::fill(shape.begin() + first, shape.begin() + last + 1, 1);
+      const Tensor folded = empty(shape, {.dtype = values.dtype()});
+      const auto fold_as = [&]<class T>(T) {
+        kernels::fold_lines(kind, lines, static_cast<const T*>(values.data_ptr()),
+                            static_cast<T*>(detail::writable_bytes(folded)));
+      };
+      element_size(values.dtype()) == 1 ? fold_as(std::uint8_t{})
+                                        : detail::with_wide_type(values.dtype(), fold_as);
+      values = folded;
+      last = first;
+    }
+    return values;
+  }
+
   const char* op_;
   bool keepdim_;
   std::array<bool, max_dims> reduced_{};

@@ -56,10 +56,12 @@ Tensor logsumexp(const Tensor& input, const Dims& dims, const ReduceOptions& opt
 }
 
 Tensor any(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  if (input.numel() > 0) return amax(input.to(bool_), dims, options);
   return compare(Comparison::ne, sum(input.to(bool_), dims, options), 0);
 }
 
 Tensor all(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  if (input.numel() > 0) return amin(input.to(bool_), dims, options);
   return compare(Comparison::eq, sum(logical_not(input), dims, options), 0);
 }
 

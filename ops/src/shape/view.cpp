@@ -60,7 +60,14 @@ struct SliceSpan {
 
   /// Zeros of `shape`, with `part` in the span: the gradient of taking it.
   Tensor embed(const Tensor& part, const Shape& shape) const {
-    const Tensor whole = zeros(shape, {.dtype = part.dtype()});
+    constexpr int64_t long_span = 256;  // elements in a row, from which it pays to fill around them
+    const Tensor whole = empty(shape, {.dtype = part.dtype()}), zero = zeros({}, {.dtype = part.dtype()});
+    if (step == 1 && count * whole.strides()[dim] >= long_span) {
+      detail::copy_into(SliceSpan{dim, 0, start, 1}.view_of(whole), zero);
+      detail::copy_into(SliceSpan{dim, start + count, shape[dim] - start - count, 1}.view_of(whole), zero);
+    } else {
+      detail::copy_into(whole, zero);
+    }
     detail::copy_into(view_of(whole), part);
     return autograd::record(
         {.name = "slice_gradient", .inputs = {part}}, whole,

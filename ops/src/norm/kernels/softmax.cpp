@@ -114,12 +114,12 @@ namespace reelgrad::kernels {
 
 template <class T>
 void softmax(Lines lines, bool logarithm, const T* input, T* output) {
-  REELGRAD_DISPATCH_FOR(T, softmax_lines)(lines, logarithm, input, output);
+  REELGRAD_DISPATCH_VECTORS_OF(T, softmax_lines)(lines, logarithm, input, output);
 }
 
 template <class T>
 void softmax_gradient(Lines lines, bool logarithm, const T* gradient, const T* output, T* input_gradient) {
-  REELGRAD_DISPATCH_FOR(T, softmax_gradient_lines)(lines, logarithm, gradient, output, input_gradient);
+  REELGRAD_DISPATCH_VECTORS_OF(T, softmax_gradient_lines)(lines, logarithm, gradient, output, input_gradient);
 }
 
 template void softmax(Lines, bool, const float*, float*);

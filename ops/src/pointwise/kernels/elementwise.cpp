@@ -25,7 +25,7 @@ class ChunkReader {
   ChunkReader(const StridedInput& input, const detail::StridedLoop<1>& loop, DType working)
       : data_(static_cast<const std::byte*>(input.data)),
         loop_(loop),
-        copy_run_(run_copier(working, input.dtype)),
+        copy_(block_copier(working, input.dtype)),
         from_size_(element_size(input.dtype)),
         to_size_(element_size(working)),
         in_place_(input.dtype == working || (input.dtype == bool_ && working == uint8)) {}
@@ -36,13 +36,13 @@ class ChunkReader {
     if (loop_.shape().size() == 1 && step == 0 && staged_ >= padded) return stage_.bytes;
     const std::byte* found = stage_.bytes;
     std::byte* to = stage_.bytes;
-    loop_.for_runs(begin, begin + count, [&](const auto& at, int64_t length) {
+    loop_.for_blocks(begin, begin + count, [&](const auto& at, int64_t length, int64_t runs) {
       const std::byte* from = data_ + at[0] * from_size_;
       if (in_place_ && step == 1 && length == padded) {
         found = from;
       } else {
-        copy_run_(to, 1, from, step, length);
-        to += length * to_size_;
+        copy_(to, from, {length, runs, {1, length}, {step, loop_.run_stride(0)}});
+        to += runs * length * to_size_;
       }
     });
     if (padded > count) std::memset(to, 0, (padded - count) * to_size_);
@@ -53,7 +53,7 @@ class ChunkReader {
  private:
   const std::byte* data_;
   const detail::StridedLoop<1>& loop_;
-  RunCopier copy_run_;
+  BlockCopier copy_;
   int64_t from_size_;
   int64_t to_size_;
   bool in_place_;
@@ -80,7 +80,7 @@ void elementwise(Formula formula, Constants constants, const Shape& shape,
   const DType working = inputs[0].dtype == bool_ ? uint8 : inputs[0].dtype;
   const int64_t chunk_size = chunk_bytes / element_size(working);
   const int64_t multiple = is_floating_point(working) ? widest_vector : 1;
-  const RunCopier write = run_copier(output_dtype, working);
+  const BlockCopier write = block_copier(output_dtype, working);
   std::optional<detail::StridedLoop<1>> loops[3];
   for (std::size_t i = 0; i < inputs.size(); ++i) loops[i].emplace(shape, std::array{inputs[i].strides});
   detail::parallel_ranges(shape.numel(), detail::elements_per_task, [&](int64_t begin, int64_t end) {
@@ -97,7 +97,7 @@ void elementwise(Formula formula, Constants constants, const Shape& shape,
       void* to = static_cast<std::byte*>(output) + begin * element_size(output_dtype);
       const bool direct = output_dtype == working && count == padded;
       map_chunk(working, formula, constants, from, direct ? to : results.bytes, padded);
-      if (!direct) write(to, 1, results.bytes, 1, count);
+      if (!direct) write(to, results.bytes, {count});
       begin += count;
     }
   });

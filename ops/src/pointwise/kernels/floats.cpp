@@ -229,7 +229,7 @@ namespace reelgrad::kernels {
 template <class T>
 void map_floats(Formula formula, Constants constants, const void* const* inputs, void* output,
                 int64_t count) {
-  REELGRAD_DISPATCH_FOR(T, map_chunk)(formula, constants, inputs, output, count);
+  REELGRAD_DISPATCH_VECTORS_OF(T, map_chunk)(formula, constants, inputs, output, count);
 }
 
 template void map_floats<float>(Formula, Constants, const void* const*, void*, int64_t);

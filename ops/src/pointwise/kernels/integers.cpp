@@ -1,19 +1,25 @@
-// Plain loops, which the compiler vectorises where the baseline instruction set allows.
+// Plain loops, which the compiler vectorises for each target.
 
 #include "ops/src/pointwise/kernels/integers.h"
 
 #include <algorithm>
 
 #include "core/src/check.h"
+#include "core/src/dispatch.h"
 
-namespace reelgrad::kernels {
-namespace {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/src/pointwise/kernels/integers.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reelgrad::kernels::HWY_NAMESPACE {
 
 /// Arithmetic in this type wraps.
 template <class T>
 using Wrapping = std::make_unsigned_t<T>;
 
-int64_t integer_power(int64_t base, int64_t exponent) {
+inline int64_t integer_power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1) return 0;
   std::uint64_t result = 1, square = base;
   for (std::uint64_t bits = exponent; bits != 0; bits /= 2, square *= square) result *= bits % 2 ? square : 1;
@@ -25,19 +31,17 @@ struct Division {
   int64_t rest;
 };
 
-Division divide_toward_zero(int64_t a, int64_t b) {
-  detail::check(b != 0, "integer division of {} by zero", a);
+inline Division divide_toward_zero(int64_t a, int64_t b) {
+  if (b == 0) detail::fail("integer division of {} by zero", int64_t{a});
   if (b == -1)
     return {static_cast<int64_t>(0 - static_cast<std::uint64_t>(a)), 0};  // the lowest a would trap
   return {a / b, a % b};
 }
 
-Division divide_downward(int64_t a, int64_t b) {
+inline Division divide_downward(int64_t a, int64_t b) {
   const Division near = divide_toward_zero(a, b);
   return near.rest != 0 && (near.rest < 0) != (b < 0) ? Division{near.quotient - 1, near.rest + b} : near;
 }
-
-}  // namespace
 
 template <class T>
 void map_integers(Formula formula, const void* const* inputs, void* output, int64_t count) {
@@ -75,8 +79,20 @@ void map_integers(Formula formula, const void* const* inputs, void* output, int6
   }
 }
 
+}  // namespace reelgrad::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reelgrad::kernels {
+
+template <class T>
+void map_integers(Formula formula, const void* const* inputs, void* output, int64_t count) {
+  REELGRAD_DISPATCH_UP_TO_AVX2(map_integers<T>)(formula, inputs, output, count);
+}
+
 template void map_integers<std::uint8_t>(Formula, const void* const*, void*, int64_t);
 template void map_integers<std::int32_t>(Formula, const void* const*, void*, int64_t);
 template void map_integers<std::int64_t>(Formula, const void* const*, void*, int64_t);
 
 }  // namespace reelgrad::kernels
+#endif

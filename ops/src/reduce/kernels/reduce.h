@@ -7,7 +7,7 @@ namespace reelgrad::kernels {
 
 enum class Fold : std::uint8_t { sum, max, min };
 
-/// Folds each line into one element of output [outer, inner]. NaN wins.
+/// Folds each line into one element of output [outer, inner]. NaN wins. Extremes also take uint8.
 template <class T>
 void fold_lines(Fold fold, Lines lines, const T* input, T* output);
 

@@ -61,14 +61,14 @@ void scatter_block(Scatter plan, int64_t outer, detail::Range columns, T* target
 
 void gather(const detail::StridedLoop<3>& loop, IndexedDim dim, DType dtype, void* output,
             const int64_t* positions, const void* input) {
-  const RunCopier copy_run = run_copier(dtype, dtype);
+  const BlockCopier copy_run = block_copier(dtype, dtype);
   loop.parallel_runs([&](const auto& at, int64_t count) {
     detail::with_type(dtype, [&]<class T>(T) {
       T* to = static_cast<T*>(output) + at[0];
       const T* from = static_cast<const T*>(input) + at[2];
       if (loop.step(1) != 0) return gather_run(loop, dim, to, positions + at[1], from, count);
-      copy_run(to, 1, from + checked_position(dim.op, positions[at[1]], dim.length) * dim.stride,
-               loop.step(2), count);
+      copy_run(to, from + checked_position(dim.op, positions[at[1]], dim.length) * dim.stride,
+               {.count = count, .source = {loop.step(2)}});
     });
   });
 }
