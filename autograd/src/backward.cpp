@@ -73,7 +73,7 @@ class BackwardPass {
     bool replayed = false;  // the pass has a use for the gradient of an input
   };
   struct LeafState {
-    Tensor leaf;
+    Tensor leaf;  // undefined if only its hooks are left
     GradientSlot slot;
   };
 
@@ -91,9 +91,14 @@ class BackwardPass {
       if (edge.entry) {
         state_of(*edge.entry).slots[edge.output_index].wanted = true;
       } else {
-        leaf_states_[&impl(tensor)].leaf = tensor;
+        leaf_states_[edge.leaf_hooks.get()].leaf = tensor;
       }
     }
+  }
+
+  bool takes_gradient(const Edge& edge, const Tensor& leaf) const {
+    if (wanted_ != nullptr) return leaf_states_.contains(edge.leaf_hooks.get());
+    return leaf.defined() ? impl(leaf).requires_grad : edge.leaf_hooks && !edge.leaf_hooks->empty();
   }
 
   void find_entries() {
@@ -102,10 +107,9 @@ class BackwardPass {
         EntryState& state = state_of(*edge.entry);
         ++state.slots[edge.output_index].uses_left;
         if (!std::exchange(state.found, true)) entries_.push_back(edge.entry.get());
-      } else if (auto leaf = edge.leaf.lock();
-                 leaf && (wanted_ == nullptr ? leaf->requires_grad : leaf_states_.contains(leaf.get()))) {
-        LeafState& state = leaf_states_[leaf.get()];
-        state.leaf = TensorAccess::wrap(std::move(leaf));
+      } else if (const Tensor leaf = TensorAccess::wrap(edge.leaf.lock()); takes_gradient(edge, leaf)) {
+        LeafState& state = leaf_states_[edge.leaf_hooks.get()];
+        state.leaf = leaf;
         ++state.slot.uses_left;
       }
     };
@@ -144,7 +148,7 @@ class BackwardPass {
       GradientSlot& slot = state.slots[edge.output_index];
       return state.replayed || slot.wanted ? &slot : nullptr;
     }
-    const auto leaf = leaf_states_.find(edge.leaf.lock().get());
+    const auto leaf = leaf_states_.find(edge.leaf_hooks.get());
     return leaf != leaf_states_.end() ? &leaf->second.slot : nullptr;
   }
 
@@ -163,9 +167,9 @@ class BackwardPass {
   void finish_use(const Edge& edge) {
     GradientSlot* slot = slot_for(edge);
     if (slot == nullptr || --slot->uses_left > 0 || edge.entry || !slot->sum.defined()) return;
-    const Tensor leaf = TensorAccess::wrap(edge.leaf.lock());
-    if (const auto hooks = impl(leaf).leaf_hooks) slot->sum = hooks->run(std::move(slot->sum));
-    if (wanted_ != nullptr) return;
+    slot->sum = edge.leaf_hooks->run(std::move(slot->sum));
+    const Tensor& leaf = leaf_states_.at(edge.leaf_hooks.get()).leaf;
+    if (wanted_ != nullptr || !leaf.defined()) return;
     add_to_grad(impl(leaf), std::exchange(slot->sum, {}));
     if (options_.on_leaf_ready) options_.on_leaf_ready(leaf);
   }
@@ -240,7 +244,7 @@ class BackwardPass {
   std::vector<Edge> roots_, wanted_edges_;  // taken at the start, as a hook may change those tensors
   std::vector<TapeEntry*> entries_;         // in recording order; the roots keep them alive
   std::unordered_map<const TapeEntry*, EntryState> entry_states_;
-  std::unordered_map<const TensorImpl*, LeafState> leaf_states_;
+  std::unordered_map<const GradientHooks*, LeafState> leaf_states_;
 };
 
 }  // namespace

@@ -22,8 +22,11 @@ Tensor BackwardContext::saved(std::size_t index) const {
   if (saved.is_own_output)
     return detail::as_output(saved.values, entry.shared_from_this(), saved.edge.output_index);
   if (saved.edge.entry) return detail::as_output(saved.values, saved.edge.entry, saved.edge.output_index);
-  auto leaf = saved.edge.leaf.lock();
-  return leaf ? detail::TensorAccess::wrap(std::move(leaf)) : saved.values;
+  if (auto leaf = saved.edge.leaf.lock()) return detail::TensorAccess::wrap(std::move(leaf));
+  if (!saved.edge.leaf_hooks || saved.edge.leaf_hooks->empty()) return values;
+  Tensor stand_in = detail::without_history(values).requires_grad_();
+  detail::impl(stand_in).leaf_hooks = saved.edge.leaf_hooks;
+  return stand_in;
 }
 
 bool BackwardContext::needs_grad(std::size_t input) const {

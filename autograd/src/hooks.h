@@ -17,6 +17,9 @@ struct GradientHooks {
   Tensor run(Tensor gradient) const;
 };
 
+/// Those of the tensor's present values.
+const std::shared_ptr<GradientHooks>& hooks_of(TensorImpl& self);
+
 /// Gives `tensor` the history of `edge`. Hooks stay with the old values, and `retain_grad` follows the
 /// tensor.
 void set_history(const Tensor& tensor, const Edge& edge);

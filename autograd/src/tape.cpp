@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autograd/src/hooks.h"
 #include "autograd/src/trace.h"
 #include "core/src/check.h"
 #include "core/src/kernels/copy.h"
@@ -143,7 +144,7 @@ const Tensor& TapeEntry::saved_values(std::size_t index) const {
 
 Edge edge_of(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.requires_grad()) return {};
-  if (tensor.is_leaf()) return {nullptr, 0, TensorAccess::handle(tensor)};
+  if (tensor.is_leaf()) return {nullptr, 0, TensorAccess::handle(tensor), hooks_of(impl(tensor))};
   return {impl(tensor).producer, impl(tensor).output_index, {}};
 }
 

@@ -14,6 +14,8 @@ struct Edge {
   std::shared_ptr<TapeEntry> entry;
   std::size_t output_index = 0;
   std::weak_ptr<TensorImpl> leaf;  // weak, because a leaf's own gradient may lead back here
+  /// They stand for the leaf, and still run once nobody holds that.
+  std::shared_ptr<GradientHooks> leaf_hooks = {};
 };
 
 Edge edge_of(const Tensor& tensor);

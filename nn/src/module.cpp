@@ -241,11 +241,16 @@ Tensor Module::replace_registered(std::string_view name, const Tensor& tensor) {
 }
 
 void set_data(const Tensor& leaf, const Tensor& values) {
-  detail::check(leaf.is_leaf(), "set_data: tensor {} is the result of an op", leaf.shape());
+  detail::check(leaf.is_leaf() || values.dtype() == leaf.dtype(),
+                "set_data: tensor {} is the result of an op, so it must stay {}", leaf.shape(), leaf.dtype());
   detail::check(values.shape() == leaf.shape(), "set_data: the values are {}, but the tensor is {}",
                 values.shape(), leaf.shape());
   const Tensor view = detail::raw_view(values, values.shape(), values.strides());
   view.requires_grad_(leaf.requires_grad());
+  detail::TensorImpl &replacement = detail::impl(view), &original = detail::impl(leaf);
+  replacement.producer = original.producer;
+  replacement.output_index = original.output_index;
+  replacement.retains_grad = original.retains_grad;
   if (const Tensor grad = leaf.grad(); grad.defined())
     view.set_grad(grad.dtype() == view.dtype() ? grad : detail::raw_copy(grad, view.dtype()));
   detail::replace_leaf(leaf, view);

@@ -10,6 +10,10 @@ import torch
 torch.set_num_threads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=200, help="how many random programs of each family to run")
+
+
 @pytest.fixture(autouse=True)
 def rng(request):
     """Seeds everything from the name of the test."""

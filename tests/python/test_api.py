@@ -213,7 +213,8 @@ def test_other_threads_run_during_an_op(work):
 
 
 def test_pytorch_in_the_process_changes_no_bit():
-    script = "import reelgrad as rg; x = rg.randn(70, 900); print(hash(tuple((x @ x.T).view(-1).tolist())))"
+    script = "import reelgrad as rg; rg.manual_seed(0); x = rg.randn(70, 900)\n"
+    script += "print(hash(tuple((x @ x.T).view(-1).tolist())))"
     alone, beside = (
         subprocess.check_output([sys.executable, "-c", first + script]) for first in ("", "import torch; ")
     )
@@ -253,13 +254,12 @@ print(*sorted(packages - sys.stdlib_module_names))
         ("bool(x)", RuntimeError, "96 elements"),
         ("w.numpy()", RuntimeError, "detach"),
         ("w.add_(1)", RuntimeError, "no_grad"),
-        ("x[0].add_(w)", RuntimeError, "view"),
-        ("x.__setitem__(0, w)", RuntimeError, "not differentiable"),
+        ("w[:2].add_(1)", RuntimeError, "view of a leaf"),
+        ("w.__setitem__([0], 2)", RuntimeError, "no_grad"),
         ("rg.empty(2**45)", MemoryError, "memory"),
         ("rg.optim.Adam([w], betas=(1, 0.9))", ValueError, "beta1"),
         ("rg.optim.SGD([])", ValueError, "empty"),
         ("setattr(nn.Linear(1, 1), 'weight', w)", TypeError, "Parameter"),
-        ("rg.onnx.export(lambda x: x[:, [0]], x, path)", RuntimeError, "index"),
     ],
 )
 def test_errors(text, error, message, tmp_path):
@@ -282,14 +282,16 @@ def odd_arguments():
     return [None, -1, 0, 2, 2**63 - 1, -(2**63), float("nan"), "x", (), [2, -1], *tensors]
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 def test_no_argument_crashes_the_interpreter():
     functions = [getattr(module, name) for module in (rg, F, nn, nn.init) for name in module.__all__]
-    functions += [value for name, value in vars(rg.Tensor).items() if name[0] != "_" or "item" in name]
+    functions += [getattr(rg.Tensor, name) for name in dir(rg.Tensor) if name[0] != "_" or "item" in name]
     has_effects = (
         rg.save,
         rg.load,
         rg.set_num_threads,
+        rg.set_fusion_enabled,
+        rg.set_winograd_enabled,
         rg.set_grad_enabled,
         rg.no_grad,
         rg.enable_grad,

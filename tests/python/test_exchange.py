@@ -3,15 +3,17 @@
 import copy
 import gc
 import pickle
+import re
 import weakref
 
 import numpy as np
 import pytest
 import reelgrad as rg
+import safetensors.torch
 import torch
 from comparing import assert_same
 
-DTYPES = ["float32", "float64", "int64", "uint8", "bool"]
+DTYPES = ["float32", "float64", "int64", "int32", "uint8", "bool"]
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,10 @@ as_tensor(np.arange(3), dtype=t.float); Tensor([1, 2]); Tensor(2, 3).zero_(); ze
 ones((2, 3), dtype=t.long); ones(2, dtype=t.bool); full((2,), 7); full([2], 0.5); arange(5)
 arange(2, 11, 3); arange(1, 0, -0.25); linspace(-1, 2, 7); eye(2, 3); zeros(size=(1, 2))
 ones_like(t.arange(3)); full_like(t.ones(2), 3); ones(2).double().new_zeros(3); randperm(9).sort().values
-arange(4) / 2
+arange(4) / 2; LongTensor([1, 2]); FloatTensor(2, 3).fill_(1); IntTensor([[3]]); BoolTensor([0, 2])
+ones(2).type(t.LongTensor); ones(2).type("torch.DoubleTensor"); ones(2).int() * 3; full((2,), 2**62 + 1)
+ones(2).long().new([4, 5]); zeros(2, pin_memory=False, layout=t.strided); ones(2).long().fill_(2**62 + 1)
+meshgrid(t.arange(2), t.arange(3), indexing="xy")[0]
 """.strip()
     .replace("\n", "; ")
     .split("; "),
@@ -40,6 +45,11 @@ def test_factories(text):
         "x[x > 5] = 0",
         "x[[2, 0], 1:] = t.ones(3)",
         "x[0] += 1",
+        "x[:, x[0] > 1] = t.ones(1, 1, 2)",
+        "x[[1], [0, 3]] = t.tensor([5.0, 6])",
+        "x.index_put_((t.tensor([0, 0]),), t.ones(4), accumulate=True)",
+        "x.scatter_(1, t.tensor([[1], [3]]), -1.0)",
+        "x //= 2; x %= 3",
         "x[:, [1, 3]] *= 2",
         "x.view(-1).clamp_(2, 4)",
         "x.data.copy_(x[0] * 2)",
@@ -115,7 +125,7 @@ def test_arrays_that_can_only_be_copied(array, message):
     assert rg.tensor(array).tolist() == rg.as_tensor(array).tolist() == array.tolist()
 
 
-@pytest.mark.parametrize("dtype", ["int32", "float16", "uint64"])
+@pytest.mark.parametrize("dtype", ["int16", "float16", "uint64"])
 def test_other_dtypes_need_a_conversion(dtype):
     for convert in rg.from_numpy, rg.tensor, lambda array: rg.from_dlpack(torch.from_numpy(array)):
         with pytest.raises(TypeError, match="float32, float64"):
@@ -146,11 +156,39 @@ def test_a_checkpoint_keeps_its_structure(tmp_path):
         assert repr(rg.load(tmp_path / "é.pt", map_location="cpu")) == repr(value)
 
 
-def test_bad_files(tmp_path):
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_files_keep_each_dtype_both_ways_with_pytorch(dtype, tmp_path):
+    array, path = np.array([[0, 1], [100, 0]]).astype(dtype), tmp_path / "a.safetensors"
+    rg.save({"x": rg.tensor(array)}, path)
+    assert_same(safetensors.torch.load_file(path)["x"], array)
+    assert_same(rg.load(path)["x"], array)
+    safetensors.torch.save_file({"x": torch.tensor(array)}, path)
+    assert_same(rg.load(path)["x"], array)
+
+
+def test_a_mask_that_the_first_release_saved_as_bytes_is_bool(tmp_path):
+    structure = '{"version": 1, "root": {"dict": [["m", {"mask": "m"}]]}}'
+    safetensors.torch.save_file(
+        {"m": torch.tensor([1, 0]).byte()}, tmp_path / "a", {"reelgrad.structure": structure}
+    )
+    assert (~rg.load(tmp_path / "a")["m"]).tolist() == [False, True]
+
+
+def test_truth_values_that_are_255_count_as_1():
+    array = np.array([0, 255], "uint8").view(bool)  # as Pillow gives a picture of mode "1"
+    assert rg.tensor(array).sum().item() == rg.tensor(array, dtype=rg.float).sum().item() == 1
+
+
+def test_bad_files(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError):
         rg.load(tmp_path / "none")
-    torch.save({"w": torch.ones(1)}, tmp_path / "pickle.pt")
-    with pytest.raises(rg.FileError, match=r"pickle\.pt"):
-        rg.load(tmp_path / "pickle.pt")
+    for zipped in True, False:
+        torch.save({"w": torch.ones(1)}, tmp_path / "pickle.pt", _use_new_zipfile_serialization=zipped)
+        with pytest.raises(rg.FileError, match=r"pickle\.pt is a pickle") as refusal:
+            rg.load(tmp_path / "pickle.pt")
+        with monkeypatch.context() as patch:  # the conversion that it advises works
+            patch.chdir(tmp_path)
+            exec(re.search(r"installed: (.*\))\. ", str(refusal.value))[1])
+        assert rg.load(tmp_path / "model.safetensors")["w"].tolist() == [1]
     with pytest.raises(TypeError, match="state_dict"):
         rg.save(rg.nn.ReLU(), tmp_path / "model")

@@ -76,14 +76,51 @@ y.sum().backward(); x = x.grad + y
     assert_same(run(rg, text).detach(), run(torch, text).detach())
 
 
-def test_in_place_changes_that_would_be_lost_are_refused():
-    layer, norm, w = rg.nn.Linear(2, 2), rg.nn.BatchNorm1d(2), rg.ones(2, requires_grad=True)
-    layer.requires_grad_(False)
-    (w * w).sum().backward(create_graph=True)
-    for target in layer.bias, norm.running_mean, w.grad:
-        for change in target.copy_, target.add_:
-            with pytest.raises(RuntimeError, match=r"gradient|differentiable"):
-                change(w)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = x.view(1, 2, 1, 3).to(memory_format=t.channels_last).contiguous(memory_format=t.channels_last)",
+        "x = t.zeros_like(x, memory_format=t.preserve_format) + x.clone(memory_format=t.contiguous_format)",
+        "x = t.tensor(x.view(1, 1, 2, 3).permute(0, 3, 1, 2).is_contiguous(memory_format=t.channels_last))",
+        "t.backends.cudnn.benchmark = False; t.backends.cudnn.deterministic = False; t.cuda.manual_seed_all(1)",
+        "x = x.to(t.accelerator.current_accelerator() if t.accelerator.is_available() else 'cpu')",
+        "x = x.to(t.device('mps' if t.backends.mps.is_available() else 'cpu'), non_blocking=True)",
+        "with t.autocast('cpu', dtype=t.bfloat16, enabled=False): x = x @ x.T",
+        "w = x.requires_grad_(); sgd = t.optim.SGD([w], 0.5); scaler = t.amp.GradScaler('cpu', enabled=False)\n"
+        "scaler.scale(w.square().sum()).backward(); scaler.unscale_(sgd); scaler.step(sgd); scaler.update()",
+        "x = t.tensor([isinstance(x, t.FloatTensor), isinstance(x, t.LongTensor), x.type().endswith('FloatTensor')])",
+        "y = x; x.unsqueeze_(0).squeeze_().unsqueeze_(-1); x = y",
+        "x = t.autograd.Variable(x, requires_grad=True) * t.pi + t.finfo(t.float32).eps + t.iinfo(t.uint8).max",
+        "x = t.cat([x.sum(axis=0, keepdims=True), x], axis=0).argmax(axis=1)",
+    ],
+)
+def test_harmless_idioms(text):
+    assert_same(run(rg, text), run(torch, text))
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("x.half()", "float16"),
+        ("t.zeros(2, dtype=t.bfloat16)", "bfloat16"),
+        ("t.nn.Linear(2, 2).to(t.float16)", "float16"),
+        ("t.autocast('cpu')", "autocast"),
+        ("t.amp.GradScaler('cpu')", "GradScaler"),
+        ("t.set_default_dtype(t.float64)", "set_default_dtype"),
+        ("x.cuda()", "cuda"),
+        ("x.norm('nuc')", "nuc"),
+    ],
+)
+def test_what_would_change_numbers_is_refused_by_name(text, name):
+    with pytest.raises(NotImplementedError, match=name):
+        run(rg, text)
+
+
+def test_mixed_precision_for_a_missing_gpu_warns_and_is_off():
+    with pytest.warns(UserWarning, match="GradScaler"):
+        assert not rg.cuda.amp.GradScaler().is_enabled()
+    with pytest.warns(UserWarning, match="autocast"), rg.autocast("cuda", rg.float16):
+        assert (rg.ones(1, 1) @ rg.ones(1, 1)).dtype is rg.float32
 
 
 def test_clamp_on_a_tensor_bound():

@@ -3,7 +3,6 @@
 import inspect
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 import reelgrad
@@ -11,6 +10,8 @@ import safetensors.torch
 import torch
 from comparing import assert_same
 from sample_models import NETWORKS
+
+import onnx
 
 LAYERS = """
 Linear(7, 3); Linear(7, 3, False); Conv2d(4, 6, (3, 2), 2, (1, 0), groups=2)

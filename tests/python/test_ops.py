@@ -49,6 +49,17 @@ x[np.array([1, 0])]; x[t.tensor(1)]; x.gather(1, x.argmax(1, keepdim=True))
 x.index_select(-1, t.tensor([2, 0])); x.topk(2, 1); x.sort(0); (x > 0).nonzero(); (x * 1).add_(y)
 (x * 1).mul_(2).sub_(y, alpha=2); (x * 1).clamp_(min=0); F.relu(x * 1, inplace=True) * x
 F.one_hot(x.argmax(1), 7); x.transpose(0, 1).exp(); F.softmax(y.expand_as(x), 2)
+x.erf(); t.round(3 * x); x.round(decimals=1); x.floor(); x.ceil(); x.trunc(); x.sign(); x.sin() * y.cos()
+x.detach() // 0.3; x % (y.abs() + 0.5); 7 % (x.abs() + 1).detach(); x.fmod(0.7); (x * 9).long() // -2
+(x * 9).int() % 4; t.div(x, y, rounding_mode="trunc"); t.divide(x, 2); x.abs().log1p(); x.expm1()
+(x.abs() + 1).log2() + (x.abs() + 1).reciprocal().log10(); x.logsumexp(1); x.cumsum(2); x.diff(2, 1)
+t.var_mean(x, 1); t.std_mean(x); x.count_nonzero(0); x.roll((1, -2), (0, 3)); x.tile(2, 1); x.movedim(0, -1)
+x.repeat_interleave(2, 1); x.flatten(1).unflatten(1, x.shape[1:]); x.mT; x.tril(1); x.triu(); x.lerp(y, 0.3)
+t.addcmul(x, x, y, value=2); (x * 1).addcdiv_(y, x.abs() + 1, value=-2); t.outer(x[0, 0, 0], x[1, 1, 1])
+t.addmm(x[0, 0, :, 0], x[0, 0], x[1, 1].T, beta=2); x.masked_select(y > 0); t.where(x > 0); x.where(y > 0, 2.0)
+(x * 2).long().unique(return_inverse=True, return_counts=True); x.argmax(1).flatten().bincount(minlength=9)
+x.scatter(1, x.argmax(1, keepdim=True), x[:, :1] * 2); x.scatter_add(0, x.argsort(0) // 2, x); x.clamp_min(0.1)
+(x.detach() / (y > 0)).nan_to_num(1, 2).clamp(min=-9); ~(x * 9).int() & 6; (x > 0) & True; (x > 0).max(); x.sum(axis=1)
 """
 
 

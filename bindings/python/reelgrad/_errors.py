@@ -9,6 +9,10 @@ class ArgumentError(Error, ValueError):
     """A wrong shape, dtype or option."""
 
 
+class IndexingError(ArgumentError, IndexError):
+    """A position is out of range, or does not fit the tensor."""
+
+
 class AutogradError(Error):
     """A gradient cannot be computed, or failed a check."""
 

@@ -1,5 +1,6 @@
 """`save` and `load`. Files are safetensors, never pickles, so loading one runs no code."""
 
+import contextlib
 import json
 import os
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ import numpy as np
 from . import _C
 from ._errors import FileError
 from ._tensor import Tensor
-from ._types import Device, device
+from ._types import device
 
 Path = str | os.PathLike[str]
 
@@ -36,7 +37,7 @@ def _flatten(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
         while not name or name in tensors:
             name += "_"
         tensors[name] = value
-        return {"mask" if value._is_bool else "tensor": name}
+        return {"tensor": name}
     if isinstance(value, Mapping):
         return {"dict": [[child(key, key), child(key, entry)] for key, entry in value.items()]}
     if isinstance(value, list | tuple):
@@ -55,7 +56,7 @@ def _rebuild(node: Any, tensors: dict[str, Tensor]) -> Any:
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
-    if kind in ("tensor", "mask"):
+    if kind in ("tensor", "mask"):  # version 0.1 stored truth values as bytes
         return tensors[content].bool() if kind == "mask" else tensors[content]
     if kind == "dict":
         return {_rebuild(key, tensors): _rebuild(entry, tensors) for key, entry in content}
@@ -75,11 +76,30 @@ def save(obj: Any, f: Path) -> None:
     _C.save(tensors, encoded_path(f), metadata)
 
 
-def load(f: Path, map_location: Device = None, *, weights_only: bool | None = None) -> Any:
+def _refuse_pickle(path: Path) -> None:
+    with contextlib.suppress(IsADirectoryError, PermissionError), open(path, "rb") as file:
+        start = file.read(9)
+        if start.startswith((b"PK\3\4", b"\x80")) and not start.endswith(b"{"):
+            raise FileError(
+                f"{path} is a pickle, as torch.save writes, and loading one can run any code. Convert it where "
+                f"PyTorch is installed: safetensors.torch.save_file(torch.load({os.fspath(path)!r}, "
+                "map_location='cpu', weights_only=True), 'model.safetensors'). Of a checkpoint that holds "
+                "more than tensors, pass only the state dict."
+            ) from None
+
+
+def load(
+    f: Path, map_location: object = None, *, weights_only: bool | None = None, mmap: bool | None = None
+) -> Any:
     """Reads what `save` wrote, or any safetensors file as a dict of tensors."""
-    device(map_location)
+    if not callable(map_location) and not isinstance(map_location, Mapping):  # those only move to the CPU
+        device(map_location)
     os.stat(f)  # for FileNotFoundError
-    tensors, metadata = _C.load(encoded_path(f))
+    try:
+        tensors, metadata = _C.load(encoded_path(f))
+    except FileError:
+        _refuse_pickle(f)
+        raise
     try:
         if _STRUCTURE_KEY not in metadata:
             order = json.loads(metadata.get(_ORDER_KEY, "[]"))

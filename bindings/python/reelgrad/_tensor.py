@@ -2,44 +2,22 @@
 
 from __future__ import annotations
 
-import math
-import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
-from . import _C, _factories, _in_place, _indexing, _math, _types, _views
-from ._errors import AutogradError, refuse
+from . import _C, _factories, _in_place, _types
+from ._errors import ArgumentError, AutogradError
+from ._hooks import RemovableHandle
 from ._math import Operand
-from ._types import Size, bool_, checked_dtype, cpu, float32, float64, int64, uint8
+from ._methods import Methods
+from ._types import TYPE_NAMES, Size, bool_, checked_dtype, cpu, float32, float64, int32, int64, uint8
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
-
-_STORED_DTYPES = {kind.stored_as: kind for kind in (float32, float64, int64, uint8)}
-_OPERANDS = (_C.TensorBase, int, float, np.number, np.bool_)
-
-
-def _method(
-    function: Callable[Concatenate[Tensor, Parameters], Result],
-) -> Callable[Concatenate[Tensor, Parameters], Result]:
-    """A compiled function does not bind to an instance by itself."""
-    return lambda self, /, *args, **kwargs: function(self, *args, **kwargs)
-
-
-def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    def method(self: Tensor, other: Any) -> Any:
-        if not isinstance(other, _OPERANDS):
-            if not isinstance(other, np.ndarray):
-                return NotImplemented
-            other = _factories.as_tensor(other)
-        return function(other, self) if reflected else function(self, other)
-
-    return method
+__all__ = [
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "Tensor",
+    "is_floating_point", "is_tensor", "numel",
+]  # fmt: skip
 
 
 def target_dtype(
@@ -50,7 +28,6 @@ def target_dtype(
     memory_format: object = None,
 ) -> _types.dtype | None:
     """The dtype, if any, that the arguments of a call of `to` ask for."""
-    refuse("to", memory_format=memory_format)
     for argument in args:
         if isinstance(argument, Tensor | _types.dtype):
             dtype = getattr(argument, "dtype", argument)
@@ -66,44 +43,27 @@ def _unpickle(cls: type[Tensor], values: Any, requires_grad: bool) -> Tensor:
     return result.requires_grad_(requires_grad)
 
 
-class Tensor(_C.TensorBase):
+class Tensor(Methods):
     """A strided view of memory that the C++ library computes with."""
 
-    _is_bool = False
-    _base: weakref.ref[Tensor] | None = None  # what this is a view of
-    _is_borrowed = False  # whether its memory was first an array's or another tensor's
-    _was_written_through = False  # whether that memory has taken a result that needs a gradient
-    _is_in_layer = False  # whether a C++ layer computes with it
     __array_priority__ = 1000
     device = cpu
-    is_cuda = False
+    layout = _types.strided
+    is_cpu = True
+    is_cuda = is_sparse = False
 
     def __init__(self, *data: Any) -> None:
         """From a tensor, whose memory it shares; or float32 from values, or uninitialised from sizes."""
-        if len(data) == 1 and isinstance(data[0], Tensor):
-            source = data[0]
-        elif len(data) == 1 and not isinstance(data[0], int | Size):
-            source = _factories.tensor(data[0], dtype=float32)
-        else:
-            source = _factories.empty(*data or (0,))
-        super().__init__(source)
-        self._is_bool = source._is_bool
+        shares = len(data) == 1 and isinstance(data[0], Tensor)
+        super().__init__(data[0] if shares else _factories.from_sizes_or_values(float32, data))
 
     @property
     def shape(self) -> Size:
         return Size(_C.shape(self))
 
     @property
-    def ndim(self) -> int:
-        return len(_C.shape(self))
-
-    @property
     def dtype(self) -> _types.dtype:
-        return bool_ if self._is_bool else _STORED_DTYPES[_C.scalar_type(self)]
-
-    @property
-    def T(self) -> Tensor:
-        return self.permute(list(range(self.ndim))[::-1])
+        return _types.dtype_of(self)
 
     def size(self, dim: int | None = None) -> Any:
         return self.shape if dim is None else _C.shape(self)[dim]
@@ -111,21 +71,16 @@ class Tensor(_C.TensorBase):
     def stride(self, dim: int | None = None) -> Any:
         return tuple(_C.strides(self)) if dim is None else _C.strides(self)[dim]
 
-    def dim(self) -> int:
-        return self.ndim
-
-    def numel(self) -> int:
-        return math.prod(_C.shape(self))
-
     def element_size(self) -> int:
         return self.dtype.itemsize
 
-    def is_floating_point(self) -> bool:
-        return self.dtype.is_floating_point
+    def is_contiguous(self, memory_format: _types.memory_format = _types.contiguous_format) -> bool:
+        if memory_format in (_types.channels_last, _types.channels_last_3d):
+            rank = 4 if memory_format == _types.channels_last else 5
+            return self.ndim == rank and _C.is_contiguous(self.movedim(1, -1))
+        return _C.is_contiguous(self)
 
-    nelement, ndimension = numel, dim
-    data_ptr = _method(_C.data_ptr)
-    is_contiguous = _method(_C.is_contiguous)
+    nelement, ndimension = Methods.numel, Methods.dim
 
     # Gradients
 
@@ -142,15 +97,8 @@ class Tensor(_C.TensorBase):
         return self
 
     @property
-    def is_leaf(self) -> bool:
-        return _C.is_leaf(self)
-
-    @property
     def grad(self) -> Tensor | None:
-        grad = _C.get_grad(self)
-        if grad is not None:  # a new object each time, so pointing it elsewhere would change nothing
-            grad._is_borrowed, grad._base = True, weakref.ref(self) if grad.requires_grad else None
-        return grad
+        return _C.get_grad(self)
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
@@ -158,37 +106,53 @@ class Tensor(_C.TensorBase):
 
     @property
     def data(self) -> Tensor:
-        return self.detach()
+        """The same memory, whose changes the tape neither records nor notices."""
+        return _C.variable_data(self)
 
     @data.setter
     def data(self, values: Tensor) -> None:
         _C.set_data(self, values)
-        self._is_bool = values._is_bool
+
+    @property
+    def _version(self) -> int:
+        return _C.change_count(self)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Calls `hook` with each gradient of the present values. A tensor that it returns is used instead."""
+
+        def checked(gradient: Tensor) -> Tensor | None:
+            if not isinstance(result := hook(gradient), Tensor | None):
+                raise TypeError(f"a hook must return a tensor or None, not a {type(result).__name__}")
+            return result
+
+        return RemovableHandle(_C.register_hook(self, checked))
 
     def backward(
         self,
         gradient: Tensor | None = None,
         retain_graph: bool | None = None,
         create_graph: bool = False,
-        inputs: None = None,
+        inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
-        refuse("backward", inputs=inputs)
-        _C.backward(self, gradient, bool(retain_graph), create_graph)
+        """With `inputs`, only their `.grad` changes."""
+        if inputs is None:
+            return _C.backward(self, gradient, bool(retain_graph), create_graph)
+        wanted = list({id(x): x for x in ([inputs] if isinstance(inputs, Tensor) else inputs)}.values())
+        found = _C.grad([self], wanted, [gradient], bool(retain_graph), create_graph, True)
+        for x, part in zip(wanted, found, strict=True):
+            if part is not None and not x.retains_grad:  # then the pass has added it
+                x.grad = part.clone() if x.grad is None else x.grad + part
 
     # To and from Python
-
-    def item(self) -> Any:
-        return bool(_C.item(self)) if self._is_bool else _C.item(self)
 
     def numpy(self, *, force: bool = False) -> Any:
         """An array over the same memory."""
         if _C.is_recorded(self) and not force:
             raise AutogradError("numpy: the tensor requires a gradient; use tensor.detach().numpy()")
-        array = _C.to_numpy(self, False)
-        return array.view(np.bool_) if self._is_bool else array
+        return _C.to_numpy(self, lent=True)
 
     def tolist(self) -> Any:
-        return self.numpy(force=True).tolist()
+        return _C.to_numpy(self, lent=False).tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False and dtype is not None and dtype != self.dtype.name:
@@ -202,16 +166,21 @@ class Tensor(_C.TensorBase):
         return 1, 0  # the CPU
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), self.numpy(force=True), self.requires_grad)
+        return _unpickle, (type(self), _C.to_numpy(self, lent=False).copy(), self.requires_grad)
 
     def __repr__(self) -> str:
         parts = [
             np.array2string(
-                self.numpy(force=True), 80, 4, separator=", ", prefix="tensor(", floatmode="maxprec_equal"
+                _C.to_numpy(self, lent=False),
+                80,
+                4,
+                separator=", ",
+                prefix="tensor(",
+                floatmode="maxprec_equal",
             )
         ]
         parts += [f"size={tuple(self.shape)}"] * (self.numel() == 0 and self.ndim > 1)
-        parts += [f"dtype={self.dtype}"] * (self.dtype in (float64, uint8))
+        parts += [f"dtype={self.dtype}"] * (self.dtype in (float64, int32, uint8))
         parts += ["requires_grad=True"] * self.requires_grad
         return f"tensor({', '.join(parts)})"
 
@@ -246,34 +215,18 @@ class Tensor(_C.TensorBase):
     def __hash__(self) -> int:
         return id(self)
 
+    def __pos__(self) -> Tensor:
+        return self
+
     # Views and copies
 
-    __getitem__ = _indexing.getitem
-    __setitem__ = _indexing.setitem
-    argsort = _indexing.argsort
-    flip = _indexing.flip
-    gather = _indexing.gather
-    index_select = _indexing.index_select
-    nonzero = _indexing.nonzero
-    sort = _indexing.sort
-    topk = _indexing.topk
-    chunk = _views.chunk
-    clone = _views.clone
-    detach = _views.detach
-    expand = _views.expand
-    flatten = _views.flatten
-    narrow = _views.narrow
-    permute = _views.permute
-    repeat = _views.repeat
-    reshape = _views.reshape
-    select = _views.select
-    split = _views.split
-    squeeze = _views.squeeze
-    t = _views.t
-    transpose = _views.transpose
-    unbind = _views.unbind
-    unsqueeze = _views.unsqueeze
-    view = _views.view
+    @property
+    def T(self) -> Tensor:
+        return self.permute(list(range(self.ndim))[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
 
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)
@@ -284,166 +237,76 @@ class Tensor(_C.TensorBase):
     def expand_as(self, other: Tensor) -> Tensor:
         return self.expand(other.shape)
 
-    def contiguous(self) -> Tensor:
-        return self if self.is_contiguous() else self.clone()
+    def contiguous(self, memory_format: object = None) -> Tensor:
+        return self if _C.is_contiguous(self) else _C.clone(self)
+
+    def where(self, condition: Tensor, other: Operand) -> Tensor:
+        return _C.where(condition, self, other)
+
+    def new(self, *data: Any) -> Tensor:
+        return _factories.from_sizes_or_values(self.dtype, data)
+
+    def _become(self, view: Tensor) -> Tensor:
+        """Takes the shape of a view of itself. Other objects of the same tensor keep theirs."""
+        if self.requires_grad and self.is_leaf:
+            raise AutogradError("a leaf that requires a gradient cannot change its shape in place")
+        _C.point_at(self, view)
+        return self
+
+    def squeeze_(self, dim: int | Sequence[int] | None = None) -> Tensor:
+        return self._become(self.squeeze(dim))
+
+    def unsqueeze_(self, dim: int) -> Tensor:
+        return self._become(self.unsqueeze(dim))
+
+    # Conversions. Some of these names hide built-in ones, so they come last.
 
     def to(self, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
         dtype = target_dtype(args, **kwargs)
         if dtype is None or dtype is self.dtype:
-            return self.clone() if copy else self
-        if dtype is bool_:
-            return self.ne(0)
-        return _C.clone(self) if dtype is uint8 and self._is_bool else _C.to(self, dtype.stored_as)
+            return _C.clone(self) if copy else self
+        return _C.to(self, dtype.stored_as)
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other.dtype)
 
-    def new_tensor(self, data: Any, **options: Unpack[_factories.Options]) -> Tensor:
-        return _factories.tensor(data, **_factories.options_like(self, options))
-
-    def new_full(
-        self, size: Sequence[int], fill_value: float, **options: Unpack[_factories.Options]
-    ) -> Tensor:
-        return _factories.full(size, fill_value, **_factories.options_like(self, options))
-
-    def new_zeros(self, *size: Any, **options: Unpack[_factories.Options]) -> Tensor:
-        return _factories.zeros(*size, **_factories.options_like(self, options))
-
-    def new_ones(self, *size: Any, **options: Unpack[_factories.Options]) -> Tensor:
-        return _factories.ones(*size, **_factories.options_like(self, options))
-
-    # In-place changes
-
-    add_ = _in_place.add_
-    copy_ = _in_place.copy_
-    detach_ = _in_place.detach_
-    div_ = _in_place.div_
-    fill_ = _in_place.fill_
-    mul_ = _in_place.mul_
-    normal_ = _in_place.normal_
-    sub_ = _in_place.sub_
-    uniform_ = _in_place.uniform_
-    zero_ = _in_place.zero_
-    clamp_ = clip_ = _in_place.method_of(_math.clamp)
-    masked_fill_ = _in_place.method_of(_math.masked_fill)
-    abs_ = _in_place.method_of(_C.abs)
-    exp_ = _in_place.method_of(_C.exp)
-    neg_ = _in_place.method_of(_math.neg)
-    pow_ = _in_place.method_of(_math.pow)
-    relu_ = _in_place.method_of(_C.relu)
-    sigmoid_ = _in_place.method_of(_C.sigmoid)
-    sqrt_ = _in_place.method_of(_C.sqrt)
-    tanh_ = _in_place.method_of(_C.tanh)
-
-    # Operators
-
-    __iadd__ = add_
-    __isub__ = sub_
-    __imul__ = mul_
-    __itruediv__ = div_
-    __ipow__ = pow_
-    __iand__ = _in_place.method_of(_math.bitwise(_math.logical_and))
-    __ior__ = _in_place.method_of(_math.bitwise(_math.logical_or))
-    __ixor__ = _in_place.method_of(_math.bitwise(_math.logical_xor))
-    __neg__ = _math.neg
-    __abs__ = _method(_C.abs)
-    __invert__ = _math.bitwise(_math.logical_not)
-    __add__ = _operator(_math.add)
-    __radd__ = _operator(_math.add, reflected=True)
-    __sub__ = _operator(_math.sub)
-    __rsub__ = _operator(_math.sub, reflected=True)
-    __mul__ = _operator(_math.mul)
-    __rmul__ = _operator(_math.mul, reflected=True)
-    __truediv__ = _operator(_math.div)
-    __rtruediv__ = _operator(_math.div, reflected=True)
-    __pow__ = _operator(_math.pow)
-    __rpow__ = _operator(_math.pow, reflected=True)
-    __matmul__ = _operator(_C.matmul)
-    __rmatmul__ = _operator(_C.matmul, reflected=True)
-    __and__ = __rand__ = _operator(_math.bitwise(_math.logical_and))
-    __or__ = __ror__ = _operator(_math.bitwise(_math.logical_or))
-    __xor__ = __rxor__ = _operator(_math.bitwise(_math.logical_xor))
-    __eq__ = _operator(_math.eq)  # type: ignore[assignment]
-    __ne__ = _operator(_math.ne)  # type: ignore[assignment]
-    __lt__ = _operator(_math.lt)
-    __le__ = _operator(_math.le)
-    __gt__ = _operator(_math.gt)
-    __ge__ = _operator(_math.ge)
-
-    def __pos__(self) -> Tensor:
+    def cpu(self, memory_format: object = None) -> Tensor:
         return self
 
-    # Arithmetic. Some of these names hide built-in ones, so they come last.
+    def cuda(self, *_: object, **__: object) -> Tensor:
+        return self.to("cuda")
 
-    abs = _method(_C.abs)
-    exp = _method(_C.exp)
-    log = _method(_C.log)
-    matmul = _method(_C.matmul)
-    maximum = _method(_C.maximum)
-    minimum = _method(_C.minimum)
-    relu = _method(_C.relu)
-    sigmoid = _method(_C.sigmoid)
-    sqrt = _method(_C.sqrt)
-    tanh = _method(_C.tanh)
-    add = _math.add
-    all = _math.all
-    allclose = _math.allclose
-    amax = _math.amax
-    amin = _math.amin
-    any = _math.any
-    argmax = _math.argmax
-    argmin = _math.argmin
-    bmm = _math.bmm
-    clamp = clip = _math.clamp
-    div = _math.div
-    dot = _math.dot
-    eq = _math.eq
-    equal = _math.equal
-    ge = _math.ge
-    gt = _math.gt
-    isclose = _math.isclose
-    isfinite = _math.isfinite
-    isinf = _math.isinf
-    isnan = _math.isnan
-    le = _math.le
-    log_softmax = _math.log_softmax
-    logical_and = _math.logical_and
-    logical_not = _math.logical_not
-    logical_or = _math.logical_or
-    logical_xor = _math.logical_xor
-    lt = _math.lt
-    masked_fill = _math.masked_fill
-    max = _math.max
-    mean = _math.mean
-    min = _math.min
-    mm = _math.mm
-    mul = _math.mul
-    ne = _math.ne
-    neg = _math.neg
-    norm = _math.norm
-    pow = _math.pow
-    rsqrt = _math.rsqrt
-    softmax = _math.softmax
-    square = _math.square
-    std = _math.std
-    sub = _math.sub
-    sum = _math.sum
-    var = _math.var
-
-    def cpu(self) -> Tensor:
+    def pin_memory(self) -> Tensor:
         return self
 
-    def type(self, dtype: _types.dtype) -> Tensor:
-        return self.to(checked_dtype(dtype))
+    def is_pinned(self) -> bool:
+        return False
+
+    def type(self, dtype: _types.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Any:
+        """Converts to a dtype, or to a class such as `LongTensor` or its name. Without one, gives that name."""
+        if dtype is None:
+            return f"reelgrad.{TYPE_NAMES[self.dtype]}Tensor"
+        if isinstance(dtype, str):
+            named = {f"{name}Tensor": kind for kind, name in TYPE_NAMES.items()}
+            if (kind := named.get(dtype.partition(".")[2])) is None:
+                raise ArgumentError(f"type: {dtype!r} is none of reelgrad's {', '.join(named)}")
+            return self.to(kind)
+        return self.to(checked_dtype(float32 if dtype is Tensor else getattr(dtype, "dtype", dtype)))
 
     def double(self) -> Tensor:
         return self.to(float64)
+
+    def half(self) -> Tensor:
+        return self.to(_types.float16)
 
     def long(self) -> Tensor:
         return self.to(int64)
 
     def byte(self) -> Tensor:
         return self.to(uint8)
+
+    def int(self) -> Tensor:
+        return self.to(int32)
 
     def float(self) -> Tensor:
         return self.to(float32)
@@ -455,8 +318,33 @@ class Tensor(_C.TensorBase):
 _C.set_tensor_class(Tensor)
 
 
+class TensorType:
+    """One of PyTorch's older classes, such as `LongTensor`: it makes tensors of a dtype, and recognises them."""
+
+    def __init__(self, dtype: _types.dtype) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *data: Any) -> Tensor:
+        return _factories.from_sizes_or_values(self.dtype, data)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, Tensor) and value.dtype is self.dtype
+
+
+FloatTensor, DoubleTensor, LongTensor = TensorType(float32), TensorType(float64), TensorType(int64)
+IntTensor, ByteTensor, BoolTensor = TensorType(int32), TensorType(uint8), TensorType(bool_)
+
+
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    return input.is_floating_point()
+
+
+def numel(input: Tensor) -> int:
+    return input.numel()
 
 
 def maybe_in_place(op: Callable[..., Tensor], input: Tensor, inplace: bool, *options: Any) -> Tensor:

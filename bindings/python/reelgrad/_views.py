@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
-import weakref
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _C
-from ._errors import ArgumentError
-from ._types import as_list, int_list
+from ._C import detach, narrow
+from ._errors import ArgumentError, IndexingError
+from ._types import as_list, int_list, numpy_names
 
 if TYPE_CHECKING:
-    from ._tensor import Tensor
+    from ._C import Tensor
 
-
-def like(source: Tensor, result: Tensor) -> Tensor:
-    """`result` holds values of `source`, so truth values if that does."""
-    if source._is_bool:
-        result._is_bool = True
-    return result
-
-
-def view_of(source: Tensor, result: Tensor) -> Tensor:
-    result._base = source._base or weakref.ref(source)
-    result._is_borrowed = True
-    return like(source, result)
-
-
-def _view_or_copy(source: Tensor, result: Tensor) -> Tensor:
-    return (view_of if _C.data_ptr(result) == _C.data_ptr(source) else like)(source, result)
+__all__ = [
+    "broadcast_to", "cat", "chunk", "clone", "concat", "concatenate", "detach", "flatten", "flip", "meshgrid",
+    "movedim", "narrow", "permute", "repeat_interleave", "reshape", "roll", "select", "split", "squeeze",
+    "stack", "swapaxes", "t", "tile", "transpose", "unbind", "unflatten", "unsqueeze",
+]  # fmt: skip
 
 
 def wrap_dim(dim: int, rank: int) -> int:
@@ -39,115 +28,146 @@ def wrap_dim(dim: int, rank: int) -> int:
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
-    return _view_or_copy(input, _C.reshape(input, int_list(sizes) if shape is None else shape))
+    return _C.reshape(input, int_list(sizes) if shape is None else shape)
 
 
 def view(input: Tensor, *shape: Any) -> Tensor:
-    result = reshape(input, *shape)
-    if result._base is None and result.numel():
-        raise ArgumentError(
-            f"view: strides {input.stride()} allow no view of shape {int_list(shape)}; use reshape"
-        )
-    return result
+    return _C.view(input, int_list(shape))
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    return _view_or_copy(input, _C.flatten(input, start_dim, end_dim))
+    return _C.flatten(input, start_dim, end_dim)
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    shape, dim = _C.shape(input), wrap_dim(dim, input.ndim)
+    return _C.reshape(input, [*shape[:dim], *sizes, *shape[dim + 1 :]])
 
 
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
-    return view_of(input, _C.permute(input, int_list(order) if dims is None else dims))
+    return _C.permute(input, int_list(order) if dims is None else dims)
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    return view_of(input, _C.transpose(input, dim0, dim1))
+    return _C.transpose(input, dim0, dim1)
 
 
 def t(input: Tensor) -> Tensor:
     if input.ndim > 2:
-        raise ArgumentError(f"t: tensor {list(input.shape)} has more than 2 dimensions")
-    return transpose(input, 0, 1) if input.ndim == 2 else input
+        raise ArgumentError(f"t: tensor {_C.shape(input)} has more than 2 dimensions")
+    return _C.transpose(input, 0, 1) if input.ndim == 2 else _C.alias(input)
+
+
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    sources, places = ([wrap_dim(d, input.ndim) for d in as_list(dims)] for dims in (source, destination))
+    order = [d for d in range(input.ndim) if d not in sources]
+    for place, dim in sorted(zip(places, sources, strict=True)):
+        order.insert(place, dim)
+    return _C.permute(input, order)
 
 
 def expand(input: Tensor, *sizes: Any) -> Tensor:
-    return view_of(input, _C.expand(input, int_list(sizes)))
+    return _C.expand(input, int_list(sizes))
 
 
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    return _C.expand(input, size)
+
+
+@numpy_names
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    result = input
-    for d in sorted(range(input.ndim) if dim is None else (wrap_dim(d, input.ndim) for d in as_list(dim)))[
-        ::-1
-    ]:
-        result = view_of(input, _C.squeeze(result, d))
-    return result
+    shape, result = _C.shape(input), input
+    dims = range(len(shape)) if dim is None else {wrap_dim(d, len(shape)) for d in as_list(dim)}
+    for d in sorted(dims, reverse=True):
+        if shape and shape[d] == 1:
+            result = _C.squeeze(result, d)
+    return _C.alias(input) if result is input else result
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    return view_of(input, _C.unsqueeze(input, dim))
+    return _C.unsqueeze(input, dim)
 
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
-    if not -input.size(dim) <= index < input.size(dim):
-        raise IndexError(f"index {index} is out of range for a dimension of size {input.size(dim)}")
-    return view_of(input, _C.select(input, dim, index))
-
-
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    first = start + input.size(dim) if start < 0 else start
-    if not 0 <= first <= first + length <= input.size(dim):
-        raise ArgumentError(f"narrow: {length} positions from {start} do not fit a size of {input.size(dim)}")
-    return view_of(input, _C.slice(input, dim, first, first + length, 1))
+    try:
+        return _C.select(input, dim, index)
+    except ArgumentError as error:
+        raise IndexingError(*error.args) from None
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(select(input, dim, i) for i in range(input.size(dim)))
+    return tuple(_C.unbind(input, dim))
 
 
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    sizes, total = split_size_or_sections, tensor.size(dim)
-    if not isinstance(sizes, Sequence):
-        sizes = [min(sizes, total - start) for start in range(0, total, sizes)] or [0]
-    if sum(sizes) != total:
-        raise ArgumentError(f"split: {split_size_or_sections} does not divide up a size of {total}")
-    starts = itertools.accumulate(sizes, initial=0)
-    return tuple(narrow(tensor, dim, start, size) for start, size in zip(starts, sizes, strict=False))
+    if isinstance(split_size_or_sections, Sequence):
+        return tuple(_C.split_with_sizes(tensor, split_size_or_sections, dim))
+    return tuple(_C.split(tensor, split_size_or_sections, dim))
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    return split(input, max(1, -(-input.size(dim) // chunks)), dim)
+    return tuple(_C.chunk(input, chunks, dim))
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    if indexing not in (None, "ij", "xy"):
+        raise ArgumentError(f"meshgrid: indexing is {indexing!r}, but must be 'ij' or 'xy'")
+    axes: list[Any] = int_list(tensors)
+    dims = list(range(len(axes)))
+    if indexing == "xy":
+        dims[:2] = dims[1::-1]
+    shape = [axes[dim].numel() for dim in dims]
+    lines = (
+        _C.reshape(axis, [-1 if d == dim else 1 for d in range(len(axes))])
+        for axis, dim in zip(axes, dims, strict=True)
+    )
+    return tuple(_C.expand(line, shape) for line in lines)
+
+
+# Copies
+
+
+def clone(input: Tensor, *, memory_format: object = None) -> Tensor:
+    return _C.clone(input)
+
+
+def flip(input: Tensor, *given: Any, dims: Sequence[int] = ()) -> Tensor:
+    return _C.flip(input, [*dims, *int_list(given)])
+
+
+def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
+    return _C.roll(input, as_list(shifts), as_list(dims))
 
 
 def repeat(input: Tensor, *repeats: Any) -> Tensor:
-    counts = int_list(repeats)
-    if len(counts) < input.ndim:
-        raise ArgumentError(f"repeat: {counts} has too few counts for tensor {list(input.shape)}")
-    result = reshape(input, [1] * (len(counts) - input.ndim) + list(input.shape))
-    for dim, count in enumerate(counts):
-        sizes = list(result.shape)
-        result = flatten(expand(unsqueeze(result, dim), [*sizes[:dim], count, *sizes[dim:]]), dim, dim + 1)
-    return clone(result)
+    return _C.repeat(input, int_list(repeats))
 
 
-def clone(input: Tensor) -> Tensor:
-    return like(input, _C.clone(input))
+def tile(input: Tensor, *dims: Any) -> Tensor:
+    counts = int_list(dims)
+    return _C.repeat(input, [1] * (input.ndim - len(counts)) + counts)
 
 
-def detach(input: Tensor) -> Tensor:
-    result = _C.detach(input)
-    result._is_borrowed = True
-    return like(input, result)
+def repeat_interleave(input: Tensor, repeats: int, dim: int | None = None) -> Tensor:
+    if isinstance(repeats, _C.TensorBase) and repeats.numel() != 1:
+        raise NotImplementedError("repeat_interleave: reelgrad takes one count for all elements")
+    if dim is None:
+        input, dim = flatten(input), 0
+    shape, dim = _C.shape(input), wrap_dim(dim, input.ndim)
+    shape.insert(dim + 1, operator.index(repeats))
+    return _C.flatten(_C.clone(_C.expand(_C.unsqueeze(input, dim + 1), shape)), dim, dim + 1)
 
 
-def _joined(tensors: Sequence[Tensor], result: Tensor) -> Tensor:
-    result._is_bool = all(tensor._is_bool for tensor in tensors)
-    return result
-
-
+@numpy_names
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     # As in PyTorch, a tensor of shape [0] joins any other.
-    parts = [part for part in tensors if getattr(part, "shape", None) != (0,)] or tensors
-    return _joined(parts, _C.cat(parts, dim))
+    return _C.cat([part for part in tensors if _C.shape(part) != [0]] or tensors, dim)
 
 
+@numpy_names
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return _joined(tensors, _C.stack(tensors, dim))
+    return _C.stack(tensors, dim)
+
+
+concat = concatenate = cat
+swapaxes = transpose

@@ -5,14 +5,16 @@ from typing import Any
 
 from . import _C
 from ._errors import AutogradError, refuse
-from ._factories import zeros_like
-from ._grad_mode import detect_anomaly, no_grad, set_detect_anomaly
+from ._factories import ones_like, zeros, zeros_like
+from ._grad_mode import detect_anomaly, enable_grad, no_grad, set_detect_anomaly
 from ._tensor import Tensor
 from ._types import as_list
 
 __all__ = [
     "Function",
     "FunctionCtx",
+    "Variable",
+    "backward",
     "detect_anomaly",
     "grad",
     "gradcheck",
@@ -47,6 +49,33 @@ def grad(
     return tuple(
         zeros_like(x) if g is None and materialize_grads else g for x, g in zip(wanted, found, strict=True)
     )
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """One backward pass from several tensors."""
+    outputs = _listed(tensors)
+    seeds = _listed(grad_tensors) or [None] * len(outputs)
+    for i, (output, seed) in enumerate(zip(outputs, seeds, strict=True)):
+        if not output.requires_grad or (seed is None and output.numel() != 1):
+            raise AutogradError(
+                f"backward: tensor {i} must require a gradient, and be given one or have 1 element"
+            )
+        seeds[i] = ones_like(output) if seed is None else seed
+    with enable_grad():
+        (joint,) = _C.record("backward", outputs, [], [zeros(())], lambda *_: seeds)
+    joint.backward(None, retain_graph, create_graph, inputs)
+
+
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """How scripts once made a leaf."""
+    return data.detach().requires_grad_(requires_grad)
 
 
 class FunctionCtx:
@@ -103,11 +132,10 @@ class Function:
         )
         inputs = {i: (arg.shape, arg.dtype) for i, arg in enumerate(args) if isinstance(arg, Tensor)}
         outputs = [i for i, value in enumerate(results) if isinstance(value, Tensor)]
-        masks = [tensor is not None and tensor._is_bool for tensor in saved]
         argument_count, result_count = len(args), len(results)
 
         def rule(incoming: Sequence[Tensor], kept: Sequence[Any]) -> list[Tensor | None]:
-            ctx.saved_tensors = tuple(x.bool() if mask else x for x, mask in zip(kept, masks, strict=True))
+            ctx.saved_tensors = tuple(kept)
             try:
                 returned = cls.backward(
                     ctx, *map(dict(zip(outputs, incoming, strict=True)).get, range(result_count))
@@ -125,7 +153,6 @@ class Function:
             cls.__name__, [args[i] for i in inputs], saved, [results[i] for i in outputs], rule
         )
         for i, output in zip(outputs, recorded, strict=True):
-            output._is_bool = results[i]._is_bool
             results[i] = output.detach() if id(results[i]) in constants else output
         return tuple(results) if isinstance(result, tuple) else results[0]
 

@@ -12,29 +12,25 @@ namespace {
 using Array = nb::ndarray<nb::device::cpu>;
 
 /// In the order of `DType`.
-constexpr std::array array_types = {nb::dtype<float>(), nb::dtype<double>(), nb::dtype<int64_t>(),
-                                    nb::dtype<std::uint8_t>()};
+constexpr std::array array_types = {nb::dtype<float>(),        nb::dtype<double>(), nb::dtype<int64_t>(),
+                                    nb::dtype<std::uint8_t>(), nb::dtype<bool>(),   nb::dtype<std::int32_t>()};
 
-/// The tensor, and whether its bytes are truth values.
-std::pair<Tensor, bool> from_array(const Array& array) {
-  const bool is_bool = array.dtype() == nb::dtype<bool>();
-  const auto* type =
-      std::find(array_types.begin(), array_types.end(), is_bool ? nb::dtype<std::uint8_t>() : array.dtype());
+Tensor from_array(const Array& array) {
+  const auto* type = std::find(array_types.begin(), array_types.end(), array.dtype());
   if (type == array_types.end())
-    throw nb::type_error("the array must hold float32, float64, int64, uint8 or bool");
-  return {from_blob(array.data(), static_cast<DType>(type - array_types.begin()),
-                    Shape(std::span(array.shape_ptr(), array.ndim())),
-                    {.strides = Shape(std::span(array.stride_ptr(), array.ndim())),
-                     .owner = std::make_shared<Array>(array)}),
-          is_bool};
+    throw nb::type_error("the array must hold float32, float64, int64, int32, uint8 or bool");
+  return from_blob(array.data(), static_cast<DType>(type - array_types.begin()),
+                   Shape(std::span(array.shape_ptr(), array.ndim())),
+                   {.strides = Shape(std::span(array.stride_ptr(), array.ndim())),
+                    .owner = std::make_shared<Array>(array)});
 }
 
-/// With `for_writing`, the call counts as an in-place change.
-nb::ndarray<nb::numpy> to_numpy(const Tensor& tensor, bool for_writing) {
+/// An array that a user gets is `lent`: it may be written at any time. Any other is dropped at once.
+nb::ndarray<nb::numpy> to_numpy(const Tensor& tensor, bool lent) {
   const nb::capsule owner(new Tensor(tensor.detach()),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  void* data = for_writing ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.data_ptr());
+  void* data = lent ? tensor.shared_data_ptr() : const_cast<void*>(tensor.data_ptr());
   return {data,
           shape.size(),
           shape.data(),
@@ -47,9 +43,9 @@ nb::ndarray<nb::numpy> to_numpy(const Tensor& tensor, bool for_writing) {
 
 void bind_arrays(nb::module_& m) {
   m.def("from_array", from_array, "array"_a.noconvert(),
-        nb::sig("def from_array(array: object) -> tuple[reelgrad.Tensor, bool]"));
-  m.def("to_numpy", to_numpy,
-        nb::sig("def to_numpy(tensor: reelgrad.Tensor, for_writing: bool, /) -> typing.Any"));
+        nb::sig("def from_array(array: object) -> reelgrad.Tensor"));
+  m.def("to_numpy", to_numpy, "tensor"_a, "lent"_a,
+        nb::sig("def to_numpy(tensor: reelgrad.Tensor, lent: bool) -> typing.Any"));
 }
 
 }  // namespace reelgrad::python

@@ -1,3 +1,5 @@
+#include <reelgrad/autograd/hooks.h>
+
 #include <array>
 
 #include "binding.h"
@@ -31,7 +33,46 @@ Tensors record_function(const std::string& name, const Tensors& inputs, const Ma
                           });
 }
 
+struct PythonHook {
+  std::function<MaybeTensor(const Tensor&)> call;
+
+  Tensor operator()(const Tensor& gradient) const { return or_undefined(call(gradient)); }
+};
+
+// These change only under the GIL, so they are the same throughout a collection.
+bool has_had_hooks = false;
+int running_passes = 0;
+
+/// Runs a backward pass without the GIL. Such a pass takes hold of tensors, so no hook is collected meanwhile.
+class UnlockedPass {
+  struct Count {
+    Count() { ++running_passes; }
+    ~Count() { --running_passes; }
+  };
+  Count count_;
+  nb::gil_scoped_release unlocked_;
+};
+
+void bind_hooks(nb::module_& m) {
+  m.def("register_hook",
+        [](const Tensor& x, const std::function<MaybeTensor(const Tensor&)>& hook) -> std::function<void()> {
+          has_had_hooks = true;
+          return [handle = autograd::add_hook(x, PythonHook{hook})] { handle.remove(); };
+        });
+}
+
 }  // namespace
+
+int traverse_hooks(const Tensor& tensor, visitproc visit, void* argument) {
+  if (!has_had_hooks || running_passes > 0) return 0;
+  for (const autograd::TensorHook* hook : autograd::hooks_owned_by(tensor)) {
+    const auto* ours = hook->target<PythonHook>();
+    // The reference that `find` makes is dropped first, as the collector is counting them.
+    PyObject* function = ours != nullptr ? nb::find(ours->call).ptr() : nullptr;
+    if (const int stop = function != nullptr ? visit(function, argument) : 0) return stop;
+  }
+  return 0;
+}
 
 void bind_autograd(nb::module_& m) {
   m.def("is_grad_enabled", is_grad_enabled);
@@ -40,7 +81,6 @@ void bind_autograd(nb::module_& m) {
   m.def("set_anomaly_enabled", set_mode<autograd::AnomalyGuard>);
 
   m.def("is_recorded", autograd::is_recorded);
-  m.def("is_leaf", [](const Tensor& x) { return x.is_leaf(); });
   m.def("requires_grad", [](const Tensor& x) { return x.requires_grad(); });
   m.def("set_requires_grad", [](const Tensor& x, bool requires_grad) { x.requires_grad_(requires_grad); });
   m.def("get_grad", [](const Tensor& x) { return or_none(x.grad()); });
@@ -53,7 +93,7 @@ void bind_autograd(nb::module_& m) {
       [](const Tensor& x, const MaybeTensor& gradient, bool retain_graph, bool create_graph) {
         x.backward(or_undefined(gradient), {.retain_graph = retain_graph, .create_graph = create_graph});
       },
-      "tensor"_a, "gradient"_a.none(), "retain_graph"_a, "create_graph"_a, Unlocked());
+      "tensor"_a, "gradient"_a.none(), "retain_graph"_a, "create_graph"_a, nb::call_guard<UnlockedPass>());
   m.def(
       "grad",
       [](const Tensors& outputs, const Tensors& inputs, const MaybeTensors& grad_outputs, bool retain_graph,
@@ -61,7 +101,8 @@ void bind_autograd(nb::module_& m) {
         return or_none(autograd::grad(
             outputs, inputs, {or_undefined(grad_outputs), retain_graph, create_graph, allow_unused}));
       },
-      Unlocked());
+      nb::call_guard<UnlockedPass>());
+  bind_hooks(m);
   m.def("record", record_function);
   m.def(
       "gradcheck",
@@ -71,7 +112,7 @@ void bind_autograd(nb::module_& m) {
         return second_order ? autograd::gradgradcheck(function, inputs, options)
                             : autograd::gradcheck(function, inputs, options);
       },
-      Unlocked());
+      nb::call_guard<UnlockedPass>());
 }
 
 }  // namespace reelgrad::python

@@ -18,7 +18,7 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
 using std::int64_t;
 
-/// The C++ part of a `reelgrad.Tensor`. An in-place op may point it elsewhere, so it is read under the GIL.
+/// The C++ part of a `reelgrad.Tensor`.
 struct TensorBase {
   Tensor tensor;
 };
@@ -60,9 +60,12 @@ MaxPool2dOptions max_pool_options(const std::optional<Sizes>& stride, const Padd
 /// The position of `value` among `choices`, which are in the order of an enum.
 int choose(const char* name, const std::string& value, std::initializer_list<const char*> choices);
 
+/// Shows the garbage collector the hooks that only this tensor keeps alive, as they may refer back to it.
+int traverse_hooks(const Tensor& tensor, visitproc visit, void* argument);
+
 void bind_tensor(nb::module_& m);
 void bind_arrays(nb::module_& m);
-void bind_rows(nb::module_& m);
+void bind_indexing(nb::module_& m);
 void bind_math(nb::module_& m);
 void bind_functional(nb::module_& m);
 void bind_autograd(nb::module_& m);
@@ -106,8 +109,18 @@ struct type_caster<reelgrad::python::AnyOperand> {
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     if (read<reelgrad::Tensor>(source)) return true;
+    if (PyBool_Check(source.ptr()) != 0) return read_truth(source.ptr() == Py_True);
     if (PySequence_Check(source.ptr()) != 0) return false;  // an array or a string, which might convert
     return PyIndex_Check(source.ptr()) != 0 ? read<std::int64_t>(source) : read<double>(source);
+  }
+
+  bool read_truth(bool truth) noexcept {
+    try {
+      value.value = reelgrad::full({}, truth ? 1 : 0, {reelgrad::bool_});
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
   }
 
   template <class T>

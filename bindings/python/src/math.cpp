@@ -8,31 +8,37 @@ namespace {
 template <class Function>
 using NamedFunctions = std::initializer_list<std::pair<const char*, Function*>>;
 
+template <Comparison comparison>
+Tensor compare_by(Operand a, Operand b) {
+  return compare(comparison, std::move(a), std::move(b));
+}
+
+/// Two masks are subtracted as counts.
+Tensor subtract(Operand a, Operand b) {
+  const auto is_mask = [](const Operand& operand) {
+    const auto* tensor = std::get_if<Tensor>(&operand.value());
+    return tensor != nullptr && tensor->dtype() == bool_;
+  };
+  if (is_mask(a) && is_mask(b)) a = std::get<Tensor>(a.value()).to(int64);
+  return sub(std::move(a), std::move(b));
+}
+
 void bind_elementwise(nb::module_& m) {
-  for (const auto& [name, function] :
-       NamedFunctions<Tensor(const Tensor&)>{{"neg", neg},
-                                             {"exp", exp},
-                                             {"log", log},
-                                             {"sqrt", sqrt},
-                                             {"abs", abs},
-                                             {"sigmoid", sigmoid},
-                                             {"tanh", tanh},
-                                             {"silu", silu},
-                                             {"relu", [](const Tensor& input) { return relu(input); }}})
+  for (const auto& [name, function] : NamedFunctions<Tensor(const Tensor&)>{
+           {"abs", abs}, {"bitwise_not", bitwise_not}, {"ceil", ceil}, {"cos", cos}, {"erf", erf}, {"exp", exp},
+           {"expm1", expm1}, {"floor", floor}, {"isfinite", isfinite}, {"isinf", isinf}, {"isnan", isnan},
+           {"log", log}, {"log1p", log1p}, {"neg", neg}, {"reciprocal", reciprocal},
+           {"relu", [](const Tensor& input) { return relu(input); }}, {"round", round}, {"rsqrt", rsqrt},
+           {"sigmoid", sigmoid}, {"sign", sign}, {"silu", silu}, {"sin", sin}, {"sqrt", sqrt}, {"square", square},
+           {"tanh", tanh}, {"trunc", trunc}})
     m.def(name, function, "input"_a, Unlocked());
-  for (const auto& [name, function] : NamedFunctions<Tensor(Operand, Operand)>{{"add", add},
-                                                                               {"sub", sub},
-                                                                               {"mul", mul},
-                                                                               {"div", div},
-                                                                               {"pow", pow},
-                                                                               {"maximum", maximum},
-                                                                               {"minimum", minimum},
-                                                                               {"eq", eq},
-                                                                               {"ne", ne},
-                                                                               {"lt", lt},
-                                                                               {"le", le},
-                                                                               {"gt", gt},
-                                                                               {"ge", ge}}) {
+  for (const auto& [name, function] : NamedFunctions<Tensor(Operand, Operand)>{
+           {"add", add}, {"sub", subtract}, {"mul", mul}, {"div", div}, {"floor_divide", floor_divide},
+           {"trunc_divide", trunc_divide}, {"remainder", remainder}, {"fmod", fmod}, {"pow", pow},
+           {"maximum", maximum}, {"minimum", minimum}, {"bitwise_and", bitwise_and}, {"bitwise_or", bitwise_or},
+           {"bitwise_xor", bitwise_xor}, {"eq", compare_by<Comparison::eq>}, {"ne", compare_by<Comparison::ne>},
+           {"lt", compare_by<Comparison::lt>}, {"le", compare_by<Comparison::le>},
+           {"gt", compare_by<Comparison::gt>}, {"ge", compare_by<Comparison::ge>}}) {
     m.def(
         name,
         [function = function](const AnyOperand& a, const AnyOperand& b) {
@@ -40,6 +46,12 @@ void bind_elementwise(nb::module_& m) {
         },
         "input"_a, "other"_a, Unlocked());
   }
+  m.def(
+      "masked_fill",
+      [](const Tensor& input, const Tensor& mask, const AnyOperand& value) {
+        return masked_fill(input, mask, value.value);
+      },
+      "input"_a, "mask"_a, "value"_a, Unlocked());
   m.def(
       "where",
       [](const Tensor& condition, const AnyOperand& a, const AnyOperand& b) {
@@ -52,7 +64,7 @@ void bind_elementwise(nb::module_& m) {
 void bind_reductions(nb::module_& m) {
   for (const auto& [name, function] :
        NamedFunctions<Tensor(const Tensor&, const Dims&, const ReduceOptions&)>{
-           {"sum", sum}, {"mean", mean}, {"amax", amax}, {"amin", amin}}) {
+           {"sum", sum}, {"mean", mean}, {"amax", amax}, {"amin", amin}, {"any", any}, {"all", all}, {"logsumexp", logsumexp}}) {
     m.def(
         name,
         [function = function](const Tensor& input, const Ints& dims, bool keepdim) {
@@ -80,6 +92,17 @@ void bind_reductions(nb::module_& m) {
         },
         "input"_a, "dim"_a, "keepdim"_a, Unlocked());
   }
+  m.def(
+      "var",
+      [](const Tensor& input, const Ints& dims, double correction, bool keepdim, bool root) {
+        return root ? no_adl::std(input, dims, {correction, keepdim}) : var(input, dims, {correction, keepdim});
+      },
+      Unlocked());
+  m.def(
+      "norm",
+      [](const Tensor& input, double p, const Ints& dims, bool keepdim) { return norm(input, p, dims, {keepdim}); },
+      Unlocked());
+  m.def("cumsum", cumsum, Unlocked());
 }
 
 }  // namespace

@@ -38,12 +38,15 @@ nb::list profile(const nb::callable& action, int imagined_threads) {
 }
 
 void bind_runtime(nb::module_& m) {
-  m.def("profile", profile);
+  m.def("profile", profile,
+ nb::sig("def profile(action: collections.abc.Callable[[], object], imagined_threads: int, /) -> list[typing.Any]"));
   m.def("version", [] { return std::string(version()); });
   m.def("set_num_threads", set_num_threads, "num"_a, Unlocked());
   m.def("get_num_threads", get_num_threads);
   m.def("set_winograd_enabled", set_winograd_enabled, "enabled"_a);
   m.def("is_winograd_enabled", is_winograd_enabled);
+  m.def("set_fusion_enabled", set_fusion_enabled, "enabled"_a);
+  m.def("is_fusion_enabled", is_fusion_enabled);
   m.def("memory_allocated", [] { return memory_stats().allocated_bytes; });
   m.def("empty_cache", empty_cache, Unlocked());
   m.def("manual_seed", manual_seed);
@@ -62,7 +65,7 @@ void bind_files(nb::module_& m) {
     const std::string file = path.c_str();
     const nb::gil_scoped_release unlocked;
     std::pair<StateDict, Metadata> contents;
-    contents.first = load(file, contents.second);
+    contents.first = load(file, contents.second, {.exact_dtypes = true});
     return contents;
   });
 }
@@ -73,7 +76,7 @@ NB_MODULE(_C, m) {
   // Daemon threads and other packages' caches hold tensors at exit, which is no fault to report to a user.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
-  for (const auto bind : {bind_tensor, bind_arrays, bind_rows, bind_math, bind_functional, bind_autograd,
+  for (const auto bind : {bind_tensor, bind_arrays, bind_indexing, bind_math, bind_functional, bind_autograd,
                           bind_layers, bind_optim, bind_runtime, bind_files, bind_onnx})
     bind(m);
 }

@@ -111,7 +111,7 @@ void follow_base(const Tensor& view) {
 void check_can_record_change(const Tensor& target) {
   const Tensor base = base_of(target), owner = base.defined() ? base : target;
   check<AutogradError>(
-      !owner.requires_grad() || !owner.is_leaf(),
+      !(owner.requires_grad() || target.requires_grad()) || !owner.is_leaf(),
       "tensor {} is {}a leaf that requires a gradient, so it can only be changed in place under "
       "no_grad",
       target.shape(), base.defined() ? "a view of " : "");

@@ -1,0 +1,3 @@
+from .._hooks import RemovableHandle
+
+__all__ = ["RemovableHandle"]
