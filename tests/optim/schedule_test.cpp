@@ -112,3 +112,20 @@ TEST_CASE("wrong schedules are refused") {
   check_error([&] { optim::SequentialLR(other, {step}, {}); }, {"not one of this optimiser"});
   check_error([&] { step->seek(-1); }, {"-1"});
 }
+
+TEST_CASE("the rate falls on a plateau, rests, stops at its floor, and resumes") {
+  rg::optim::SGD sgd({rg::ones({1})}, {.lr = 1});
+  const rg::optim::ReduceLROnPlateauOptions options = {
+      .factor = 0.5, .patience = 1, .cooldown = 1, .min_lr = 0.3};
+  rg::StateDict saved = rg::optim::ReduceLROnPlateau(sgd, options).state_dict();
+  std::vector<double> rates;
+  for (const double loss : {3, 2, 2, 2, 2, 2, 2, 2, 2, 2}) {
+    rg::optim::ReduceLROnPlateau plateau(sgd, options);
+    plateau.load_state_dict(saved);
+    plateau.step(loss);
+    saved = plateau.state_dict();
+    rates.push_back(sgd.param_groups()[0]["lr"]);
+  }
+  CHECK(rates == std::vector<double>{1, 1, 1, 0.5, 0.5, 0.5, 0.3, 0.3, 0.3, 0.3});
+  rg::testing::check_error([&] { rg::optim::ReduceLROnPlateau(sgd, {.factor = 1}); }, {"factor is 1"});
+}

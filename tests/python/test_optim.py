@@ -14,6 +14,9 @@ OPTIMIZERS = [
     ("SGD", dict(lr=0.1, momentum=0.9, nesterov=True, maximize=True)),
     ("Adam", {}),
     ("Adam", dict(lr=0.1, betas=(0.8, 0.9), eps=1e-3, weight_decay=0.1, amsgrad=True)),
+    ("Adam", dict(lr=0.1, weight_decay=0.3, decoupled_weight_decay=True)),
+    ("Adadelta", {}),
+    ("Adadelta", dict(lr=0.5, rho=0.7, eps=1e-3, weight_decay=0.1, maximize=True)),
     ("AdamW", {}),
     ("AdamW", dict(lr=0.1, weight_decay=0.3, maximize=True)),
     ("RMSprop", {}),
@@ -85,6 +88,9 @@ def test_resuming_from_pytorch_a_file_and_a_copy(name, options, rng, tmp_path):
         "OneCycleLR(o, [0.1, 0.2, 0.3], 15, anneal_strategy='linear', three_phase=True)",
         "SequentialLR(o, [LinearLR(o, 0.1, total_iters=4), CosineAnnealingLR(o, 10)], [4])",
         "ExponentialLR(o, 0.9), StepLR(o, 4)",
+        "SequentialLR(o, [ConstantLR(o, 0.2, 2), CosineAnnealingWarmRestarts(o, 2, 2, 1e-4)], [3])",
+        "CosineAnnealingWarmRestarts(o, 4)",
+        "PolynomialLR(o, 9, 0.9)",
     ],
 )
 def test_schedules(text, name):
@@ -109,3 +115,170 @@ def test_schedules(text, name):
                 schedule.step()
         histories.append(history)
     np.testing.assert_allclose(*histories, rtol=1e-9, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("saver", "loader", "dropped"),
+    [
+        ("AdamW", "Adam", ()),
+        ("Adam", "AdamW", ()),
+        ("Adam", "Adam", ("amsgrad", "maximize", "decoupled_weight_decay")),
+        ("RMSprop", "RMSprop", ("momentum", "centered")),
+    ],
+)
+def test_a_state_means_what_it_means_to_pytorch(saver, loader, dropped, rng):
+    start, *gradients = rng.normal(size=(5, 4, 5))
+    params, source = make(torch, saver, dict(lr=0.1, weight_decay=0.2), start)
+    take_steps(torch, params, source, gradients[:2])
+    results = []
+    for t in reelgrad, torch:
+        state = copy.deepcopy(source.state_dict())
+        state["param_groups"] = [
+            {k: v for k, v in g.items() if k not in dropped} for g in state["param_groups"]
+        ]
+        params, optimizer = make(t, loader, {}, start)
+        optimizer.load_state_dict(state)
+        take_steps(t, params, optimizer, gradients[2:])
+        results.append(t.stack(params))
+    assert_same(*results)
+
+
+def test_what_an_optimiser_cannot_do_is_refused_by_name():
+    _, adam = make(reelgrad, "Adam", {}, np.zeros((3, 1)))
+    with pytest.raises(NotImplementedError, match="differentiable"):
+        adam.load_state_dict(make(torch, "Adam", dict(differentiable=True), np.zeros((3, 1)))[1].state_dict())
+    with pytest.raises(ValueError, match="nesterov"):
+        make(reelgrad, "SGD", dict(nesterov=True), np.zeros((3, 1)))
+
+
+def lion(t):
+    class Lion(t.optim.Optimizer):
+        def __init__(self, params, lr=0.1, weight_decay=0.0):
+            super().__init__(params, dict(lr=lr, weight_decay=weight_decay))
+
+        @t.no_grad()
+        def step(self, closure=None):
+            for group in self.param_groups:
+                for p in (p for p in group["params"] if p.grad is not None):
+                    state = self.state[p]
+                    if not state:
+                        state.update(count=0, mean=t.zeros_like(p))
+                    state["count"] += 1
+                    state["mean"].mul_(0.9).add_(p.grad, alpha=0.1)
+                    p.mul_(1 - group["weight_decay"]).sub_(
+                        group["lr"] / state["count"] * state["mean"].tanh()
+                    )
+
+    return Lion
+
+
+def test_an_optimiser_of_ones_own_steps_saves_and_loads(rng, tmp_path, monkeypatch):
+    start, *gradients = rng.normal(size=(7, 4, 5))
+    for t in reelgrad, torch:
+        monkeypatch.setattr(t.optim, "Lion", lion(t), raising=False)
+    expected, theirs = make(torch, "Lion", {}, start)
+    take_steps(torch, expected, theirs, gradients[:2])
+    params, first = make(reelgrad, "Lion", {}, torch.stack(expected).detach().numpy())
+    first.load_state_dict(theirs.state_dict())
+    take_steps(reelgrad, params, first, gradients[2:4])
+    reelgrad.save(first.state_dict(), tmp_path / "state")
+    params, second = make(reelgrad, "Lion", dict(lr=5), reelgrad.stack(params).detach().numpy())
+    second.load_state_dict(reelgrad.load(tmp_path / "state"))
+    take_steps(reelgrad, *(copied := copy.deepcopy((params, second))), gradients[4:])
+    take_steps(torch, expected, theirs, gradients[2:])
+    assert_same(reelgrad.stack(copied[0]), torch.stack(expected))
+
+
+def rates(optimizer, schedule, steps):
+    history = []
+    for _ in range(steps):
+        history += [group["lr"] for group in optimizer.param_groups]
+        optimizer.step()
+        schedule.step()
+    return history
+
+
+def scheduled(t, text):
+    _, optimizer = make(t, "SGD", dict(lr=0.1), np.zeros((3, 1)))
+    return optimizer, eval(text, vars(t.optim.lr_scheduler) | {"o": optimizer})
+
+
+@pytest.mark.parametrize(
+    ("saved", "made"),
+    [
+        ("MultiStepLR(o, [4, 4, 7])", "MultiStepLR(o, [1])"),
+        ("StepLR(o, 2, 0.5)", "StepLR(o, 9)"),
+        ("LambdaLR(o, lambda n: 0.9**n)", "LambdaLR(o, lambda n: 0.9**n)"),
+        (
+            "OneCycleLR(o, 1, 12, None, None, 0.4, 'linear', False, div_factor=5, three_phase=True)",
+            "OneCycleLR(o, 2, 9)",
+        ),
+        ("SequentialLR(o, [LinearLR(o), MultiStepLR(o, [2])], [4])",) * 2,
+    ],
+)
+def test_a_schedule_resumes_from_pytorch_and_a_file(saved, made, tmp_path):
+    theirs = scheduled(torch, saved)
+    rates(*theirs, 3)
+    first, second = scheduled(reelgrad, made), scheduled(reelgrad, made)
+    for source, between, target in zip(theirs, first, second, strict=True):
+        between.load_state_dict(source.state_dict())
+        reelgrad.save(between.state_dict(), tmp_path / "state")
+        target.load_state_dict(reelgrad.load(tmp_path / "state"))
+    np.testing.assert_allclose(rates(*second, 8), rates(*theirs, 8), rtol=1e-9)
+
+
+@pytest.mark.parametrize("last", [1, 2])
+@pytest.mark.parametrize(
+    "text",
+    ["ExponentialLR(o, 0.1", "StepLR(o, 3", "MultiStepLR(o, [3, 5]", "LinearLR(o", "CosineAnnealingLR(o, 4"],
+)
+def test_last_epoch_keeps_a_rate_that_was_set_by_hand(text, last):
+    histories = []
+    for t in reelgrad, torch:
+        optimizer, _ = scheduled(t, f"{text})")
+        optimizer.param_groups[0]["lr"] = 0.001
+        schedule = eval(f"{text}, last_epoch={last})", vars(t.optim.lr_scheduler) | {"o": optimizer})
+        histories.append(rates(optimizer, schedule, 6))
+    np.testing.assert_allclose(*histories, rtol=1e-9, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "patience=1",
+        "'max', 0.5, 0, 0.1, cooldown=2",
+        "patience=0, threshold=0.3, threshold_mode='abs', min_lr=[0, 1e-3, 1], eps=1e-5",
+    ],
+)
+def test_plateau(options, rng, tmp_path):
+    metrics, histories = [*rng.normal(size=20), np.nan, 0.0], []
+    for t in reelgrad, torch:
+        optimizer, schedule = scheduled(t, f"ReduceLROnPlateau(o, {options})")
+        histories.append([])
+        for metric in metrics:
+            t.save(schedule.state_dict(), tmp_path / "state")
+            schedule = t.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+            schedule.load_state_dict(t.load(tmp_path / "state"))
+            schedule.step(t.tensor(metric))
+            histories[-1] += schedule.get_last_lr()
+    assert histories[0] == histories[1] != histories[1][:3] * len(metrics)
+
+
+@pytest.mark.parametrize(
+    "options", ["", "multi_avg_fn=get_ema_multi_avg_fn(0.8), use_buffers=True", "avg_fn=get_ema_avg_fn(0.5)"]
+)
+def test_averaged_weights(options, rng):
+    weights, batches, states = rng.normal(size=(4, 3)), rng.normal(size=(4, 5, 3)), []
+    for t in reelgrad, torch:
+        model = t.nn.BatchNorm1d(3).double()
+        averaged = eval(f"AveragedModel(model, {options})", vars(t.optim.swa_utils) | {"model": model})
+        for weight, batch in zip(weights, batches, strict=True):
+            model.weight.data.copy_(t.tensor(weight))
+            model(t.tensor(batch))
+            averaged.update_parameters(model)
+        before = averaged.module.running_mean.clone()
+        t.optim.swa_utils.update_bn([(t.tensor(batch), 0) for batch in batches], averaged)
+        states.append(averaged.state_dict() | {"before": before})
+    assert list(states[0]) == list(states[1])
+    for key, expected in states[1].items():
+        assert_same(states[0][key], expected, key)

@@ -31,10 +31,6 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 using MaybeTensor = std::optional<Tensor>;
 using Ints = std::vector<int64_t>;
-/// `3` or `(3, 5)`.
-using Sizes = std::variant<int64_t, Ints>;
-/// `1`, `(1, 2)`, `((top, bottom), (left, right))`, "same" or "valid".
-using Padding = std::variant<int64_t, std::string, std::vector<Sizes>>;
 
 /// A tensor or a number.
 struct AnyOperand {
@@ -48,15 +44,6 @@ inline MaybeTensor or_none(const Tensor& tensor) {
 std::vector<Tensor> or_undefined(const std::vector<MaybeTensor>& tensors);
 std::vector<MaybeTensor> or_none(const std::vector<Tensor>& tensors);
 
-/// `count` values, of which a single one stands for all.
-Ints expand_sizes(const char* name, const Sizes& sizes, std::size_t count);
-int64_t size_1d(const char* name, const Sizes& sizes);
-Size2d size_2d(const char* name, const Sizes& sizes);
-Padding1d padding_1d(const Padding& padding);
-Padding2d padding_2d(const Padding& padding);
-MaxPool2dOptions max_pool_options(const std::optional<Sizes>& stride, const Padding& padding,
-                                  const Sizes& dilation, bool ceil_mode);
-
 /// The position of `value` among `choices`, which are in the order of an enum.
 int choose(const char* name, const std::string& value, std::initializer_list<const char*> choices);
 
@@ -67,9 +54,8 @@ void bind_tensor(nb::module_& m);
 void bind_arrays(nb::module_& m);
 void bind_indexing(nb::module_& m);
 void bind_math(nb::module_& m);
-void bind_functional(nb::module_& m);
 void bind_autograd(nb::module_& m);
-void bind_layers(nb::module_& m);
+void bind_nn(nb::module_& m);
 void bind_optim(nb::module_& m);
 void bind_onnx(nb::module_& m);
 

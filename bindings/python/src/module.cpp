@@ -76,8 +76,8 @@ NB_MODULE(_C, m) {
   // Daemon threads and other packages' caches hold tensors at exit, which is no fault to report to a user.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
-  for (const auto bind : {bind_tensor, bind_arrays, bind_indexing, bind_math, bind_functional, bind_autograd,
-                          bind_layers, bind_optim, bind_runtime, bind_files, bind_onnx})
+  for (const auto bind : {bind_tensor, bind_arrays, bind_indexing, bind_math, bind_autograd,
+                          bind_nn, bind_optim, bind_runtime, bind_files, bind_onnx})
     bind(m);
 }
 

@@ -1,78 +1,9 @@
 """Layers, losses and the modules that hold them."""
 
-from . import functional, init, utils
-from ._containers import ModuleDict, ModuleList, Sequential
-from ._layers import (
-    GELU,
-    AdaptiveAvgPool2d,
-    AvgPool2d,
-    CircularPad2d,
-    ConstantPad2d,
-    Dropout,
-    Dropout2d,
-    Flatten,
-    Hardtanh,
-    Identity,
-    LeakyReLU,
-    LogSoftmax,
-    MaxPool2d,
-    ReflectionPad2d,
-    ReLU,
-    ReLU6,
-    ReplicationPad2d,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Tanh,
-    Upsample,
-    ZeroPad2d,
-)
-from ._losses import BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
-from ._module import Module
-from ._weighted import BatchNorm1d, BatchNorm2d, BatchNorm3d, Conv1d, Conv2d, ConvTranspose2d, Linear
+from . import functional, init, modules, utils
+from .modules import *  # noqa: F403
+from .parallel import DataParallel
 from .parameter import Parameter
 
-__all__ = [
-    "GELU",
-    "AdaptiveAvgPool2d",
-    "AvgPool2d",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "CircularPad2d",
-    "ConstantPad2d",
-    "Conv1d",
-    "Conv2d",
-    "ConvTranspose2d",
-    "CrossEntropyLoss",
-    "Dropout",
-    "Dropout2d",
-    "Flatten",
-    "Hardtanh",
-    "Identity",
-    "LeakyReLU",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool2d",
-    "Module",
-    "ModuleDict",
-    "ModuleList",
-    "NLLLoss",
-    "Parameter",
-    "ReLU",
-    "ReLU6",
-    "ReflectionPad2d",
-    "ReplicationPad2d",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Tanh",
-    "Upsample",
-    "ZeroPad2d",
-    "functional",
-    "init",
-    "utils",
-]
+__all__ = ["DataParallel", "Parameter", "functional", "init", "utils"]
+__all__ += modules.__all__

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from .. import _C
-from .._factories import tensor
-from .._tensor import Tensor
+from ... import _C
+from ..._factories import tensor
+from ..._tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

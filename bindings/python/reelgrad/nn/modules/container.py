@@ -6,12 +6,16 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .. import _C
-from ._module import Module
-from ._native import can_fuse
+from ..._tensor import Tensor
+from ..parameter import Parameter
+from .module import Module
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+def _as_parameter(value: Tensor) -> Parameter:
+    return value if isinstance(value, Parameter) else Parameter(value)
 
 
 class _ModuleSequence(Module):
@@ -69,7 +73,7 @@ class ModuleList(_ModuleSequence):
 
 
 class Sequential(_ModuleSequence):
-    """Runs its children in order. Each run of built-in layers goes to C++ at once, which fuses neighbours."""
+    """Runs its children in order."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__()
@@ -88,15 +92,9 @@ class Sequential(_ModuleSequence):
         return Sequential(*self, *other)
 
     def forward(self, input: Any) -> Any:
-        run: list[_C.Layer] = []
-        for module in self:
-            if can_fuse(module, first=not run):
-                run.append(module._native())
-                continue
-            if run:
-                input, run = _C.run_layers(run, input), []
+        for module in self._modules.values():
             input = module(input)
-        return _C.run_layers(run, input) if run else input
+        return input
 
 
 class ModuleDict(Module):
@@ -119,6 +117,12 @@ class ModuleDict(Module):
     def __iter__(self) -> Iterator[str]:
         return iter(self._modules)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._modules
+
+    def pop(self, key: str) -> Any:
+        return self._modules.pop(key)
+
     def keys(self) -> Iterable[str]:
         return self._modules.keys()
 
@@ -131,3 +135,32 @@ class ModuleDict(Module):
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
         for key, module in dict(modules).items():
             self[key] = module
+
+
+class ParameterList(Module):
+    """A plain tensor becomes a parameter."""
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self.extend(() if values is None else values)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._parameters.values())
+
+    def __getitem__(self, idx: int | slice) -> Any:
+        return ParameterList(list(self)[idx]) if isinstance(idx, slice) else list(self)[idx]
+
+    def __setitem__(self, idx: int, value: Tensor) -> None:
+        self.register_parameter(list(self._parameters)[idx], _as_parameter(value))
+
+    def append(self, value: Tensor) -> Self:
+        self.register_parameter(str(len(self)), _as_parameter(value))
+        return self
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        for value in list(values):
+            self.append(value)
+        return self

@@ -2,38 +2,31 @@
 
 from __future__ import annotations
 
-import itertools
+import builtins
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import _C
-from .._errors import ArgumentError, refuse
-from .._tensor import Tensor, target_dtype
-from .._types import float32, float64
-from .parameter import Parameter
+from ... import _C
+from ..._errors import ArgumentError, refuse
+from ..._hooks import RemovableHandle
+from ..._tensor import Tensor, target_dtype
+from ..._types import float16, float32, float64
+from ..parameter import Parameter
+from ._hooks import Hook, add_hook, call_with_hooks
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Hook = Callable[..., Any]
 _STORES = ("_parameters", "_buffers", "_modules")
-_hook_numbers = itertools.count()
+_EXTRA_STATE = "_extra_state"  # the key of what a subclass's `get_extra_state` returns
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]
-
-
-class RemovableHandle:
-    def __init__(self, hooks: dict[int, Hook], hook: Hook) -> None:
-        self._hooks, self._number = hooks, max(next(_hook_numbers), max(hooks, default=0) + 1)
-        hooks[self._number] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._number, None)
 
 
 def _path(prefix: str, name: str) -> str:
@@ -66,37 +59,58 @@ class Module:
     _transient_buffers: set[str]
     _forward_pre_hooks: dict[int, Hook]
     _forward_hooks: dict[int, Hook]
+    _backward_pre_hooks: dict[int, Hook]
+    _backward_hooks: dict[int, Hook]
     _settings: tuple[str, ...] = ()  # the attributes that printing shows
+    _version = 1  # of a subclass's state. One that is loaded is taken to have the same
 
     def __init__(self) -> None:
-        self.__dict__.update({name: {} for name in (*_STORES, "_forward_pre_hooks", "_forward_hooks")})
+        self.__dict__.update({name: {} for name in (*_STORES, *_HOOKS)})
         self.__dict__.update(training=True, _transient_buffers=set())
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for hook in tuple(self._forward_pre_hooks.values()):
-            if (changed := hook(self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        output = self.forward(*args, **kwargs)
-        for hook in tuple(self._forward_hooks.values()):
-            if (changed := hook(self, args, output)) is not None:
-                output = changed
-        return output
+        if self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks:
+            return call_with_hooks(self, args, kwargs)
+        return self.forward(*args, **kwargs)
 
-    def register_forward_pre_hook(self, hook: Hook) -> RemovableHandle:
-        return RemovableHandle(self._forward_pre_hooks, hook)
+    # Hooks. One that returns something other than None replaces what is named after the arrow.
 
-    def register_forward_hook(self, hook: Hook) -> RemovableHandle:
-        return RemovableHandle(self._forward_hooks, hook)
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """`hook(module, args) -> args`, or `hook(module, args, kwargs) -> (args, kwargs)`."""
+        return add_hook(self._forward_pre_hooks, Hook(hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """`hook(module, args, output) -> output`. With `always_call`, also if `forward` raises."""
+        return add_hook(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """`hook(module, grad_output) -> grad_output`."""
+        return add_hook(self._backward_pre_hooks, Hook(hook), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """`hook(module, grad_input, grad_output) -> grad_input`: tuples with an entry for each positional
+        argument and each result."""
+        return add_hook(self._backward_hooks, Hook(hook), prepend)
+
+    register_backward_hook = register_full_backward_hook
 
     # Registration
 
-    def _changed(self, name: str) -> None:
-        """Called after an attribute has been set or deleted."""
-
-    def _register(self, store: str, name: str, value: object, kind: type) -> None:
+    def _register(self, store: str, name: str, value: object, kind: builtins.type) -> None:
         if store not in self.__dict__:
             raise AttributeError(f"cannot assign {name!r} before the call of Module.__init__()")
         if value is not None and not isinstance(value, kind):
@@ -106,7 +120,6 @@ class Module:
         if name not in self.__dict__[store] and hasattr(self, name):
             raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
         self.__dict__[store][name] = value
-        self._changed(name)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         self._register("_parameters", name, param, Parameter)
@@ -121,7 +134,10 @@ class Module:
     register_module = add_module
 
     def _store_of(self, name: str) -> str | None:
-        return next((store for store in _STORES if name in self.__dict__.get(store, ())), None)
+        for store in _STORES:
+            if name in self.__dict__.get(store, ()):
+                return store
+        return None
 
     def __setattr__(self, name: str, value: Any) -> None:
         store = held_in = self._store_of(name)
@@ -131,13 +147,13 @@ class Module:
                 delattr(self, name)
         if store is None:
             object.__setattr__(self, name, value)
-            self._changed(name)
         else:
             self._register(store, name, value, (Parameter, Tensor, Module)[_STORES.index(store)])
 
     def __getattr__(self, name: str) -> Any:
+        attributes = self.__dict__
         for store in _STORES:
-            if name in (held := self.__dict__.get(store, ())):
+            if name in (held := attributes.get(store, ())):
                 return held[name]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -147,7 +163,6 @@ class Module:
             self._transient_buffers.discard(name)
         else:
             object.__delattr__(self, name)
-        self._changed(name)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *(name for store in _STORES for name in self.__dict__[store])]
@@ -200,6 +215,20 @@ class Module:
             raise AttributeError(f"{type(self).__name__} has no submodule {target!r}")
         return found
 
+    def get_parameter(self, target: str) -> Parameter:
+        if (found := dict(self._members("_parameters", "", True)).get(target)) is None:
+            raise AttributeError(f"{type(self).__name__} has no parameter {target!r}")
+        return found  # type: ignore[no-any-return]
+
+    def get_buffer(self, target: str) -> Tensor:
+        if (found := dict(self._members("_buffers", "", True)).get(target)) is None:
+            raise AttributeError(f"{type(self).__name__} has no buffer {target!r}")
+        return found  # type: ignore[no-any-return]
+
+    def set_submodule(self, target: str, module: Module) -> None:
+        parent, _, name = target.rpartition(".")
+        self.get_submodule(parent).add_module(name, module)
+
     def apply(self, fn: Callable[[Module], object]) -> Self:
         for child in self.children():
             child.apply(fn)
@@ -225,49 +254,93 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
-    # State
+    # State. As in PyTorch, a subclass may override the two methods that save and load one module's part.
 
-    def _state(self, prefix: str = "") -> dict[str, Tensor]:
+    def _own_state(self) -> dict[str, Tensor]:
         return {
-            prefix + _path(path, name): tensor
-            for path, module in self._walk("")
-            for name, tensor in (*module._parameters.items(), *module._buffers.items())
-            if tensor is not None and name not in module._transient_buffers
+            name: tensor
+            for name, tensor in (*self._parameters.items(), *self._buffers.items())
+            if tensor is not None and name not in self._transient_buffers
         }
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self._own_state().items():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if hasattr(type(self), "get_extra_state"):
+            destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Tensor]:
         """Parameters and persistent buffers. They share the module's memory."""
-        return OrderedDict(
-            (key, value if keep_vars else value.detach()) for key, value in self._state(prefix).items()
-        )
+        destination = OrderedDict() if destination is None else destination
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return destination
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        for name, target in self._own_state().items():
+            if (key := prefix + name) not in state_dict:
+                # Many published weights lack batch norm's count, and PyTorch loads them all the same.
+                missing_keys += [key] * (name != "num_batches_tracked")
+            elif (values := target.new_tensor(state_dict[key])).shape == target.shape:
+                _C.copy_(target.detach(), values)
+            else:
+                error_msgs.append(
+                    f'"{key}" is {list(values.shape)} in the state, but {list(target.shape)} in the model'
+                )
+        if hasattr(type(self), "set_extra_state"):
+            if (key := prefix + _EXTRA_STATE) in state_dict:
+                self.set_extra_state(state_dict.pop(key))
+            else:
+                missing_keys.append(key)
+
+    def _load(self, state: dict[str, Any], strict: bool) -> IncompatibleKeys:
+        keys = IncompatibleKeys([], [])
+        problems: list[str] = []
+        known: set[str] = set()
+        for path, module in self._walk(""):
+            prefix, metadata = f"{path}." if path else "", {"version": module._version}
+            module._load_from_state_dict(state, prefix, metadata, strict, *keys, problems)
+            known.update(prefix + name for name in module._own_state())
+        keys.unexpected_keys.extend(key for key in state if key not in known)
+        problems += [f"{kind}: {names}" for kind, names in keys._asdict().items() if names and strict]
+        if problems:
+            title = f"load_state_dict: the state does not fit this {type(self).__name__}:"
+            raise ArgumentError("\n  ".join([title, *problems]))
+        return keys
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Copies in tensors, or anything else that NumPy can read. If it raises, nothing has changed."""
+        """Copies in tensors, or anything else that NumPy can read. If it raises, no tensor has changed."""
         refuse("load_state_dict", assign=assign)
-        own = self._state()
-        # Many published weights lack batch norm's count, and PyTorch loads them all the same.
-        missing = [
-            key for key in own if key not in state_dict and key.split(".")[-1] != "num_batches_tracked"
-        ]
-        keys = IncompatibleKeys(missing, [key for key in state_dict if key not in own])
-        loaded = {key: target.new_tensor(state_dict[key]) for key, target in own.items() if key in state_dict}
-        problems = [
-            f'"{key}" is {list(values.shape)} in the state, but {list(own[key].shape)} in the model'
-            for key, values in loaded.items()
-            if values.shape != own[key].shape
-        ]
-        problems += [f"{kind}: {names}" for kind, names in keys._asdict().items() if names and strict]
-        if problems:
-            raise ArgumentError(
-                "\n  ".join(
-                    [f"load_state_dict: the state does not fit this {type(self).__name__}:", *problems]
-                )
-            )
-        for key, values in loaded.items():
-            _C.copy_(own[key].detach(), values)
-        return keys
+        before = {tensor: tensor.detach().clone() for tensor in (*self.parameters(), *self.buffers())}
+        # Values that are the module's own memory, under other keys perhaps, must not change while they load.
+        places = {_C.data_ptr(tensor) for tensor in before}
+        state = {
+            key: value.detach().clone()
+            if isinstance(value, Tensor) and _C.data_ptr(value) in places
+            else value
+            for key, value in state_dict.items()
+        }
+        try:
+            return self._load(state, strict)
+        except BaseException:
+            for tensor, values in before.items():
+                _C.copy_(tensor.data, values)
+            raise
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._settings)
@@ -294,6 +367,15 @@ class Module:
 
     def cpu(self) -> Self:
         return self
+
+    def cuda(self, device: object = None) -> Self:
+        return self.to("cuda")
+
+    def type(self, dst_type: Any) -> Self:
+        return self.to(getattr(dst_type, "dtype", dst_type))
+
+    def half(self) -> Self:
+        return self.to(float16)
 
     def double(self) -> Self:
         return self.to(float64)
