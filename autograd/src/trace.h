@@ -24,6 +24,8 @@ class Trace {
   static Trace* current();
 
   std::vector<TracedOp> ops;
+  /// The target of each in-place op, with a copy of what it held before.
+  std::vector<std::pair<Tensor, Tensor>> overwritten;
 
  private:
   Trace* outer_;

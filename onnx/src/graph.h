@@ -1,59 +1,111 @@
 #pragma once
 
-// Writes an ONNX model, with operator set 17. Values are referred to by name.
+// An ONNX model in memory, as import reads it and export writes it. Values are referred to by name.
 
-#include <reelgrad/core/tensor.h>
+#include <reelgrad/core/state_dict.h>
 
+#include <filesystem>
 #include <map>
-#include <set>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
+#include "core/src/check.h"
+
 namespace reelgrad::detail::onnx {
 
+using std::int64_t;
 using Name = std::string;
 using Names = std::vector<Name>;
+using Integers = std::vector<int64_t>;
+
+inline constexpr int64_t oldest_opset = 9;
+inline constexpr int64_t newest_opset = 29;
+inline constexpr int64_t written_opset = 17;
 
 struct Attribute {
+  using Value = std::variant<int64_t, double, std::string, Integers, std::vector<double>, Tensor>;
+
+  Attribute(std::string key, Value content) : name(std::move(key)), value(std::move(content)) {}
+  Attribute(std::string key, const Shape& list) : Attribute(std::move(key), Value(Integers(list.begin(), list.end()))) {}
+
   std::string name;
-  std::variant<std::int64_t, double, Shape, std::string> value;
+  Value value;
 };
 
-/// A size of the model's input or output: a number, or the name of one that varies.
-using Dimension = std::variant<std::int64_t, std::string>;
+struct Node {
+  /// The operator, after its domain and a dot if that is not ONNX's own.
+  std::string type;
+  /// An empty name leaves an optional input or output out.
+  Names inputs;
+  Names outputs;
+  std::vector<Attribute> attributes = {};
 
-/// `TensorProto.DataType`.
-std::int64_t type_code(DType dtype);
-inline constexpr std::int64_t bool_type_code = 9;
+  /// Null if the node has no such attribute. It is an error if it has another type.
+  template <class T>
+  const T* find(std::string_view name) const {
+    for (const Attribute& attribute : attributes) {
+      if (attribute.name != name) continue;
+      check(std::holds_alternative<T>(attribute.value), "the attribute {} of {} has the wrong type", name, type);
+      return &std::get<T>(attribute.value);
+    }
+    return nullptr;
+  }
+  int64_t integer(std::string_view name, int64_t otherwise) const;
+  double number(std::string_view name, double otherwise) const;
+  std::string_view text(std::string_view name, std::string_view otherwise) const;
+  /// Empty if the node has no such attribute.
+  const Integers& integers(std::string_view name) const;
 
-class Graph {
+  bool is_one_of(std::initializer_list<std::string_view> types) const;
+};
+
+/// A size of an input or an output: a number, or the name of one that varies.
+using Dimension = std::variant<int64_t, std::string>;
+
+struct ValueInfo {
+  Name name;
+  DType dtype = float32;
+  std::optional<std::vector<Dimension>> shape = {};
+
+  /// -1 if it varies or is not declared.
+  int64_t size(std::size_t dim) const;
+};
+
+struct Graph {
+  int64_t opset = written_opset;
+  std::string producer;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  StateDict initializers;
+  std::vector<Node> nodes;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Hands out names that no other value has.
+class NameSource {
  public:
+  NameSource() = default;
+  explicit NameSource(const Graph& graph);
+
   /// `wanted`, with a number after it if it is taken.
-  Name reserve_name(const std::string& wanted);
-
-  Name constant(const Tensor& values, const std::string& wanted_name = "constant");
-  Name scalar(double value, DType dtype);
-  /// A one-dimensional int64 constant.
-  Name integers(const std::vector<std::int64_t>& values);
-
-  /// An empty name among the inputs leaves an optional one out.
-  Name node(const std::string& type, const Names& inputs, const std::vector<Attribute>& attributes = {});
-  void node_with_outputs(const std::string& type, const Names& inputs, const Names& outputs,
-                         const std::vector<Attribute>& attributes = {});
-
-  void declare_input(const Name& name, DType dtype, const std::vector<Dimension>& shape);
-  void declare_output(const Name& name, DType dtype, const std::vector<Dimension>& shape);
-
-  /// The bytes of the file.
-  std::string model(const std::map<std::string, std::string>& metadata) const;
+  Name reserve(const std::string& wanted);
 
  private:
-  void write_initializer(const Name& name, const Tensor& values);
-
-  std::map<Name, Tensor> unread_;  // constants, which are written once a node reads them
-  std::string fields_;             // of the GraphProto
-  std::set<Name> names_;
+  std::unordered_set<Name> taken_;
 };
+
+/// `TensorProto.DataType`.
+int64_t type_code(DType dtype);
+/// The dtype that holds values of that type: float32 for the 16-bit floats, and a wider one for some integers.
+DType dtype_of_code(int64_t code);
+
+/// `file` is where the bytes came from, beside which weights may lie; if it is empty, none may. Only the form of
+/// the bytes and the operators are checked. Throws an `ArgumentError`.
+Graph read_graph(std::string_view bytes, const std::filesystem::path& file);
+std::string write_graph(const Graph& graph);
 
 }  // namespace reelgrad::detail::onnx

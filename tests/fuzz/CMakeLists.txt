@@ -11,7 +11,7 @@ add_custom_target(fuzzers DEPENDS fuzz_seeds)
 add_test(NAME fuzz/seeds COMMAND fuzz_seeds ${PROJECT_BINARY_DIR}/corpus)
 set_tests_properties(fuzz/seeds PROPERTIES FIXTURES_SETUP corpus)
 
-foreach(parser safetensors idx npy cifar image)
+foreach(parser safetensors idx npy cifar image onnx)
   add_executable(fuzz_${parser} parsers.cpp)
   target_compile_definitions(fuzz_${parser} PRIVATE FUZZED_PARSER=parse_${parser})
   target_compile_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)

@@ -3,6 +3,7 @@
 #include <reelgrad/reelgrad.h>
 
 #include "data/src/data_sources.h"
+#include "onnx/src/graph.h"
 #include "tests/support/files.h"
 
 namespace reelgrad::testing {
@@ -32,6 +33,12 @@ void parse_idx(const std::filesystem::path& path) { read_as_dataset(detail::open
 void parse_npy(const std::filesystem::path& path) { read_as_dataset(detail::open_npy(path)); }
 void parse_cifar(const std::filesystem::path& path) { read_ends(detail::open_cifar({path})); }
 void parse_image(const std::filesystem::path& path) { resize_image(decode_image(path, 5), {1, 3, 5}); }
+/// A graph that was accepted must also survive the trip through a model file.
+void parse_onnx(const std::filesystem::path& path) {
+  const OnnxModel model = import_onnx(path);
+  const OnnxModel again(detail::onnx::read_graph(detail::onnx::write_graph(model.graph()), {}));
+  if (again.description().operators != model.description().operators) std::abort();
+}
 
 }  // namespace reelgrad::testing
 

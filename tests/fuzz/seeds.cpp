@@ -1,15 +1,44 @@
 // Writes valid files for the fuzzers to start from. Usage: fuzz_seeds FOLDER
 
-#include <reelgrad/core.h>
-#include <reelgrad/io/safetensors.h>
+#include <reelgrad/reelgrad.h>
 #include <zlib.h>
 
 #include "io/src/file.h"
+#include "onnx/src/graph.h"
 #include "tests/support/pictures/pictures.h"
 
 namespace rg = reelgrad;
 using namespace std::string_literals;
 using namespace rg::testing;
+
+namespace {
+
+void write_onnx_seeds(const std::filesystem::path& folder) {
+  using namespace rg::nn;
+  Sequential model{Conv2d(1, 2, 2), BatchNorm2d(2), GELU(), MaxPool2d(2), Flatten(), Linear(2, 2)};
+  model.eval();
+  rg::export_onnx(std::cref(model), rg::zeros({1, 1, 3, 3}), folder / "layers", {.names = model.state_dict()});
+
+  // Import computes nodes that read only constants.
+  using rg::detail::onnx::Attribute;
+  rg::detail::onnx::Graph graph;
+  graph.inputs = {{"x"}};
+  graph.outputs = {{"y"}};
+  graph.initializers = {{"sizes", rg::arange(2) + 2}, {"zero", rg::arange(1)}, {"one", rg::arange(1) + 1}};
+  graph.nodes = {{"ConstantOfShape", {"sizes"}, {"a"}, {Attribute("value", rg::ones({1}))}},
+                 {"Transpose", {"a"}, {"b"}, {{"perm", rg::Shape{1, 0}}}},
+                 {"Reshape", {"b", "sizes"}, {"c"}},
+                 {"Slice", {"c", "zero", "one", "one", "one"}, {"d"}},
+                 {"Gather", {"d", "one"}, {"e"}},
+                 {"Concat", {"d", "e"}, {"f"}, {{"axis", std::int64_t{0}}}},
+                 {"Unsqueeze", {"f", "zero"}, {"g"}},
+                 {"Cast", {"g"}, {"h"}, {{"to", std::int64_t{7}}}},
+                 {"Div", {"h", "sizes"}, {"i"}},
+                 {"Add", {"x", "i"}, {"y"}}};
+  rg::detail::write_file(folder / "constants", write_graph(graph));
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
@@ -21,6 +50,8 @@ int main(int argc, char** argv) {
   rg::save({{"w", rg::ones({2, 1})}, {"n", rg::arange(1)}}, folder / "safetensors/plain", {{"key", "value"}});
   write("safetensors/half",
         "\x36\0\0\0\0\0\0\0"s + R"({"w":{"dtype":"F16","shape":[1],"data_offsets":[0,2]}})" + "ab");
+
+  write_onnx_seeds(folder / "onnx");
 
   const std::string idx = "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\2abcd"s;
   write("idx/images", idx);

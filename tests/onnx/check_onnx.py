@@ -1,7 +1,6 @@
-"""Check the models that onnx_test.cpp leaves in a folder, with onnx.checker and ONNX Runtime.
+"""Check the models that export_test.cpp leaves in a folder, with onnx.checker and ONNX Runtime.
 
-Usage: REELGRAD_ONNX_SAMPLES=DIR test_io --source-file='*/onnx_test.cpp' && python check_onnx.py DIR
-Needs onnx, onnxruntime and safetensors.
+Usage: check_onnx.py FOLDER. `./run parity` runs it.
 """
 
 import sys

@@ -46,6 +46,16 @@ T* given(T* pointer, const char* name) {
 
 inline nn::Classifier& classifier_of(const rg_model* model) { return *given(model, "model")->classifier; }
 
+inline void require_classes(const nn::Classifier& classifier) {
+  require(!classifier.classes.empty(), "the model has no head yet; call rg_model_set_classes");
+}
+
+rg_model* new_handle(nn::Classifier classifier);
+
+/// What `save_classifier` writes, and a mark for each frozen parameter.
+nn::ClassifierFile pack_with_frozen(const nn::Classifier& classifier);
+nn::Classifier unpack_with_frozen(const nn::ClassifierFile& file, const char* path);
+
 /// A view [C, H, W] of each image.
 std::vector<Tensor> image_views(const rg_images* images);
 

@@ -1,5 +1,7 @@
 #include <reelgrad/core/factory.h>
 #include <reelgrad/nn/models.h>
+#include <reelgrad/onnx/import.h>
+#include <reelgrad/train/fine_tune.h>
 
 #include <algorithm>
 #include <set>
@@ -9,9 +11,13 @@
 namespace reelgrad::c_api {
 namespace {
 
-rg_model* new_handle(nn::Classifier classifier) {
-  classifier.model->eval();
-  return new rg_model{std::make_shared<nn::Classifier>(std::move(classifier))};
+/// 1 or 0 for each of the model's parameters, in their order.
+constexpr const char* frozen_key = "frozen";
+
+std::vector<std::string> numbered_classes(std::int64_t classes) {
+  std::vector<std::string> names(classes);
+  for (std::int64_t i = 0; i < classes; ++i) names[i] = std::to_string(i);
+  return names;
 }
 
 Preprocessing& preprocessing_of(const rg_model* model, std::int64_t channels) {
@@ -28,6 +34,30 @@ void try_out(const Preprocessing& preprocessing) {
 
 }  // namespace
 
+rg_model* new_handle(nn::Classifier classifier) {
+  classifier.model->eval();
+  return new rg_model{std::make_shared<nn::Classifier>(std::move(classifier))};
+}
+
+nn::ClassifierFile pack_with_frozen(const nn::Classifier& classifier) {
+  nn::ClassifierFile file = nn::pack_classifier(classifier);
+  std::string marks;
+  for (const Tensor& parameter : classifier.model->parameters()) marks += parameter.requires_grad() ? '0' : '1';
+  if (marks.find('1') != std::string::npos) file.metadata[frozen_key] = marks;
+  return file;
+}
+
+nn::Classifier unpack_with_frozen(const nn::ClassifierFile& file, const char* path) {
+  nn::Classifier classifier = nn::unpack_classifier(file, path);
+  const auto marks = file.metadata.find(frozen_key);
+  if (marks == file.metadata.end()) return classifier;
+  const std::vector<Tensor> parameters = classifier.model->parameters();
+  if (marks->second.size() != parameters.size())
+    throw FileError(fmt::format("{}: is damaged: its marks of frozen layers do not fit its model", path));
+  for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i].requires_grad_(marks->second[i] == '0');
+  return classifier;
+}
+
 extern "C" {
 
 rg_status rg_model_create(const char* architecture, rg_image_shape shape, int64_t classes, rg_model** model) {
@@ -39,21 +69,36 @@ rg_status rg_model_create(const char* architecture, rg_image_shape shape, int64_
     const Preprocessing scaling = {image_shape, std::vector(shape.channels, 0.0),
                                    std::vector(shape.channels, 1.0)};
     try_out(scaling);
-    std::vector<std::string> names(classes);
-    for (std::int64_t i = 0; i < classes; ++i) names[i] = std::to_string(i);
-    *model = new_handle({network.ptr(), architecture, names, scaling});
+    *model = new_handle({network.ptr(), architecture, numbered_classes(classes), scaling});
   });
 }
 
 rg_status rg_model_load(const char* path, rg_model** model) {
   return guarded(__func__, [&] {
     *given(model, "model") = nullptr;
-    *model = new_handle(nn::load_classifier(given(path, "path")));
+    *model = new_handle(is_onnx_file(given(path, "path")) ? nn::import_classifier(path).classifier
+                                                          : unpack_with_frozen(nn::read_classifier_file(path), path));
   });
 }
 
+rg_status rg_model_load_onnx(const char* path, int64_t height, int64_t width, rg_model** model) {
+  return guarded(__func__, [&] {
+    *given(model, "model") = nullptr;
+    nn::ImportClassifierOptions options;
+    if (height != 0 || width != 0) options.image_size = {height, width};
+    *model = new_handle(nn::import_classifier(given(path, "path"), options).classifier);
+  });
+}
+
+rg_status rg_model_export_onnx(const rg_model* model, const char* path) {
+  return guarded(__func__, [&] { nn::export_classifier(classifier_of(model), given(path, "path")); });
+}
+
 rg_status rg_model_save(const rg_model* model, const char* path) {
-  return guarded(__func__, [&] { nn::save_classifier(classifier_of(model), given(path, "path")); });
+  return guarded(__func__, [&] {
+    const nn::ClassifierFile file = pack_with_frozen(classifier_of(model));
+    save(file.tensors, given(path, "path"), file.metadata);
+  });
 }
 
 void rg_model_destroy(rg_model* model) { delete model; }
@@ -68,6 +113,27 @@ rg_status rg_model_load_weights(rg_model* model, const char* path, int* loaded_h
 
 rg_status rg_model_freeze_backbone(rg_model* model) {
   return guarded(__func__, [&] { nn::freeze_backbone(*classifier_of(model).model); });
+}
+
+rg_status rg_model_get_num_layers(const rg_model* model, int64_t* layers) {
+  return guarded(__func__, [&] { *given(layers, "layers") = std::ssize(nn::layer_keys(*classifier_of(model).model)); });
+}
+
+rg_status rg_model_freeze_all_but_last(rg_model* model, int64_t layers) {
+  return guarded(__func__, [&] { nn::freeze_all_but_last(*classifier_of(model).model, layers); });
+}
+
+rg_status rg_model_set_classes(rg_model* model, const char* const* names, int64_t classes) {
+  return guarded(__func__, [&] {
+    require(classes >= 1 && classes <= max_classes, "classes is {}, and the limits are 1 and {}", classes, max_classes);
+    std::vector<std::string> chosen = numbered_classes(classes);
+    for (std::int64_t i = 0; i < classes && names != nullptr; ++i) chosen[i] = given(names[i], "a name");
+    nn::Classifier changed = classifier_of(model);
+    nn::replace_head(changed, chosen);
+    // The other members stay where they are, as the host may hold their text.
+    model->classifier->model = changed.model;
+    model->classifier->classes = std::move(chosen);
+  });
 }
 
 rg_status rg_model_get_architecture(const rg_model* model, const char** architecture) {
@@ -131,12 +197,31 @@ rg_status rg_model_predict(const rg_model* model, const rg_images* images, float
   return guarded(__func__, [&] {
     const nn::Classifier& classifier = classifier_of(model);
     const std::int64_t classes = std::ssize(classifier.classes), count = given(images, "images")->count;
+    require_classes(classifier);
     require(capacity >= 0 && count <= capacity / classes,
             "capacity is {}, which is too little for {} images and {} classes", capacity, count, classes);
     const std::vector<Tensor> views = image_views(images);
     if (views.empty()) return;
     const Tensor rows = from_blob(given(probabilities, "probabilities"), {count, classes});
     rows.copy_(nn::predict(classifier, views));
+  });
+}
+
+rg_status rg_model_get_num_features(const rg_model* model, int64_t* features) {
+  return guarded(__func__, [&] {
+    const nn::Classifier& classifier = classifier_of(model);
+    *given(features, "features") = nn::extract_features(classifier, {zeros(classifier.preprocessing.image_shape)}).size(1);
+  });
+}
+
+rg_status rg_model_get_features(const rg_model* model, const rg_images* images, float* features, int64_t capacity) {
+  return guarded(__func__, [&] {
+    const nn::Classifier& classifier = classifier_of(model);
+    const std::vector<Tensor> views = image_views(images);
+    if (views.empty()) return;
+    const Tensor rows = nn::extract_features(classifier, views);
+    require(rows.numel() <= capacity, "capacity is {}, which is too little for {} images and {} features", capacity, rows.size(0), rows.size(1));
+    from_blob(given(features, "features"), rows.shape()).copy_(rows);
   });
 }
 

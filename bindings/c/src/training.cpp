@@ -1,33 +1,105 @@
 #include <reelgrad/core/factory.h>
+#include <reelgrad/core/random.h>
 #include <reelgrad/ops/join.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
 #include <reelgrad/optim/guarded_step.h>
+#include <reelgrad/train/fine_tune.h>
+
+#include <algorithm>
+#include <cmath>
 
 #include "bindings/c/src/boundary.h"
 
 struct rg_optimizer {
   std::shared_ptr<reelgrad::nn::Classifier> classifier;
+  /// The classifier's, until that gets new classes.
+  std::shared_ptr<reelgrad::nn::Module> network;
+  std::string name;
+  /// Its first group is the last layer, and a second one has the others.
   std::unique_ptr<reelgrad::optim::Optimizer> method;
+  double backbone_scale = 1;
+  reelgrad::Tensor class_weights = {};
 };
 
 namespace reelgrad::c_api {
 namespace {
 
+// What a training file has beyond a model file.
+constexpr const char* optimizer_name_key = "optimizer";
+constexpr std::string_view optimizer_prefix = ".optimizer.";
+constexpr const char* backbone_scale_key = ".backbone_scale";
+constexpr const char* class_weights_key = ".class_weights";
+constexpr const char* random_key = ".random";
+
+template <class Optimizer>
+Optimizer& usable(Optimizer* optimizer) {
+  require(given(optimizer, "optimizer")->network == optimizer->classifier->model,
+          "the model has had new classes since this optimiser was created; create another");
+  return *optimizer;
+}
+
+void scale_backbone_rate(rg_optimizer& optimizer, double scale) {
+  require(scale >= 0 && std::isfinite(scale), "the backbone's scale is {}, but must be finite and not negative", scale);
+  const std::span groups = optimizer.method->param_groups();
+  if (groups.size() > 1) groups[1]["lr"] = groups[0]["lr"] * scale;
+  optimizer.backbone_scale = scale;
+}
+
+void weigh_classes(rg_optimizer& optimizer, const std::vector<double>& weights) {
+  const std::size_t classes = optimizer.classifier->classes.size();
+  require(weights.size() == classes, "there are {} weights, but {} classes", weights.size(), classes);
+  for (const double weight : weights) require(std::isnormal(static_cast<float>(weight)) && weight > 0, "a class weight is {}, but must be positive and finite", weight);
+  optimizer.class_weights = tensor(weights, {.dtype = float32});
+}
+
+std::unique_ptr<rg_optimizer> new_optimizer(const rg_model* model, const std::string& name, double lr) {
+  const nn::Classifier& classifier = classifier_of(model);
+  require_classes(classifier);
+  const auto layers = nn::layer_keys(*classifier.model);
+  std::vector<Tensor> last, others;
+  for (const auto& [key, parameter] : classifier.model->named_parameters())
+    (std::count(layers.back().begin(), layers.back().end(), key) > 0 ? last : others).push_back(parameter);
+  auto optimizer = std::make_unique<rg_optimizer>(rg_optimizer{model->classifier, classifier.model, name, optim::make_optimizer(name, last, {{"lr", lr}})});
+  if (!others.empty()) optimizer->method->add_group(others);
+  scale_backbone_rate(*optimizer, nn::default_backbone_scale(classifier));
+  return optimizer;
+}
+
 /// Returns the loss. If it throws, the model's and the optimiser's values are as they were.
-double descend(nn::Module& model, optim::Optimizer& method, const Tensor& inputs, const Tensor& labels) {
+double descend(const rg_optimizer& optimizer, const Tensor& inputs, const Tensor& labels) {
+  nn::Module& model = *optimizer.network;
   const auto backward = [&] {
     nn::enter_training_mode(model);
-    const Tensor loss = cross_entropy(model(inputs), labels);
+    const Tensor loss = cross_entropy(model(inputs), labels, {.weight = optimizer.class_weights});
     loss.backward();
     return loss.item();
   };
   const auto buffers = model.named_buffers();
   try {
-    return optim::guarded_step(method, backward, {.buffers = {buffers.begin(), buffers.end()}});
+    return optim::guarded_step(*optimizer.method, backward, {.buffers = {buffers.begin(), buffers.end()}});
   } catch (const DivergenceError& error) {
     throw DivergenceError(fmt::format("{}; check the pixels, or lower the learning rate", error.what()));
   }
+}
+
+/// Also sets the thread's random numbers, once nothing can fail.
+std::unique_ptr<rg_optimizer> restored_optimizer(const rg_model* model, const nn::ClassifierFile& file) {
+  const StateDict& tensors = file.tensors;
+  require(file.metadata.contains(optimizer_name_key) && tensors.contains(backbone_scale_key) && tensors.contains(random_key),
+          "it holds no training state; rg_training_save writes one");
+  auto optimizer = new_optimizer(model, file.metadata.at(optimizer_name_key), 1);
+  scale_backbone_rate(*optimizer, tensors.at(backbone_scale_key).item());
+  if (tensors.contains(class_weights_key)) weigh_classes(*optimizer, tensors.at(class_weights_key).to_vector<double>());
+  StateDict state;
+  for (const auto& [key, values] : tensors) {
+    if (key.starts_with(optimizer_prefix)) state[key.substr(optimizer_prefix.size())] = values;
+  }
+  optimizer->method->load_state_dict(state);
+  const std::vector<std::int64_t> random = tensors.at(random_key).to_vector<std::int64_t>();
+  require(random.size() == 2, "its state of the random numbers is damaged");
+  set_rng_state({static_cast<std::uint64_t>(random[0]), static_cast<std::uint64_t>(random[1])});
+  return optimizer;
 }
 
 }  // namespace
@@ -37,21 +109,37 @@ extern "C" {
 rg_status rg_optimizer_create(rg_model* model, const char* name, double lr, rg_optimizer** optimizer) {
   return guarded(__func__, [&] {
     *given(optimizer, "optimizer") = nullptr;
-    const std::vector<Tensor> params = classifier_of(model).model->parameters();
-    *optimizer =
-        new rg_optimizer{model->classifier, optim::make_optimizer(given(name, "name"), params, {{"lr", lr}})};
+    *optimizer = new_optimizer(model, given(name, "name"), lr).release();
   });
 }
 
 rg_status rg_optimizer_set_option(rg_optimizer* optimizer, const char* name, double value) {
-  return guarded(__func__,
-                 [&] { given(optimizer, "optimizer")->method->set_option(given(name, "name"), value); });
+  return guarded(__func__, [&] {
+    usable(optimizer).method->set_option(given(name, "name"), value);
+    scale_backbone_rate(*optimizer, optimizer->backbone_scale);
+  });
+}
+
+rg_status rg_optimizer_set_backbone_scale(rg_optimizer* optimizer, double scale) {
+  return guarded(__func__, [&] { scale_backbone_rate(usable(optimizer), scale); });
+}
+
+rg_status rg_optimizer_set_class_weights(rg_optimizer* optimizer, const double* weights, int64_t classes) {
+  return guarded(__func__, [&] {
+    const std::int64_t present = std::ssize(usable(optimizer).classifier->classes);
+    if (weights == nullptr) {
+      optimizer->class_weights = {};
+      return;
+    }
+    require(classes == present, "classes is {}, but the model has {}", classes, present);
+    weigh_classes(*optimizer, {weights, weights + classes});
+  });
 }
 
 rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* images, const int64_t* labels,
                                   double* loss) {
   return guarded(__func__, [&] {
-    const nn::Classifier& classifier = *given(optimizer, "optimizer")->classifier;
+    const nn::Classifier& classifier = *usable(optimizer).classifier;
     std::vector<Tensor> inputs = image_views(images);
     require(!inputs.empty(), "there are no images");
     const std::vector<std::int64_t> targets(labels, given(labels, "labels") + inputs.size());
@@ -67,7 +155,7 @@ rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* imag
       optimizer->method->zero_grad();
     };
     try {
-      const double value = descend(model, *optimizer->method, cat(inputs), tensor(targets));
+      const double value = descend(*optimizer, cat(inputs), tensor(targets));
       if (loss != nullptr) *loss = value;
     } catch (...) {
       leave();
@@ -78,6 +166,35 @@ rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* imag
 }
 
 void rg_optimizer_destroy(rg_optimizer* optimizer) { delete optimizer; }
+
+rg_status rg_training_save(const rg_optimizer* optimizer, const char* path) {
+  return guarded(__func__, [&] {
+    nn::ClassifierFile file = pack_with_frozen(*usable(optimizer).classifier);
+    file.metadata[optimizer_name_key] = optimizer->name;
+    for (const auto& [key, values] : optimizer->method->state_dict()) file.tensors[std::string(optimizer_prefix) + key] = values;
+    file.tensors[backbone_scale_key] = full({}, optimizer->backbone_scale, {.dtype = float64});
+    if (optimizer->class_weights.defined()) file.tensors[class_weights_key] = optimizer->class_weights;
+    const RngState random = get_rng_state();
+    file.tensors[random_key] = tensor(std::vector{static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)});
+    save(file.tensors, given(path, "path"), file.metadata);
+  });
+}
+
+rg_status rg_training_load(const char* path, rg_model** model, rg_optimizer** optimizer) {
+  return guarded(__func__, [&] {
+    if (optimizer != nullptr) *optimizer = nullptr;
+    *given(model, "model") = nullptr;
+    given(optimizer, "optimizer");
+    const nn::ClassifierFile file = nn::read_classifier_file(given(path, "path"));
+    std::unique_ptr<rg_model> loaded(new_handle(unpack_with_frozen(file, path)));
+    try {
+      *optimizer = restored_optimizer(loaded.get(), file).release();
+    } catch (const ArgumentError& error) {
+      throw FileError(fmt::format("{}: {}", path, error.what()));
+    }
+    *model = loaded.release();
+  });
+}
 
 }  // extern "C"
 }  // namespace reelgrad::c_api

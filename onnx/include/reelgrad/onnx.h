@@ -1,3 +1,4 @@
 #pragma once
 
 #include <reelgrad/onnx/export.h>
+#include <reelgrad/onnx/import.h>

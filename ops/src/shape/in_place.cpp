@@ -125,10 +125,14 @@ Tensor Tensor::copy_(const Tensor& source) const {
           return {context.needs_grad(0) ? zeros_like(context.grad()) : Tensor(), context.grad()};
         });
   }
+  detail::Trace* trace = detail::Trace::current();
+  const Tensor before = trace != nullptr ? detail::raw_copy(*this) : Tensor();
   detail::copy_into(*this, source);
   if (result.defined()) detail::record_change(*this, result);
-  if (auto* trace = detail::Trace::current())
+  if (trace != nullptr) {
     trace->ops.push_back({{.name = "copy_", .inputs = {*this, source}}, {}, {}});
+    trace->overwritten.emplace_back(*this, before);
+  }
   return *this;
 }
 

@@ -1,4 +1,5 @@
 #pragma once
 
 #include <reelgrad/train/classifier.h>
+#include <reelgrad/train/fine_tune.h>
 #include <reelgrad/train/train.h>

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace reelgrad {
 
@@ -18,11 +19,21 @@ struct OnnxOptions {
   /// Let the first dimension of the input have any size, rather than that of the example.
   bool dynamic_batch = true;
   std::map<std::string, std::string> metadata = {};
+
+  /// For several inputs or outputs, in the place of the two names above. Those left out are numbered.
+  std::vector<std::string> input_names = {};
+  std::vector<std::string> output_names = {};
+  /// The names of inputs that keep the example's shape. So does one whose first size is not the batch's.
+  std::vector<std::string> unbatched_inputs = {};
 };
 
 /// Writes the ops that `model` runs on an input like `example` as an ONNX file, atomically. The model should
 /// be in evaluation mode; it is called a few times, without gradients. An op that ONNX lacks is an error.
 void export_onnx(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
                  const std::filesystem::path& path, const OnnxOptions& options = {});
+/// The same for a model with several inputs or outputs.
+void export_onnx_many(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& model,
+                      const std::vector<Tensor>& examples, const std::filesystem::path& path,
+                      const OnnxOptions& options = {});
 
 }  // namespace reelgrad

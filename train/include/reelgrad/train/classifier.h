@@ -21,12 +21,23 @@ struct Classifier {
 /// A new ready-made model that fits the images and classes of `dataset`.
 Classifier make_classifier(std::string_view architecture, const Dataset& dataset);
 
-/// Writes the state dict as a safetensors file, with the other members in its metadata.
+/// Writes the state dict as a safetensors file, with the other members in its metadata. The file
+/// of an imported model holds its graph too.
 void save_classifier(const Classifier& classifier, const std::filesystem::path& path);
-/// Reads such a file, and builds its ready-made model in evaluation mode.
+/// Reads such a file, and builds its ready-made or imported model in evaluation mode.
 Classifier load_classifier(const std::filesystem::path& path);
 /// The same for a model of your own, which receives the weights.
 Classifier load_classifier(const std::filesystem::path& path, const AnyModule& model);
+
+/// The contents of such a file. A program may add metadata of its own, and tensors whose keys start with a dot.
+struct ClassifierFile {
+  StateDict tensors;
+  Metadata metadata;
+};
+ClassifierFile read_classifier_file(const std::filesystem::path& path);
+ClassifierFile pack_classifier(const Classifier& classifier);
+/// `path` is for error messages.
+Classifier unpack_classifier(const ClassifierFile& file, const std::filesystem::path& path);
 
 /// What `save_classifier` wrote beside the weights, with a null model. Nothing for files of other programs.
 std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,

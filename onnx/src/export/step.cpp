@@ -1,6 +1,7 @@
-#include "onnx/src/export_step.h"
+#include "onnx/src/export/step.h"
 
 #include <algorithm>
+#include <set>
 
 namespace reelgrad::detail::onnx {
 namespace {
@@ -84,6 +85,15 @@ Name Step::sizes(std::string_view attribute) const {
   const std::optional<Name> name = batch.follow(values);
   if (!name) refuse_varying(*this, attribute);
   return *name;
+}
+
+Name Step::node(const std::string& type, const Names& operands, const std::vector<Attribute>& attributes) const {
+  static const std::set<std::string_view> float32_only = {
+      "AveragePool", "Conv", "ConvTranspose", "Elu", "Erf", "GlobalAveragePool", "HardSigmoid", "HardSwish", "InstanceNormalization",
+      "PRelu", "Resize", "Softplus"};
+  if (result().dtype() == float64 && float32_only.contains(type))
+    refuse(fmt::format("runtimes have no {} for float64; convert the model to float32", type));
+  return graph.node(type, operands, attributes);
 }
 
 void Step::refuse(std::string_view reason) const {

@@ -1,0 +1,82 @@
+#pragma once
+
+// Adapting a trained model to new classes:
+//
+//   nn::Classifier classifier = nn::import_classifier("backbone.onnx").classifier;
+//   nn::replace_head(classifier, {"cat", "dog"});
+//   nn::freeze_all_but_last(*classifier.model, 3);
+
+#include <reelgrad/train/classifier.h>
+
+#include <array>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reelgrad::nn {
+
+/// The `architecture` of a classifier whose model is an `OnnxModel`.
+inline constexpr std::string_view onnx_architecture = "onnx";
+
+struct ImportClassifierOptions {
+  /// Height and width. If left out, the file's, or 224 where the file takes any.
+  std::optional<std::array<std::int64_t, 2>> image_size = {};
+  /// One value, or one per channel. If left out, those in the file's metadata, or else ImageNet's.
+  std::vector<double> mean = {};
+  std::vector<double> std = {};
+};
+
+struct ImportedClassifier {
+  /// It takes [N, C, H, W], whatever the file's layout, and gives logits. A file with no head has no classes,
+  /// and gives features until `replace_head` adds one.
+  Classifier classifier;
+  /// What was found, assumed and changed, a line each.
+  std::vector<std::string> notes;
+};
+
+/// Reads an ONNX file with one input of images, finds its head and drops a closing softmax.
+ImportedClassifier import_classifier(const std::filesystem::path& path,
+                                     const ImportClassifierOptions& options = {});
+
+/// Gives an imported or a ready-made classifier a new model, with the old one's backbone and a new, random head
+/// for `classes`. Frozen layers stay frozen. Returns a line that says what it did.
+std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes);
+
+/// The names of the parameters of each layer that has some, from the input to the output.
+std::vector<std::vector<std::string>> layer_keys(const Module& model);
+/// Like `head_keys`, but for imported models too.
+std::vector<std::string> classifier_head_keys(const Module& model);
+
+/// The parameters that require gradients. A backbone usually gets the smaller rate.
+struct FineTuningGroups {
+  std::vector<Tensor> backbone;
+  std::vector<Tensor> head;
+};
+FineTuningGroups fine_tuning_groups(const Module& model);
+/// The backbone's share of the head's rate: 0.1 for an imported model, whose batch norms are usually folded into
+/// its convolutions and no longer steady their training, and otherwise 1.
+double default_backbone_scale(const Classifier& classifier);
+
+/// Leaves the last `layers` of `layer_keys` to be trained, or all if there are no more, and freezes the others.
+void freeze_all_but_last(const Module& model, std::int64_t layers);
+
+/// What the head of an imported or a ready-made model reads, [N, features], for a batch of the model's inputs.
+Tensor head_input(const Classifier& classifier, const Tensor& inputs);
+/// The same, without gradients, for images [C, H, W] of any sizes. Puts the model in evaluation mode.
+Tensor extract_features(const Classifier& classifier, const std::vector<Tensor>& images);
+
+/// An imported model as two functions, so that what a frozen backbone gives can be kept.
+struct ModelParts {
+  std::function<Tensor(const Tensor&)> features;
+  std::function<Tensor(const Tensor&)> head;
+};
+/// Nothing unless the model is an imported one that ends in a linear layer, as it does after `replace_head`.
+std::optional<ModelParts> split_at_head(const Classifier& classifier);
+
+/// Writes an ONNX file from normalised images [N, C, H, W] to logits. Its metadata is that of a model file.
+void export_classifier(const Classifier& classifier, const std::filesystem::path& path);
+
+}  // namespace reelgrad::nn

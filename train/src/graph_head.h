@@ -1,0 +1,51 @@
+#pragma once
+
+// Finding and changing the end of an imported classifier's graph.
+
+#include <reelgrad/onnx/import.h>
+
+#include <optional>
+#include <string>
+
+#include "onnx/src/graph.h"
+
+namespace reelgrad::detail {
+
+/// A value that describes each image: [N, F], or maps or tokens, which are then averaged.
+struct GraphFeatures {
+  onnx::Name value;
+  bool channels_last = false;
+
+  /// [N, F], from the value's tensor.
+  Tensor pooled(const Tensor& values) const;
+  /// Adds nodes that do the same, and makes their result the graph's output.
+  void end_graph(onnx::Graph& graph, const Tensor& example) const;
+};
+
+struct GraphHead {
+  GraphFeatures features;
+  /// The Gemm, MatMul or Conv, and what it makes.
+  std::string type;
+  onnx::Name product;
+  /// Initializers. The bias may be empty.
+  onnx::Name weight;
+  onnx::Name bias = {};
+  onnx::Name logits = {};
+  /// The operator after the logits, such as Softmax, if there is one.
+  std::string closing = {};
+};
+
+/// With `is_certain`, the graph is known to end in a head.
+std::optional<GraphHead> find_head(const onnx::Graph& graph, const onnx::Name& output, bool is_certain);
+/// Of a graph with no head.
+GraphFeatures output_features(const onnx::Graph& graph);
+
+/// Makes `value`, as rows of `width`, the only output.
+void end_with_rows(onnx::Graph& graph, const onnx::Name& value, std::int64_t rank, std::int64_t width);
+/// Adds a new, random linear layer to the output [N, features].
+void append_head(onnx::Graph& graph, std::int64_t classes, const onnx::Name& weight, const onnx::Name& bias);
+
+/// With handles of its own to the same memory, so that a model made of it is frozen by itself.
+onnx::Graph graph_copy(const OnnxModel& model);
+
+}  // namespace reelgrad::detail
