@@ -11,12 +11,22 @@ struct DataArguments {
   std::string path;
   bool skip_damaged = false;
   std::int64_t cache_mb = 1024;
+  LabelOptions labels;
+};
+
+struct ModelArguments {
+  /// A model file, or the folder of a run.
+  std::string path;
+  bool best = false;
 };
 
 struct TrainArguments {
   DataArguments data;
   std::string model;
   std::string image_size;
+  std::string fit;
+  std::vector<double> mean;
+  std::vector<double> std;
   double validation_fraction = 0.1;
   std::string init;
   bool freeze = false;
@@ -25,27 +35,34 @@ struct TrainArguments {
   std::optional<std::string> optimizer;
   bool distributed = false;
   nn::TrainOptions options;
+
+  /// Whether `model` is a file rather than the name of a ready-made one.
+  bool is_onnx() const;
+  bool is_pretrained() const { return !init.empty() || is_onnx(); }
 };
 
 struct EvalArguments {
-  std::string model;
+  ModelArguments model;
   DataArguments data;
   std::string split;
+  std::string report;
   bool json = false;
 };
 
 struct PredictArguments {
-  std::string model;
+  ModelArguments model;
   std::vector<std::string> images;
-  std::int64_t top = 5;
+  std::optional<std::int64_t> top;
+  /// Empty or "-" for standard output.
+  std::optional<std::string> csv;
   bool json = false;
 };
 
 int run_train(const TrainArguments& arguments);
 int run_eval(const EvalArguments& arguments);
 int run_predict(const PredictArguments& arguments);
-int run_export(const std::string& model, const std::string& out);
-int run_info(const std::string& model);
+int run_export(const ModelArguments& model, const std::string& out);
+int run_info(const ModelArguments& model);
 
 using DistributedCommand = std::function<int(std::shared_ptr<distributed::ProcessGroup> processes)>;
 /// Runs `command` as one rank of an MPI job, on its share of the cores if `threads` is 0. An error ends the
@@ -54,8 +71,7 @@ int run_distributed(int threads, bool resume, const DistributedCommand& command)
 /// For training without `--distributed`: throws, or warns, if mpirun has started several such processes.
 void check_not_one_of_ranks();
 
-/// `path` is a model file, or the folder of a run.
-std::filesystem::path model_file(const std::filesystem::path& path);
+std::filesystem::path model_file(const ModelArguments& model);
 
 /// Reads pictures as the flags say, and counts in `skipped` those that it leaves out.
 DataOptions data_options(const DataArguments& arguments, std::int64_t& skipped);

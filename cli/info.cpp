@@ -39,11 +39,11 @@ void print_layers(const nn::Module& parent, const std::string& prefix, Tensor x)
 void print_model(const nn::Classifier& classifier) {
   const Preprocessing& input = classifier.preprocessing;
   const std::span shown(classifier.classes.data(), std::min<size_t>(classifier.classes.size(), 100));
-  std::cout << printable(
-      fmt::format("architecture: {}\nparameters: {}\ninput: {}\nmean: {}\nstd: {}\nclasses ({}): {}{}\n\n",
-                  classifier.architecture, count_parameters(*classifier.model), to_string(input.image_shape),
-                  input.mean, input.std, classifier.classes.size(), fmt::join(shown, ", "),
-                  shown.size() < classifier.classes.size() ? ", ..." : ""));
+  std::cout << printable(fmt::format(
+      "architecture: {}\nparameters: {}\ninput: {}\nfit: {}\nmean: {}\nstd: {}\nclasses ({}): {}{}\n\n",
+      classifier.architecture, count_parameters(*classifier.model), to_string(input.image_shape),
+      to_string(input.fit), input.mean, input.std, classifier.classes.size(), fmt::join(shown, ", "),
+      shown.size() < classifier.classes.size() ? ", ..." : ""));
   std::cout << fmt::format(layer_columns, "layer", "type", "output", "weight", "parameters");
   const auto guard = no_grad();
   print_layers(*classifier.model, "", zeros(input.image_shape).unsqueeze(0));
@@ -52,8 +52,8 @@ void print_model(const nn::Classifier& classifier) {
 
 }  // namespace
 
-int run_info(const std::string& model) {
-  if (!model.empty()) print_model(nn::load_classifier(model_file(model)));
+int run_info(const ModelArguments& model) {
+  if (!model.path.empty()) print_model(nn::load_classifier(model_file(model)));
   std::cout << fmt::format("reelgrad {}\ninstruction set: {}\nthreads: {}\nBLAS: {}\nmodels: {}\n", version(),
                            to_string(active_isa()), get_num_threads(), blas_info(),
                            fmt::join(nn::model_names(), ", "));

@@ -4,6 +4,7 @@
 #include <reelgrad/nn/models.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
@@ -12,21 +13,80 @@
 namespace reelgrad::cli {
 namespace {
 
-constexpr const char* model_help = "A model.safetensors file, or the folder of a run";
 // The flags in this group decide the result, so checkpoints remember them.
 constexpr const char* settings_group = "Settings, which --resume remembers";
 
 CLI::Range at_least_one() { return {std::int64_t{1}, std::int64_t{1} << 40, "POSITIVE"}; }
 
+/// A mistyped name then cannot replace a picture or a model.
+CLI::Validator ends_in(const std::string& extension) {
+  return {[extension](const std::string& name) {
+            const bool fits = std::filesystem::path(CLI::detail::to_lower(name)).extension() == extension;
+            return fits || (extension == ".csv" && (name.empty() || name == "-"))
+                       ? ""
+                       : name + " does not end in " + extension;
+          },
+          ""};
+}
+
+CLI::Validator model_name_or_file() {
+  const CLI::Validator ready_made = CLI::IsMember(nn::model_names());
+  return {[ready_made](std::string& name) {
+            std::error_code absent;
+            const bool file = CLI::detail::to_lower(name).ends_with(".onnx") ||
+                              std::filesystem::is_regular_file(name, absent);
+            return file ? "" : ready_made(name);
+          },
+          ready_made.get_description() + " or FILE.onnx"};
+}
+
+bool has_leading_zero(const std::string& text) {
+  return text.size() > 1 && text[0] == '0' && text.find_first_not_of("0123456789") == std::string::npos;
+}
+
+bool takes_integer(const CLI::Option* flag) {
+  return flag->get_type_name().starts_with("INT") || flag->get_type_name().starts_with("UINT");
+}
+
+/// The parser would read "010" as octal.
+void read_integers_as_decimal(CLI::App& command) {
+  for (CLI::Option* flag : command.get_options(takes_integer)) {
+    flag->transform([](const std::string& text) {
+      return has_leading_zero(text) ? text.substr(std::min(text.find_first_not_of('0'), text.size() - 1))
+                                    : text;
+    });
+  }
+}
+
+CLI::Option* add_model_flags(CLI::App& command, ModelArguments& model) {
+  command.add_flag("--best", model.best, "Take the run's best epoch, rather than its last");
+  return command.add_option("model", model.path, "A model.safetensors file, or the folder of a run");
+}
+
 void add_data_flags(CLI::App& command, DataArguments& data, const std::string& group) {
-  command.add_option("--data", data.path, "A folder of pictures per class, or IDX, CIFAR-10 or .npy files")
+  command
+      .add_option("--data", data.path,
+                  "Pictures in a folder per class or with a CSV of labels; or IDX, CIFAR-10 or NumPy files")
       ->type_name("PATH")
       ->group(group);
   command
-      .add_flag("--skip-damaged", data.skip_damaged, "Leave out pictures that cannot be read, and count them")
+      .add_option("--labels", data.labels.file, "The CSV or TSV file that labels the pictures under --data")
+      ->type_name("FILE")
+      ->group(group);
+  const auto add_column = [&](const char* name, std::string& column, const char* help) {
+    command.add_option(name, column, help)->type_name("COLUMN")->group(group);
+  };
+  add_column("--file-column", data.labels.file_column, "The title or number of its column of file names");
+  add_column("--label-column", data.labels.label_column, "That of its column of classes");
+  add_column("--split-column", data.labels.split_column,
+             "That of its column of train, val and test; or none");
+  command
+      .add_flag("--skip-damaged", data.skip_damaged,
+                "Leave out pictures that are missing or cannot be read, and count them")
       ->group(group);
   command
-      .add_option("--cache-mb", data.cache_mb, "MiB of resized pictures to keep in memory; the rest stream")
+      .add_option("--cache-mb", data.cache_mb,
+                  "MiB of resized pictures and frozen features to keep in memory; the rest stream")
       ->check(CLI::Range(0, 1 << 30).description(""))
       ->capture_default_str();
 }
@@ -43,7 +103,8 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
   add_data_flags(command, train.data, settings_group);
 
   command.option_defaults()->group(settings_group);
-  command.add_option("--model", train.model, "The architecture")->check(CLI::IsMember(nn::model_names()));
+  command.add_option("--model", train.model, "A ready-made architecture, or an ONNX file to fine-tune")
+      ->check(model_name_or_file());
   command
       .add_option("--epochs", options.epochs, "Passes over the data; default 10, and up to 30 for few images")
       ->check(at_least_one());
@@ -51,6 +112,9 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       .add_option("--max-steps", options.max_steps,
                   "The length of the run in steps; with --epochs, an early stop that can be resumed")
       ->check(at_least_one());
+  command.add_option("--patience", options.patience, "Stop once this many epochs have followed the best one")
+      ->check(at_least_one());
+  command.add_flag("--balance", options.balance, "Draw equally from each class, however many images it has");
   command.add_option("--batch-size", train.batch_size, "Default 128, and down to 16 for few images")
       ->check(at_least_one());
   command
@@ -58,18 +122,28 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
                   "Default sgd, with Nesterov momentum; adamw to fine-tune a whole model")
       ->check(CLI::IsMember(std::vector<std::string>{"sgd", "adam", "adamw", "rmsprop"}));
   command.add_option("--lr", options.lr, "The peak learning rate; default up to 0.05 for sgd, or else 0.001");
+  command.add_option("--backbone-lr", options.backbone_lr,
+                     "That of all but the last layer; default --lr, or a tenth of it for ONNX");
   command.add_option("--weight-decay", options.weight_decay, "Default 0.0005, or 0.01 for adamw");
   command.add_option("--label-smoothing", options.label_smoothing, "From 0 to 1")->capture_default_str();
   command
       .add_option("--image-size", train.image_size,
                   "SIDE or HEIGHTxWIDTH; default the data's, and at most 64 for pictures")
       ->type_name("SIZE");
+  command.add_option("--fit", train.fit, "For pictures of another aspect ratio; default stretch")
+      ->check(CLI::IsMember(std::vector<std::string>{"stretch", "pad", "crop"}));
+  command
+      .add_option("--mean", train.mean,
+                  "Of pixels from 0 to 1, per channel; default the pretrained model's, or the data's")
+      ->delimiter(',');
+  command.add_option("--std", train.std, "Their standard deviation, likewise")->delimiter(',');
+  const std::vector<std::string> changes = {"flip",  "crop",  "erase", "vflip", "rotate",
+                                            "scale", "color", "all",   "none",  ""};
   command
       .add_option("--augment", train.augment,
-                  "Random changes to images, such as flip,crop; all if none is named")
-      ->check(
-          CLI::IsMember(std::vector<std::string>{"flip", "crop", "erase", "all", "none", ""}).description(""))
-      ->type_name("{flip,crop,erase,all,none}")
+                  "Random changes to images; all, or naming none, means flip,crop,erase")
+      ->check(CLI::IsMember(changes).description(""))
+      ->type_name("{flip,crop,erase,vflip,rotate,scale,color,all,none}")
       ->delimiter(',')
       ->expected(0, -1);
   command
@@ -80,7 +154,7 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       ->capture_default_str();
   command.add_option("--init", train.init, "Fine-tune these safetensors weights, from reelgrad or PyTorch")
       ->type_name("WEIGHTS");
-  command.add_flag("--freeze", train.freeze, "With --init, train only the last layer");
+  command.add_flag("--freeze", train.freeze, "Train only the last layer of a pretrained model");
   command.add_flag("--sync-batch-norm", options.sync_batch_norm,
                    "With --distributed, normalise over the whole batch rather than each rank's share");
   command.option_defaults()->group("Options");
@@ -94,10 +168,16 @@ void remember_settings(CLI::App& command, TrainArguments& train) {
   for (CLI::Option* flag :
        command.get_options([](CLI::Option* any) { return any->get_group() == settings_group; })) {
     const std::string name = flag->get_name();
-    if (flag->count() == 0 && earlier.contains(name)) flag->add_result(earlier.at(name))->run_callback();
+    if (flag->count() == 0 && earlier.contains(name)) {
+      const std::string& text = earlier.at(name);
+      const bool octal = takes_integer(flag) && has_leading_zero(text);  // as version 0.1 read it
+      flag->add_result(octal ? std::to_string(std::stoull(text, nullptr, 8)) : text)->run_callback();
+    }
     if (flag->count() == 0) continue;
     const std::string value = CLI::detail::join(flag->results(), ",");
-    const bool is_path = (name == "--data" || name == "--init") && !value.empty();
+    const bool is_path = (name == "--data" || name == "--init" || name == "--labels" ||
+                          (name == "--model" && train.is_onnx())) &&
+                         !value.empty();
     options.notes[name] = is_path ? std::filesystem::absolute(value).string() : value;
   }
   if (options.epochs) options.notes.erase("--max-steps");  // only where this call stops
@@ -126,35 +206,48 @@ int run(int argc, char** argv) {
   add_train_flags(*train_command, train);
 
   EvalArguments eval;
-  CLI::App* eval_command =
-      add_command("eval", "Measure a model's accuracy and loss", "eval runs/photos --data photos");
-  eval_command->add_option("model", eval.model, model_help)->required();
+  CLI::App* eval_command = add_command("eval", "Score a model, in all and for each class",
+                                       "eval runs/photos --best --data photos --split validation");
+  add_model_flags(*eval_command, eval.model)->required();
   add_data_flags(*eval_command, eval.data, "Options");
-  eval_command->get_option("--data")->required();
-  eval_command->add_option("--split", eval.split, "Default validation, or else test, or else all the data")
+  eval_command
+      ->add_option("--split", eval.split,
+                   "validation is what the run held out. Default the data's own, or its test split, or all")
       ->check(CLI::IsMember(std::vector<std::string>{"train", "validation", "test"}));
+  eval_command->add_option("--report", eval.report, "Write a page of the scores and the mistakes")
+      ->check(ends_in(".html"))
+      ->type_name("FILE.html");
   eval_command->add_flag("--json", eval.json, "Print JSON");
 
   PredictArguments predict;
   CLI::App* predict_command =
       add_command("predict", "Classify pictures", "predict runs/photos cat.jpg dog.png");
-  predict_command->add_option("model", predict.model, model_help)->required();
-  predict_command->add_option("images", predict.images, "PNG or JPEG files")->required();
-  predict_command->add_option("--top", predict.top, "How many classes to show")
-      ->check(at_least_one())
-      ->capture_default_str();
-  predict_command->add_flag("--json", predict.json, "Print JSON");
+  add_model_flags(*predict_command, predict.model)->required();
+  predict_command->add_option("images", predict.images, "Pictures, or folders of them")->required();
+  predict_command->add_option("--top", predict.top, "How many classes to show; default 5, or 1 with --csv")
+      ->check(at_least_one());
+  CLI::Option* json = predict_command->add_flag("--json", predict.json, "Print JSON");
+  predict_command
+      ->add_option_function<std::vector<std::string>>(
+          "--csv", [&](const std::vector<std::string>& name) { predict.csv = name.empty() ? "" : name[0]; },
+          "Write a row per picture to this file, or else print them")
+      ->expected(0, 1)
+      ->allow_extra_args(false)
+      ->check(ends_in(".csv"))
+      ->type_name("[FILE.csv]")
+      ->excludes(json);
 
-  std::string model;
+  ModelArguments model;
   std::string onnx;
   CLI::App* export_command = add_command("export", "Write a model as ONNX", "export runs/photos photos.onnx");
-  export_command->add_option("model", model, model_help)->required();
+  add_model_flags(*export_command, model)->required();
   export_command->add_option("out", onnx, "The file to write: normalised images [N, C, H, W] to logits")
       ->required();
 
   CLI::App* info_command =
       add_command("info", "Describe this machine's set-up, and a model", "info runs/photos");
-  info_command->add_option("model", model, model_help);
+  add_model_flags(*info_command, model);
+  for (CLI::App* command : app.get_subcommands({})) read_integers_as_decimal(*command);
 
   try {
     app.parse(argc, argv);

@@ -1,17 +1,16 @@
 #include <fmt/core.h>
-#include <reelgrad/core/random.h>
 #include <reelgrad/core/runtime.h>
-#include <reelgrad/nn/models.h>
+#include <reelgrad/train/diagnostics.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <csignal>
 #include <iostream>
 
-#include "commands.h"
+#include "run_notes.h"
+#include "starting_point.h"
 
 namespace reelgrad::cli {
 namespace {
@@ -22,137 +21,67 @@ std::atomic<int> stop_signal = 0;
 /// A signal may come twice, from a terminal and from a launcher, so a second one does not cut the save short.
 /// mpirun passes SIGUSR1 on without killing the ranks soon after.
 void stop_on_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGUSR1}) {
-    std::signal(number, [](int received) {
+  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGHUP}) {
+    const auto before = std::signal(number, [](int received) {
       stop_signal = received;
       stop_requested = true;
     });
+    if (number == SIGHUP && before == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // under nohup
   }
-}
-
-/// From "32" or "48x64".
-std::array<std::int64_t, 2> parse_image_size(std::string_view text) {
-  const auto side = [&](std::string_view digits) {
-    std::int64_t value = 0;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, value).ptr != end || value < 1 || value > 4096) {
-      throw ArgumentError(
-          fmt::format("--image-size is \"{}\", but must be SIDE or HEIGHTxWIDTH, from 1 to 4096", text));
-    }
-    return value;
-  };
-  const size_t cross = text.find('x');
-  return {side(text.substr(0, cross)), side(cross == text.npos ? text : text.substr(cross + 1))};
 }
 
 Augmentation chosen_augmentation(const std::vector<std::string>& names, const Shape& image_shape) {
   const auto has = [&](std::string_view name) {
-    return std::any_of(names.begin(), names.end(),
-                       [&](const auto& given) { return given == name || given == "all"; });
+    return std::find(names.begin(), names.end(), name) != names.end();
   };
-  return {.flip = has("flip"),
-          .crop_padding = has("crop") ? (std::min(image_shape[1], image_shape[2]) + 7) / 8 : 0,
-          .erase_probability = has("erase") ? 0.25 : 0};
+  const bool all = has("all");
+  return {.flip = all || has("flip"),
+          .crop_padding = all || has("crop") ? (std::min(image_shape[1], image_shape[2]) + 7) / 8 : 0,
+          .erase_probability = all || has("erase") ? 0.25 : 0,
+          .vertical_flip = has("vflip"),
+          .max_rotation = has("rotate") ? 15.0 : 0,
+          .max_scaling = has("scale") ? 0.15 : 0,
+          .color_jitter = has("color") ? 0.2 : 0};
 }
 
-/// The weights of --init, and what is known of the inputs that they were trained on.
-struct Pretrained {
-  StateDict weights;
-  std::optional<nn::Classifier> description;  // if reelgrad wrote the file
-};
-
-Pretrained read_pretrained(const TrainArguments& arguments) {
-  if (arguments.init.empty()) return {};
-  const std::filesystem::path path = model_file(arguments.init);
-  std::error_code absent;
-  if (std::filesystem::equivalent(path, model_file(arguments.options.out), absent)) {
-    throw ArgumentError(
-        fmt::format("the run would replace the weights of --init {}; name another --out", arguments.init));
-  }
-  Metadata metadata;
-  Pretrained pretrained = {load(path, metadata), nn::classifier_from_metadata(metadata, path)};
-  if (pretrained.description && pretrained.description->architecture != arguments.model) {
-    throw ArgumentError(fmt::format("--init {} holds a {} model, but --model is {}", arguments.init,
-                                    pretrained.description->architecture, arguments.model));
-  }
-  return pretrained;
+/// Half of --cache-mb, where a frozen backbone sees the same images in each epoch.
+std::optional<std::int64_t> feature_cache_bytes(const TrainArguments& arguments) {
+  if (!arguments.freeze || chosen_augmentation(arguments.augment, {1, 1, 1}) != Augmentation()) return {};
+  return arguments.data.cache_mb << 19;
 }
 
-/// FNV-1a of the weights, to notice another --init on resuming.
-std::string fingerprint(const StateDict& weights) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const auto& entry : weights) {
-    const auto* bytes = static_cast<const std::uint8_t*>(entry.second.data_ptr());
-    const std::int64_t count =
-        std::min<std::int64_t>(entry.second.numel() * element_size(entry.second.dtype()), 4096);
-    for (std::int64_t i = 0; i < count; ++i) hash = (hash ^ bytes[i]) * 0x100000001b3;
-  }
-  return std::to_string(hash);
-}
-
-bool is_imagenet_model(const TrainArguments& arguments, const Pretrained& pretrained) {
-  return arguments.model == "resnet18" && !arguments.init.empty() && !pretrained.description;
-}
-
-TrainingData open_data_for(const TrainArguments& arguments, const Pretrained& pretrained) {
+TrainingData open_data_for(const TrainArguments& arguments, const StartingPoint& start, bool first_release) {
   std::int64_t skipped = 0;
-  DataOptions options = data_options(arguments.data, skipped);
+  DataArguments flags = arguments.data;
+  flags.skip_damaged = flags.skip_damaged || first_release;  // the checkpoint notices any that it trained on
+  DataOptions options = data_options(flags, skipped);
   options.validation_fraction = arguments.validation_fraction;
   options.seed = arguments.options.seed;
-  if (is_imagenet_model(arguments, pretrained)) options.max_default_side = 224;
-  if (!arguments.image_size.empty()) {
-    options.image_size = parse_image_size(arguments.image_size);
-  } else if (pretrained.description) {
-    const Shape& shape = pretrained.description->preprocessing.image_shape;
-    options.image_size = {shape[1], shape[2]};
-  }
-  TrainingData data = open_training_data(arguments.data.path, options);
+  options.cache_bytes -= feature_cache_bytes(arguments).value_or(0);
+  if (first_release) options.read_image = read_image_as_first_release;
+  options.on_note = [last = std::string()](const std::string& note) mutable {
+    if (std::exchange(last, note) != note) std::cout << printable(note) << '\n';
+  };
+  start.shape_pictures(options);
+  TrainingData data = open_training_data(flags.path, options);
   report_skipped(skipped);
   if (data.train.classes().size() < 2) {
     throw ArgumentError(fmt::format("{} has only the class \"{}\", and training needs two or more",
-                                    arguments.data.path, data.train.classes()[0]));
+                                    flags.path, data.train.classes()[0]));
   }
   return data;
 }
 
-/// Pretrained weights keep the channels and, where it is known, the normalisation that they were trained
-/// with.
-Preprocessing preprocessing_for(const TrainArguments& arguments, const Pretrained& pretrained,
-                                const Dataset& train) {
-  Shape shape = train.image_shape();
-  for (const char* first_layer : {"0.weight", "conv1.weight"}) {
-    const auto found = pretrained.weights.find(first_layer);
-    if (found != pretrained.weights.end() && found->second.dim() == 4) shape[0] = found->second.size(1);
+void warn_about(const TrainingData& data, const nn::TrainOptions& options, bool first_release) {
+  try {
+    for (const std::string& warning : nn::data_warnings(data)) warn("warning: " + warning);
+  } catch (const ArgumentError& error) {
+    if (!first_release) throw;
+    warn(fmt::format("warning: {}. A new run would read pictures of 16 bits at their full depth",
+                     error.what()));
   }
-  if (pretrained.description) {
-    const Preprocessing& known = pretrained.description->preprocessing;
-    return {{known.image_shape[0], shape[1], shape[2]}, known.mean, known.std};
-  }
-  if (is_imagenet_model(arguments, pretrained) && shape[0] == 3) {
-    return {shape, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
-  }
-  return fit_preprocessing(train, shape);
-}
-
-nn::Classifier classifier_for(const TrainArguments& arguments, const Pretrained& pretrained,
-                              const Dataset& train) {
-  const Preprocessing preprocessing = preprocessing_for(arguments, pretrained, train);
-  const std::int64_t classes = std::ssize(train.classes());
-  manual_seed(arguments.options.seed);
-  const nn::AnyModule model = nn::make_model(arguments.model, preprocessing.image_shape, classes);
-  if (!arguments.init.empty()) {
-    try {
-      if (!nn::load_pretrained(*model.ptr(), pretrained.weights)) {
-        std::cout << fmt::format("replaced the head: --init has {} classes, and the data has {}\n",
-                                 pretrained.weights.at(nn::head_keys(*model.ptr())[0]).size(0), classes);
-      }
-    } catch (const ArgumentError& error) {
-      throw ArgumentError(
-          fmt::format("--init {} does not fit {}: {}", arguments.init, arguments.model, error.what()));
-    }
-  }
-  if (arguments.freeze) nn::freeze_backbone(*model.ptr());
-  return {model.ptr(), arguments.model, train.classes(), preprocessing};
+  const std::optional<std::string> uneven = nn::imbalance_warning(data.train);
+  if (uneven && !options.balance) warn(fmt::format("warning: {}; --balance corrects for that", *uneven));
 }
 
 /// Small data sets get smaller batches and more epochs, or they would end after a handful of steps.
@@ -165,10 +94,14 @@ nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& tra
     options.epochs = std::clamp<std::int64_t>(8000 / train.size(), 10, 30);
   // The weights of others come at any scale, which a step of Adam follows better than one of SGD.
   options.optimizer =
-      arguments.optimizer.value_or(arguments.init.empty() || arguments.freeze ? "sgd" : "adamw");
+      arguments.optimizer.value_or(!arguments.is_pretrained() || arguments.freeze ? "sgd" : "adamw");
   if (!options.lr && options.optimizer == "sgd") {
     options.lr = 0.05 * std::min(1.0, std::sqrt(static_cast<double>(options.batch_size) / 128));
   }
+  // Exporters fold batch norm into the convolutions, which then bear less.
+  if (!options.backbone_lr && arguments.is_onnx() && !arguments.freeze)
+    options.backbone_lr = options.lr.value_or(1e-3) / 10;
+  options.feature_cache_bytes = feature_cache_bytes(arguments);
   options.max_grad_norm = 5;
   options.augmentation = chosen_augmentation(arguments.augment, train.image_shape());
   // mpirun gives its ranks a terminal even when its own output goes to a file.
@@ -178,13 +111,14 @@ nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& tra
 }
 
 /// Shows how the data was understood.
-void print_data(const std::string& path, const TrainingData& data, const nn::Classifier& classifier) {
+void print_data(const DataArguments& flags, const TrainingData& data, const nn::Classifier& classifier) {
   constexpr size_t most_named = 10;
   const std::vector<std::string>& classes = classifier.classes;
   std::string names;
   for (size_t i = 0; i < std::min(classes.size(), most_named); ++i)
     names += (i > 0 ? ", " : "") + printable(classes[i]);
-  const std::vector<Split> splits = find_splits(path);
+  std::int64_t skipped = 0;
+  const std::vector<Split> splits = find_splits(flags.path, data_options(flags, skipped));
   std::cout << fmt::format(
       "{} training and {} validation images {} in {} classes: {}{}\nvalidating on {}\n", data.train.size(),
       data.validation.size(), to_string(classifier.preprocessing.image_shape), classes.size(), names,
@@ -192,28 +126,52 @@ void print_data(const std::string& path, const TrainingData& data, const nn::Cla
       splits.size() > 1 ? fmt::format("the {} split", to_string(splits[1])) : "a part of each class");
 }
 
+void print_outcome(const nn::TrainResult& result, const nn::Classifier& classifier,
+                   const nn::TrainOptions& options) {
+  if (result.out_of_patience)
+    std::cout << fmt::format("stopped early, after --patience {} epochs with no new best\n",
+                             options.patience.value_or(0));
+  if (const auto& best = result.best) {
+    std::cout << fmt::format(
+        "the best epoch was {}: accuracy {:.2f}%, balanced {:.2f}%; --best takes it from best.safetensors\n",
+        best->epoch, 100 * best->val_accuracy, 100 * best->val_balanced_accuracy);
+  }
+  std::cout << fmt::format("wrote model.safetensors, metrics.csv and report.html to {}\n",
+                           options.out.string());
+  if (const auto warning = nn::unpredicted_warning(classifier, result.evaluation))
+    warn(fmt::format("warning: after the last epoch, {}", *warning));
+}
+
 }  // namespace
 
 int run_train(const TrainArguments& arguments) {
-  if (arguments.freeze && arguments.init.empty()) throw ArgumentError("--freeze needs weights from --init");
+  std::signal(SIGPIPE, SIG_IGN);  // the run matters more than who reads its progress
   const std::filesystem::path& out = arguments.options.out;
-  const Pretrained pretrained = read_pretrained(arguments);
-  const std::string init_fingerprint = fingerprint(pretrained.weights);
   std::optional<Metadata> earlier =
       arguments.options.resume ? nn::checkpoint_notes(out, arguments.options.processes) : std::nullopt;
-  if (earlier && (*earlier)["init fingerprint"] != init_fingerprint) {
+  const StartingPoint start(arguments, earlier);
+  if (earlier && (*earlier)["init fingerprint"] != start.fingerprint()) {
     throw ArgumentError(
         fmt::format("cannot resume in {}: the run did not start from the weights of --init {}", out.string(),
                     arguments.init));
   }
+  const bool first_release = earlier && !earlier->contains(decoding_note);
 
-  const TrainingData data = open_data_for(arguments, pretrained);
-  const nn::Classifier classifier = classifier_for(arguments, pretrained, data.train);
+  const TrainingData data = open_data_for(arguments, start, first_release);
+  const nn::Classifier classifier = start.classifier_for(data.train);
   nn::TrainOptions options = options_for(arguments, data.train);
-  options.notes["init fingerprint"] = init_fingerprint;
+  options.notes["init fingerprint"] = start.fingerprint();
+  options.notes[trained_note] = fingerprints_text(data.train);
+  options.notes[held_out_note] = fingerprints_text(data.validation);
+  if (!first_release) options.notes[decoding_note] = "full depth, reduced JPEG";
   stop_on_signals();
   const std::string ranks = options.processes ? fmt::format("{} ranks of ", options.processes->size()) : "";
-  print_data(arguments.data.path, data, classifier);
+  print_data(arguments.data, data, classifier);
+  warn_about(data, options, first_release);
+  if (options.backbone_lr) {
+    std::cout << fmt::format("peak rates: {:g} for the backbone, {:g} for the head\n", *options.backbone_lr,
+                             options.lr.value_or(1e-3));
+  }
   std::cout << fmt::format("{}: batches of {}, {}{} threads, {}{}\n", arguments.model, options.batch_size,
                            ranks, get_num_threads(), to_string(active_isa()),
                            earlier ? "; resuming from the checkpoint" : "")
@@ -223,10 +181,11 @@ int run_train(const TrainArguments& arguments) {
   if (result.stopped) {
     std::cout << fmt::format("\nstopped after step {} and wrote a checkpoint; continue with --resume\n",
                              result.steps);
-    return 128 + stop_signal;
+  } else {
+    print_outcome(result, classifier, options);
   }
-  std::cout << fmt::format("wrote model.safetensors, metrics.csv and report.html to {}\n", out.string());
-  return 0;
+  std::cout.flush().clear();  // that nobody reads it any more is no failure
+  return result.stopped ? 128 + stop_signal : 0;
 }
 
 }  // namespace reelgrad::cli

@@ -1,6 +1,6 @@
-// A host program in C that takes an ONNX model from elsewhere and teaches it classes of its own, across a restart.
-// The pictures are made up here: a bright bar in the upper, the middle or the lower third. The shipped model knows
-// only the upper and the lower half.
+// A host program in C that takes an ONNX model from elsewhere and teaches it classes of its own, across a
+// restart. The pictures are made up here: a bright bar in the upper, the middle or the lower third. The
+// shipped model knows only the upper and the lower half.
 
 #include <reelgrad/c_api.h>
 #include <stdio.h>
@@ -52,8 +52,9 @@ static double accuracy(const rg_model* model) {
 static void make_shipped_model(const char* path) {
   rg_model* model;
   rg_optimizer* adam;
-  check(rg_model_create("Conv2d(4, 3, padding=1), BatchNorm2d(), ReLU(), Conv2d(4, 3, padding=1), ReLU(), Flatten(), Linear(2)",
-                        (rg_image_shape){1, SIDE, SIDE}, OLD_CLASSES, &model));
+  check(rg_model_create(
+      "Conv2d(4, 3, padding=1), BatchNorm2d(), ReLU(), Conv2d(4, 3, padding=1), ReLU(), Flatten(), Linear(2)",
+      (rg_image_shape){1, SIDE, SIDE}, OLD_CLASSES, &model));
   check(rg_optimizer_create(model, "adam", 0.003, &adam));
   train(adam, OLD_CLASSES, 20);
   check(rg_model_export_onnx(model, path));

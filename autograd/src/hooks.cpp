@@ -77,7 +77,8 @@ std::vector<const autograd::TensorHook*> autograd::hooks_owned_by(const Tensor& 
     if (is_last_reference(entry)) owned.push_back(entry.get());
     meet_hooks(leaf_hooks);
   };
-  for (const auto* self = &detail::TensorAccess::handle(tensor); self->use_count() == 1; self = &(*self)->base)
+  for (const auto* self = &detail::TensorAccess::handle(tensor); self->use_count() == 1;
+       self = &(*self)->base)
     meet((*self)->producer, (*self)->leaf_hooks);
   while (!owned.empty()) {
     const detail::TapeEntry& entry = *owned.back();

@@ -53,7 +53,8 @@ const ElementType& element_type(int64_t code) {
   const auto found = std::find_if(element_types.begin(), element_types.end(),
                                   [&](const ElementType& type) { return type.code == code; });
   check(found != element_types.end(),
-        "it has values of ONNX's element type {}, but reelgrad reads only floats of 16 to 64 bits, integers of 8 "
+        "it has values of ONNX's element type {}, but reelgrad reads only floats of 16 to 64 bits, integers "
+        "of 8 "
         "to 64 bits and bool",
         code);
   return *found;

@@ -30,7 +30,8 @@ struct Attribute {
   using Value = std::variant<int64_t, double, std::string, Integers, std::vector<double>, Tensor>;
 
   Attribute(std::string key, Value content) : name(std::move(key)), value(std::move(content)) {}
-  Attribute(std::string key, const Shape& list) : Attribute(std::move(key), Value(Integers(list.begin(), list.end()))) {}
+  Attribute(std::string key, const Shape& list)
+      : Attribute(std::move(key), Value(Integers(list.begin(), list.end()))) {}
 
   std::string name;
   Value value;
@@ -49,7 +50,8 @@ struct Node {
   const T* find(std::string_view name) const {
     for (const Attribute& attribute : attributes) {
       if (attribute.name != name) continue;
-      check(std::holds_alternative<T>(attribute.value), "the attribute {} of {} has the wrong type", name, type);
+      check(std::holds_alternative<T>(attribute.value), "the attribute {} of {} has the wrong type", name,
+            type);
       return &std::get<T>(attribute.value);
     }
     return nullptr;
@@ -100,11 +102,12 @@ class NameSource {
 
 /// `TensorProto.DataType`.
 int64_t type_code(DType dtype);
-/// The dtype that holds values of that type: float32 for the 16-bit floats, and a wider one for some integers.
+/// The dtype that holds values of that type: float32 for the 16-bit floats, and a wider one for some
+/// integers.
 DType dtype_of_code(int64_t code);
 
-/// `file` is where the bytes came from, beside which weights may lie; if it is empty, none may. Only the form of
-/// the bytes and the operators are checked. Throws an `ArgumentError`.
+/// `file` is where the bytes came from, beside which weights may lie; if it is empty, none may. Only the form
+/// of the bytes and the operators are checked. Throws an `ArgumentError`.
 Graph read_graph(std::string_view bytes, const std::filesystem::path& file);
 std::string write_graph(const Graph& graph);
 

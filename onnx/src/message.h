@@ -39,7 +39,8 @@ class Message {
     for (const float value : reader_.get_packed_float()) list.push_back(value);
   }
   void append_doubles(std::vector<double>& list) {
-    if (reader_.wire_type() != Wire::length_delimited) return list.push_back(expect(Wire::fixed64).get_double());
+    if (reader_.wire_type() != Wire::length_delimited)
+      return list.push_back(expect(Wire::fixed64).get_double());
     for (const double value : reader_.get_packed_double()) list.push_back(value);
   }
 

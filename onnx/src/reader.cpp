@@ -14,12 +14,14 @@ constexpr std::size_t longest_name = 4096;
 
 Name read_name(Message& message) {
   const std::string_view name = message.bytes();
-  check(name.size() <= longest_name, "it has a name of {} bytes, and the limit is {}", name.size(), longest_name);
+  check(name.size() <= longest_name, "it has a name of {} bytes, and the limit is {}", name.size(),
+        longest_name);
   return Name(name);
 }
 
 /// The bytes of each field with that number.
-std::vector<std::string_view> fields_of(std::string_view bytes, std::uint32_t number, std::size_t limit, const char* what) {
+std::vector<std::string_view> fields_of(std::string_view bytes, std::uint32_t number, std::size_t limit,
+                                        const char* what) {
   std::vector<std::string_view> found;
   Message message(bytes);
   while (const auto field = message.next()) {
@@ -113,7 +115,8 @@ ValueInfo read_value_info(std::string_view bytes) {
       if (const int64_t code = message.integer(); code != 0) info.dtype = dtype_of_code(code);
     } else if (field == tensor_type_field::shape) {
       info.shape.emplace();
-      for (const auto dim : fields_of(message.bytes(), shape_field::dim, max_dims, "dimensions in an input or output"))
+      for (const auto dim :
+           fields_of(message.bytes(), shape_field::dim, max_dims, "dimensions in an input or output"))
         info.shape->push_back(read_dimension(Message(dim)));
     } else {
       message.skip();
@@ -129,19 +132,21 @@ void read_body(std::string_view bytes, TensorReader tensors, Graph& graph) {
   check_operators(graph.nodes);
   check(graph.opset != 0, "it is damaged or cut short: it names no operator set");
   check(graph.opset >= oldest_opset && graph.opset <= newest_opset,
-        "it has operator set {}, but reelgrad reads {} to {}; onnx.version_converter can change it", graph.opset,
-        oldest_opset, newest_opset);
+        "it has operator set {}, but reelgrad reads {} to {}; onnx.version_converter can change it",
+        graph.opset, oldest_opset, newest_opset);
   fields_of(bytes, graph_field::sparse_initializer, 0, "sparse tensors");
 
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const auto field : fields_of(nodes[i], node_field::attribute, most_attributes, "attributes in a node")) {
+    for (const auto field :
+         fields_of(nodes[i], node_field::attribute, most_attributes, "attributes in a node")) {
       if (auto attribute = read_attribute(Message(field), tensors))
         graph.nodes[i].attributes.push_back(std::move(*attribute));
     }
   }
   for (const auto field : fields_of(bytes, graph_field::initializer, most_nodes, "tensors")) {
     const auto [name, values] = tensors.read(field);
-    check(graph.initializers.emplace(name, values).second, "it is damaged: two tensors are named \"{:.200}\"", name);
+    check(graph.initializers.emplace(name, values).second, "it is damaged: two tensors are named \"{:.200}\"",
+          name);
   }
   for (const auto field : fields_of(bytes, graph_field::input, most_nodes, "inputs")) {
     ValueInfo input = read_value_info(field);
@@ -182,7 +187,8 @@ Graph read_graph(std::string_view bytes, const std::filesystem::path& file) try 
       case model_field::metadata: message.append_pair(graph.metadata); break;
       default: message.skip();
     }
-    check(graph.metadata.size() <= most_nodes, "it has more than the limit of {} entries of metadata", most_nodes);
+    check(graph.metadata.size() <= most_nodes, "it has more than the limit of {} entries of metadata",
+          most_nodes);
   }
   check(body.has_value(), "it is not an ONNX model: it has no graph");
   if (!producer_version.empty()) graph.producer += " " + producer_version;

@@ -45,7 +45,8 @@ StoredTensor parse_tensor(Message message) {
 
 Tensor decode_tensor(const ElementType& type, const Shape& shape, std::string_view bytes) {
   const Tensor values = empty(shape, {.dtype = type.encoding.dtype()});
-  check(decode_values(type.encoding, bytes.data(), values.numel(), writable_bytes(values)), "it has a number beyond int64");
+  check(decode_values(type.encoding, bytes.data(), values.numel(), writable_bytes(values)),
+        "it has a number beyond int64");
   return values.dtype() == type.dtype ? values : raw_copy(values, type.dtype);
 }
 
@@ -59,7 +60,8 @@ std::string low_bytes(const Integers& integers, int count) {
 int64_t byte_count(const std::string& text) {
   int64_t value = -1;
   const char* end = text.data() + text.size();
-  check(std::from_chars(text.data(), end, value).ptr == end && value >= 0, "\"{:.40}\" is not a number of bytes", text);
+  check(std::from_chars(text.data(), end, value).ptr == end && value >= 0,
+        "\"{:.40}\" is not a number of bytes", text);
   return value;
 }
 
@@ -74,12 +76,13 @@ std::filesystem::path TensorReader::locate(const std::string& location) const {
   check(!model_.empty(), "its values are in another file");
   const fs::path relative = fs::path(location).lexically_normal();
   check(!location.empty() && location.find('\0') == std::string::npos, "it names no file for its values");
-  check(relative.is_relative() && *relative.begin() != "..", "its values are in {:.200}, outside the model's folder",
-        location);
+  check(relative.is_relative() && *relative.begin() != "..",
+        "its values are in {:.200}, outside the model's folder", location);
   std::error_code error;
   const fs::path folder = fs::absolute(model_).parent_path();
   fs::path path = fs::canonical(folder / relative, error);
-  check(!error, "its values are in {:.200}, which should lie beside the model: {}", location, error.message());
+  check(!error, "its values are in {:.200}, which should lie beside the model: {}", location,
+        error.message());
   // A download cache links both the model and its weights into one other folder.
   check(lies_within(fs::canonical(folder), path) || path.parent_path() == fs::canonical(model_).parent_path(),
         "its values are in {:.200}, which is a link to outside the model's folder", location);
@@ -89,11 +92,11 @@ std::filesystem::path TensorReader::locate(const std::string& location) const {
 std::string TensorReader::read_external(std::map<std::string, std::string> keys, int64_t bytes) {
   const InputFile file(locate(keys["location"]));
   const int64_t offset = keys.contains("offset") ? byte_count(keys["offset"]) : 0;
-  check(!keys.contains("length") || byte_count(keys["length"]) == bytes, "it needs {} bytes, but has {:.40}", bytes,
-        keys.contains("length") ? keys["length"] : "");
+  check(!keys.contains("length") || byte_count(keys["length"]) == bytes, "it needs {} bytes, but has {:.40}",
+        bytes, keys.contains("length") ? keys["length"] : "");
   check(offset <= file.size() && bytes <= file.size() - offset,
-        "it needs {} bytes from position {} of {:.200}, which is cut short at {}", bytes, offset, keys["location"],
-        file.size());
+        "it needs {} bytes from position {} of {:.200}, which is cut short at {}", bytes, offset,
+        keys["location"], file.size());
   constexpr int64_t most_reuse = 4;
   check((bytes_read_[file.path()] += bytes) <= most_reuse * file.size(),
         "the tensors in {:.200} take more than {} times its size", keys["location"], most_reuse);
@@ -104,14 +107,16 @@ std::pair<Name, Tensor> TensorReader::read(std::string_view message) {
   const StoredTensor stored = parse_tensor(Message(message));
   try {
     const ElementType& type = element_type(stored.type);
-    check(std::ssize(stored.dims) <= max_dims, "it has {} dimensions, and the limit is {}", stored.dims.size(), max_dims);
+    check(std::ssize(stored.dims) <= max_dims, "it has {} dimensions, and the limit is {}",
+          stored.dims.size(), max_dims);
     const Shape shape = stored.dims;
     const std::optional<int64_t> bytes = stored_size(shape, type.encoding);
     check(bytes.has_value(), "it cannot have the shape {}", shape);
     if (!stored.numbers.empty()) {
       check(std::ssize(stored.numbers) == shape.numel() && is_floating_point(type.dtype),
             "it is {} {}, but lists {} floats", type.dtype, shape, stored.numbers.size());
-      return {stored.name, raw_copy(from_blob(const_cast<double*>(stored.numbers.data()), shape), type.dtype)};
+      return {stored.name,
+              raw_copy(from_blob(const_cast<double*>(stored.numbers.data()), shape), type.dtype)};
     }
     const std::string gathered = stored.is_external ? read_external(stored.external, *bytes)
                                                     : low_bytes(stored.integers, type.encoding.bytes);

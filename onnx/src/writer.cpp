@@ -68,7 +68,8 @@ void write_value_info(pbf_writer out, const ValueInfo& info) {
 void write_body(pbf_writer out, const Graph& graph) {
   for (const Node& node : graph.nodes) write_node({out, graph_field::node}, node);
   out.add_string(graph_field::name, "model");
-  for (const auto& [name, values] : graph.initializers) write_tensor({out, graph_field::initializer}, name, values);
+  for (const auto& [name, values] : graph.initializers)
+    write_tensor({out, graph_field::initializer}, name, values);
   for (const ValueInfo& input : graph.inputs) write_value_info({out, graph_field::input}, input);
   for (const ValueInfo& output : graph.outputs) write_value_info({out, graph_field::output}, output);
 }
@@ -81,7 +82,8 @@ std::string write_graph(const Graph& graph) {
   for (const auto& [name, values] : graph.initializers) {
     weight_bytes += values.numel() * element_size(values.dtype());
     check(weight_bytes <= largest_file_bytes - room_for_nodes,
-          "export_onnx: with {} {}, the model is beyond the 2 GiB that an ONNX file holds", name, values.shape());
+          "export_onnx: with {} {}, the model is beyond the 2 GiB that an ONNX file holds", name,
+          values.shape());
   }
   std::string bytes;
   pbf_writer out(bytes);

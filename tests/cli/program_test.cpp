@@ -49,14 +49,15 @@ TEST_CASE("a run that is interrupted and killed ends on the bits of an unbroken 
   here.run("train --out run --resume --init unbroken").check(1, {"--init"});
   here.run(settings + "--out run --resume --cache-mb 0").check(0);
   CHECK(here.model("run") == here.model("unbroken"));
-  CHECK(std::distance(std::filesystem::directory_iterator(here / "run"), {}) == 4);
+  CHECK(read_file(here / "run/best.safetensors") == read_file(here / "unbroken/best.safetensors"));
+  CHECK(std::distance(std::filesystem::directory_iterator(here / "run"), {}) == 5);
 }
 
 TEST_CASE("a full disk leaves the last checkpoint whole") {
   const Workspace here;
   here.run(train_lenet + "--epochs 3 --max-steps 3").check(0);
   const std::string checkpoint = read_file(here / "run/checkpoint.safetensors");
-  here.run("train --out run --resume", "ulimit -f 8").check(1, {"checkpoint.safetensors: cannot write"});
+  here.run("train --out run --resume", "ulimit -f 8").check(1, {".safetensors: cannot write"});
   CHECK(read_file(here / "run/checkpoint.safetensors") == checkpoint);
   here.run("train --out run --resume").check(0, {"epoch 3/3"});
 }

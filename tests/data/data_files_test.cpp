@@ -1,3 +1,4 @@
+#include <minizip/zip.h>
 #include <reelgrad/reelgrad.h>
 #include <zlib.h>
 
@@ -82,6 +83,8 @@ TEST_CASE(".npy files of any plain type and order") {
   const auto refused = [&](const std::string& bytes, std::string_view cause) {
     check_error([&] { read_npy(folder.write("bad", bytes)); }, {"bad", cause});
   };
+  CHECK(values(npy_bytes("<u8", "(1,)", raw<std::uint64_t>({7}))) == Values{7});
+  refused(npy_bytes("<u8", "(1,)", raw<std::uint64_t>({UINT64_MAX})), "too large");
   refused("PK\3\4 and the rest", ".npz");
   refused(npy_bytes("|O", "(1,)", "pickle"), "'|O'");
   refused(npy_bytes("<U3", "(1,)", "text"), "'<U3'");
@@ -90,6 +93,47 @@ TEST_CASE(".npy files of any plain type and order") {
   refused(npy_bytes("|u1", "(99999999999999999999,)", ""), "tuple");
   refused(npy_bytes("|u1", "(1,1,1,1,1,1,1,1,1)", "a"), "tuple");
   refused("\x93NUMPY\2\0\xff\xff\xff\xff"s, "limit");
+}
+
+std::string npz_bytes(const std::map<std::string, std::string>& arrays, int method = Z_DEFLATED) {
+  const TempFolder folder;
+  zipFile zip = zipOpen((folder / "zip").c_str(), APPEND_STATUS_CREATE);
+  for (const auto& array : arrays) {
+    zipOpenNewFileInZip64(zip, (array.first + ".npy").c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr,
+                          method, 1, 1);
+    zipWriteInFileInZip(zip, array.second.data(), array.second.size());
+    zipCloseFileInZip(zip);
+  }
+  zipClose(zip, nullptr);
+  return read_file(folder / "zip");
+}
+
+TEST_CASE(".npz archives hold a whole data set, a split or an array") {
+  const std::string x = npy_bytes("|u1", "(2, 1, 2)", "abcd"), y = npy_bytes("|u1", "(2,)", "\1\0"s);
+  const std::vector<std::map<std::string, std::string>> layouts = {
+      {{"all.npz", npz_bytes({{"x_train", x}, {"y_train", y}, {"x_test", x}, {"y_test", y}})}},
+      {{"train.npz", npz_bytes({{"arr_0", x}, {"arr_1", y}}, 0)},
+       {"val.npz", npz_bytes({{"images", x}, {"labels", y}})}},
+      {{"train-imgs.npz", npz_bytes({{"arr_0", x}})},
+       {"train-labels.npz", npz_bytes({{"arr_0", y}})},
+       {"test-imgs.npz", npz_bytes({{"arr_0", x}})},
+       {"test-labels.npz", npz_bytes({{"arr_0", y}})}}};
+  for (const auto& files : layouts) {
+    const TempFolder folder;
+    for (const auto& file : files) folder.write(file.first, file.second);
+    const TrainingData data = open_training_data(files.size() == 1 ? folder / "all.npz" : folder.path());
+    CHECK(data.validation.labels() == std::vector<std::int64_t>{1, 0});
+    CHECK(data.train.image(1).to_vector<double>() == Values{'c', 'd'});
+  }
+  const TempFolder folder;
+  const auto refused = [&](const std::string& bytes, std::string_view cause) {
+    check_error([&] { open_dataset(folder.write("a.npz", bytes)); }, {"a.npz", cause});
+  };
+  refused(npz_bytes({{"left", x}, {"right", y}}), "left.npy, right.npy");
+  std::string stored = npz_bytes({{"x", x}, {"y", y}}, 0);
+  refused(stored.substr(0, stored.size() / 2), "truncated");
+  stored[stored.find("abcd")] = 'z';
+  refused(stored, "damaged");
 }
 
 TEST_CASE("a folder of IDX files has a training and a test split") {

@@ -34,12 +34,14 @@ struct Device {
     using namespace rg::nn;
     Sequential backbone{Conv2d(1, 4, 3), BatchNorm2d(4), ReLU(), Conv2d(4, 6, 3), BatchNorm2d(6), ReLU()};
     backbone.eval();
-    rg::export_onnx(std::cref(backbone), rg::zeros({1, 1, 8, 8}), path("backbone.onnx"), {.names = backbone.state_dict(), .dynamic_batch = false});
+    rg::export_onnx(std::cref(backbone), rg::zeros({1, 1, 8, 8}), path("backbone.onnx"),
+                    {.names = backbone.state_dict(), .dynamic_batch = false});
     expect_ok(rg_model_load_onnx(path("backbone.onnx").c_str(), 0, 0, &model));
   }
   double train(int steps) const {
     double loss = 0;
-    for (int step = 0; step < steps; ++step) expect_ok(rg_optimizer_train_step(optimizer, &images, labels.data(), &loss));
+    for (int step = 0; step < steps; ++step)
+      expect_ok(rg_optimizer_train_step(optimizer, &images, labels.data(), &loss));
     return loss;
   }
   rg::StateDict weights() const {
@@ -64,10 +66,12 @@ TEST_CASE("from C, an ONNX backbone gives features, gets classes, trains its las
   std::vector<float> features(24), probabilities(12), again(12);
   expect_ok(rg_model_get_num_features(d.model, &count));
   CHECK(count == 6);
-  expect_failure(rg_model_get_features(d.model, &d.images, features.data(), 23), RG_ERROR_ARGUMENT, "capacity is 23");
+  expect_failure(rg_model_get_features(d.model, &d.images, features.data(), 23), RG_ERROR_ARGUMENT,
+                 "capacity is 23");
   expect_ok(rg_model_get_features(d.model, &d.images, features.data(), 24));
   CHECK(*std::max_element(features.begin(), features.end()) > 0);
-  expect_failure(rg_model_predict(d.model, &d.images, probabilities.data(), 12), RG_ERROR_ARGUMENT, "no head");
+  expect_failure(rg_model_predict(d.model, &d.images, probabilities.data(), 12), RG_ERROR_ARGUMENT,
+                 "no head");
   expect_failure(rg_optimizer_create(d.model, "sgd", 0.1, &d.optimizer), RG_ERROR_ARGUMENT, "no head");
 
   const char* const names[] = {"a", "b", "c", "a"};
@@ -79,7 +83,9 @@ TEST_CASE("from C, an ONNX backbone gives features, gets classes, trains its las
   expect_ok(rg_optimizer_create(d.model, "adam", 0.05, &d.optimizer));
   const rg::StateDict before = d.weights();
   const double first_loss = d.train(1);
-  const auto largest_step = [&](const char* key) { return rg::max(rg::abs(d.weights().at(key) - before.at(key))).item(); };
+  const auto largest_step = [&](const char* key) {
+    return rg::max(rg::abs(d.weights().at(key) - before.at(key))).item();
+  };
   CHECK(largest_step("head.weight") == doctest::Approx(0.05).epsilon(1e-4));
   CHECK(largest_step("3.weight") == doctest::Approx(0.005).epsilon(1e-4));
   CHECK(d.train(10) < first_loss);
@@ -89,7 +95,8 @@ TEST_CASE("from C, an ONNX backbone gives features, gets classes, trains its las
   expect_ok(rg_model_predict(d.model, &d.images, probabilities.data(), 12));
   expect_ok(rg_model_export_onnx(d.model, d.path("adapted.onnx").c_str()));
   expect_ok(rg_model_set_classes(d.model, nullptr, 2));
-  expect_failure(rg_optimizer_train_step(d.optimizer, &d.images, d.labels.data(), nullptr), RG_ERROR_ARGUMENT, "new classes");
+  expect_failure(rg_optimizer_train_step(d.optimizer, &d.images, d.labels.data(), nullptr), RG_ERROR_ARGUMENT,
+                 "new classes");
   d.restart();
   expect_ok(rg_model_load(d.path("adapted.onnx").c_str(), &d.model));
   expect_ok(rg_model_predict(d.model, &d.images, again.data(), 12));
@@ -106,7 +113,9 @@ TEST_CASE("from C, class weights weigh the loss") {
   expect_failure(rg_optimizer_set_class_weights(d.optimizer, weights, 2), RG_ERROR_ARGUMENT, "has 3");
   expect_failure(rg_optimizer_set_class_weights(d.optimizer, bad, 3), RG_ERROR_ARGUMENT, "positive");
   expect_ok(rg_optimizer_set_class_weights(d.optimizer, weights, 3));
-  CHECK(d.train(1) == doctest::Approx(-(std::log(p[0]) + 4 * std::log(p[5]) + 2 * std::log(p[7]) + 4 * std::log(p[11])) / 11));
+  CHECK(d.train(1) ==
+        doctest::Approx(-(std::log(p[0]) + 4 * std::log(p[5]) + 2 * std::log(p[7]) + 4 * std::log(p[11])) /
+                        11));
   expect_ok(rg_optimizer_set_class_weights(d.optimizer, nullptr, 0));
   CHECK(d.train(1) == plain);
 }
@@ -118,7 +127,8 @@ TEST_CASE("from C, a restarted host continues to the same bits") {
       d.load_backbone();
       expect_ok(rg_model_set_classes(d.model, nullptr, 3));
     } else {
-      expect_ok(rg_model_create("Conv2d(4, 3), BatchNorm2d(), Conv2d(4, 3), Dropout(), Flatten(), Linear(3)", d.images.shape, 3, &d.model));
+      expect_ok(rg_model_create("Conv2d(4, 3), BatchNorm2d(), Conv2d(4, 3), Dropout(), Flatten(), Linear(3)",
+                                d.images.shape, 3, &d.model));
     }
     const double class_weights[] = {1, 2, 4};
     expect_ok(rg_model_freeze_all_but_last(d.model, 2));
@@ -139,7 +149,8 @@ TEST_CASE("from C, a restarted host continues to the same bits") {
 
     d.restart();
     expect_ok(rg_manual_seed(99));
-    expect_failure(rg_training_load(d.path("model.safetensors").c_str(), &d.model, &d.optimizer), RG_ERROR_FILE, "no training state");
+    expect_failure(rg_training_load(d.path("model.safetensors").c_str(), &d.model, &d.optimizer),
+                   RG_ERROR_FILE, "no training state");
     expect_ok(rg_training_load(state.c_str(), &d.model, &d.optimizer));
     for (const auto& [key, values] : finish()) CHECK(same_bits(values, unbroken.at(key)));
 

@@ -17,7 +17,8 @@ void write_onnx_seeds(const std::filesystem::path& folder) {
   using namespace rg::nn;
   Sequential model{Conv2d(1, 2, 2), BatchNorm2d(2), GELU(), MaxPool2d(2), Flatten(), Linear(2, 2)};
   model.eval();
-  rg::export_onnx(std::cref(model), rg::zeros({1, 1, 3, 3}), folder / "layers", {.names = model.state_dict()});
+  rg::export_onnx(std::cref(model), rg::zeros({1, 1, 3, 3}), folder / "layers",
+                  {.names = model.state_dict()});
 
   // Import computes nodes that read only constants.
   using rg::detail::onnx::Attribute;

@@ -64,6 +64,11 @@ TEST_CASE("a damaged safetensors file is an error that names the cause") {
   const std::string four(4, '\0');
   refused("", "truncated");
   refused("PK\3\4 and the rest", "torch.save");
+  refused("\x08\x08\x12\x07pytorch", "but an ONNX model");
+  refused("<!DOCTYPE html>", "a web page");
+  refused(
+      safetensors_bytes(R"({"w":{"dtype":"U64","shape":[],"data_offsets":[0,8]}})", std::string(8, '\xff')),
+      "too large");
   refused("version https://", "Git LFS");
   refused("some text, not tensors", "not a safetensors file");
   refused(safetensors_bytes("{\"w\":", ""), "not valid JSON");

@@ -15,14 +15,16 @@ namespace {
 rg::nn::Sequential small_onnx_source() {
   using namespace rg::nn;
   rg::manual_seed(0);
-  Sequential model{Conv2d(2, 3, 3, {.padding = 1}), BatchNorm2d(3), SiLU(), MaxPool2d(2), Flatten(), Linear(12, 2)};
+  Sequential model{
+      Conv2d(2, 3, 3, {.padding = 1}), BatchNorm2d(3), SiLU(), MaxPool2d(2), Flatten(), Linear(12, 2)};
   model(rg::randn({4, 2, 4, 4}));  // moves the running statistics
   model.eval();
   return model;
 }
 
 std::filesystem::path exported_for_one(const TempFolder& folder, const rg::nn::Module& model) {
-  rg::export_onnx(std::cref(model), rg::zeros({1, 2, 4, 4}), folder / "model.onnx", {.names = model.state_dict(), .dynamic_batch = false});
+  rg::export_onnx(std::cref(model), rg::zeros({1, 2, 4, 4}), folder / "model.onnx",
+                  {.names = model.state_dict(), .dynamic_batch = false});
   return folder / "model.onnx";
 }
 
@@ -45,7 +47,8 @@ TEST_CASE("ONNX import: a model trains like the one that it was exported from") 
   rg::nn::Sequential source = small_onnx_source();
   rg::OnnxModel imported = rg::import_onnx(exported_for_one(folder, source));
   CHECK_FALSE(imported.is_training());
-  CHECK(imported.layers() == std::vector<std::vector<std::string>>{{"0.weight", "0.bias"}, {"1.weight", "1.bias"}, {"5.weight", "5.bias"}});
+  CHECK(imported.layers() == std::vector<std::vector<std::string>>{
+                                 {"0.weight", "0.bias"}, {"1.weight", "1.bias"}, {"5.weight", "5.bias"}});
   CHECK(imported.description().inputs[0].shape == std::vector<std::int64_t>{1, 2, 4, 4});
 
   const rg::Tensor x = rg::randn({5, 2, 4, 4});
@@ -86,8 +89,11 @@ TEST_CASE("ONNX import: it has second derivatives, and threads may share it") {
 
 TEST_CASE("ONNX import: several inputs and outputs, and inner values") {
   const TempFolder folder;
-  const auto model = [](const std::vector<rg::Tensor>& in) { return std::vector{rg::relu(in[0] + in[1]), in[0] * 2}; };
-  rg::export_onnx_many(model, {rg::zeros({1, 3}), rg::zeros({3})}, folder / "two.onnx", {.input_names = {"x", "shift"}, .output_names = {"y"}});
+  const auto model = [](const std::vector<rg::Tensor>& in) {
+    return std::vector{rg::relu(in[0] + in[1]), in[0] * 2};
+  };
+  rg::export_onnx_many(model, {rg::zeros({1, 3}), rg::zeros({3})}, folder / "two.onnx",
+                       {.input_names = {"x", "shift"}, .output_names = {"y"}});
   const rg::OnnxModel imported = rg::import_onnx(folder / "two.onnx");
   const std::vector<rg::Tensor> inputs = {rg::randn({4, 3}), rg::randn({3})};
   CHECK(imported.description().outputs[1].name == "output_1");
@@ -101,7 +107,8 @@ TEST_CASE("ONNX import: a damaged file is refused, or else runs or says why not"
   const TempFolder folder;
   const std::string whole = read_file(exported_for_one(folder, small_onnx_source()));
   CHECK(rg::is_onnx_file(folder / "model.onnx"));
-  for (std::size_t size = 0; size < whole.size(); size += 7) CHECK_THROWS_AS(rg::import_onnx(folder.write("cut.onnx", whole.substr(0, size))), rg::FileError);
+  for (std::size_t size = 0; size < whole.size(); size += 7)
+    CHECK_THROWS_AS(rg::import_onnx(folder.write("cut.onnx", whole.substr(0, size))), rg::FileError);
 
   std::mt19937 random(whole.size());
   int refused = 0;

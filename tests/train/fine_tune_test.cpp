@@ -15,27 +15,37 @@ struct Backbone {
     return rg::silu(rg::conv2d(images, weights.at("stem.weight"), {}, {.padding = 1}));
   }
 
-  std::filesystem::path file(const Ending& ending, bool channels_last = false, const rg::Metadata& metadata = {}) const {
-    const auto model = [&](const rg::Tensor& x) { return ending(maps(channels_last ? x.permute({0, 3, 1, 2}) : x), weights); };
-    rg::export_onnx(model, rg::zeros(channels_last ? rg::Shape{1, 6, 7, 3} : rg::Shape{1, 3, 6, 7}), folder / "backbone.onnx",
+  std::filesystem::path file(const Ending& ending, bool channels_last = false,
+                             const rg::Metadata& metadata = {}) const {
+    const auto model = [&](const rg::Tensor& x) {
+      return ending(maps(channels_last ? x.permute({0, 3, 1, 2}) : x), weights);
+    };
+    rg::export_onnx(model, rg::zeros(channels_last ? rg::Shape{1, 6, 7, 3} : rg::Shape{1, 3, 6, 7}),
+                    folder / "backbone.onnx",
                     {.names = weights, .dynamic_batch = false, .metadata = metadata});
     return folder / "backbone.onnx";
   }
 
   TempFolder folder;
-  rg::StateDict weights = {{"stem.weight", rg::randn({8, 3, 3, 3})}, {"fc.weight", rg::randn({5, 8})},
-                           {"fc.bias", rg::randn({5})},              {"dense", rg::randn({8, 5})},
-                           {"narrow", rg::randn({5, 8, 1, 1})},      {"wide", rg::randn({16, 8, 1, 1})}};
+  rg::StateDict weights = {{"stem.weight", rg::randn({8, 3, 3, 3})},
+                           {"fc.weight", rg::randn({5, 8})},
+                           {"fc.bias", rg::randn({5})},
+                           {"dense", rg::randn({8, 5})},
+                           {"narrow", rg::randn({5, 8, 1, 1})},
+                           {"wide", rg::randn({16, 8, 1, 1})}};
 };
 
-rg::Tensor pooled_rows(const rg::Tensor& maps) { return rg::global_avg_pool2d(maps).reshape({maps.size(0), -1}); }
+rg::Tensor pooled_rows(const rg::Tensor& maps) {
+  return rg::global_avg_pool2d(maps).reshape({maps.size(0), -1});
+}
 
 rg::Tensor softmax_of_linear(const rg::Tensor& maps, const rg::StateDict& w) {
   return rg::softmax(rg::linear(pooled_rows(maps), w.at("fc.weight"), w.at("fc.bias")), 1);
 }
 
 bool has_note(const std::vector<std::string>& notes, std::string_view part) {
-  return std::any_of(notes.begin(), notes.end(), [&](const std::string& note) { return note.find(part) != std::string::npos; });
+  return std::any_of(notes.begin(), notes.end(),
+                     [&](const std::string& note) { return note.find(part) != std::string::npos; });
 }
 
 }  // namespace
@@ -49,11 +59,23 @@ TEST_CASE("fine-tuning finds each kind of head, or none, and puts a new one on t
   };
   const std::vector<Case> cases = {
       {"dropped the closing Softmax", 5, 8, softmax_of_linear},
-      {"MatMul of \"dense\"", 5, 8, [](const Tensor& x, const StateDict& w) { return rg::matmul(pooled_rows(x), w.at("dense")) + w.at("fc.bias"); }},
-      {"Conv of \"narrow\"", 5, 8, [](const Tensor& x, const StateDict& w) { return rg::global_avg_pool2d(rg::relu(rg::conv2d(x, w.at("narrow")))); }},
-      {"no head", 0, 16, [](const Tensor& x, const StateDict& w) { return pooled_rows(rg::relu(rg::conv2d(x, w.at("wide")))); }},
+      {"MatMul of \"dense\"", 5, 8,
+       [](const Tensor& x, const StateDict& w) {
+         return rg::matmul(pooled_rows(x), w.at("dense")) + w.at("fc.bias");
+       }},
+      {"Conv of \"narrow\"", 5, 8,
+       [](const Tensor& x, const StateDict& w) {
+         return rg::global_avg_pool2d(rg::relu(rg::conv2d(x, w.at("narrow"))));
+       }},
+      {"no head", 0, 16,
+       [](const Tensor& x, const StateDict& w) {
+         return pooled_rows(rg::relu(rg::conv2d(x, w.at("wide"))));
+       }},
       {"no head", 0, 5, [](const Tensor& x, const StateDict& w) { return rg::conv2d(x, w.at("narrow")); }},
-      {"no head", 0, 8, [](const Tensor& x, const StateDict&) { return x.permute({0, 2, 3, 1}); }},
+      {"no head", 0, 8,
+       [](const Tensor& x, const StateDict&) {
+         return x.permute({0, 2, 3, 1});
+       }},
   };
   const Backbone backbone;
   const Tensor images = rg::randn({3, 3, 6, 7});
@@ -64,9 +86,11 @@ TEST_CASE("fine-tuning finds each kind of head, or none, and puts a new one on t
       CHECK(has_note(notes, each.note));
       CHECK(classifier.preprocessing.image_shape == rg::Shape{3, 6, 7});
       CHECK(std::ssize(classifier.classes) == each.classes);
-      CHECK((*classifier.model)(images).shape() == rg::Shape{3, each.classes > 0 ? each.classes : each.features});
+      CHECK((*classifier.model)(images).shape() ==
+            rg::Shape{3, each.classes > 0 ? each.classes : each.features});
 
-      CHECK(rg::nn::replace_head(classifier, {"a", "b"}).starts_with(each.classes > 0 ? "replaced" : "added"));
+      CHECK(
+          rg::nn::replace_head(classifier, {"a", "b"}).starts_with(each.classes > 0 ? "replaced" : "added"));
       const std::vector<Tensor> head = rg::nn::fine_tuning_groups(*classifier.model).head;
       const Tensor features = rg::nn::head_input(classifier, images);
       REQUIRE(head.size() == 2);
@@ -86,7 +110,9 @@ TEST_CASE("fine-tuning takes the size and the normalisation from the options, th
   CHECK(plain.classifier.preprocessing.mean == std::vector{0.485, 0.456, 0.406});
   CHECK(has_note(plain.notes, "ImageNet's"));
 
-  const auto path = backbone.file(softmax_of_linear, false, {{"mean", "[0.1, 0.2, 0.3]"}, {"std", "0.5"}, {"classes", R"(["a","b","c","d","e"])"}});
+  const auto path =
+      backbone.file(softmax_of_linear, false,
+                    {{"mean", "[0.1, 0.2, 0.3]"}, {"std", "0.5"}, {"classes", R"(["a","b","c","d","e"])"}});
   const auto described = rg::nn::import_classifier(path, {.image_size = {{9, 4}}, .mean = {0.25}});
   CHECK(described.classifier.preprocessing.image_shape == rg::Shape{3, 9, 4});
   CHECK(described.classifier.preprocessing.mean == std::vector(3, 0.25));
@@ -95,13 +121,20 @@ TEST_CASE("fine-tuning takes the size and the normalisation from the options, th
   CHECK(has_note(described.notes, "from the file's metadata"));
   check_error([&] { rg::nn::import_classifier(path, {.std = {1, 2}}); }, {"2 values", "3 channels"});
 
-  const auto flat = backbone.file([](const rg::Tensor& x, const rg::StateDict&) { return x.reshape({1, 336}); });
-  check_error([&] { rg::nn::import_classifier(flat, {.image_size = {{4, 4}}}); }, {"written for images of 6x7", "4x4", "Reshape"});
+  const auto flat = backbone.file([](const rg::Tensor& x, const rg::StateDict&) {
+    return x.reshape({1, 336});
+  });
+  check_error(
+      [&] {
+        rg::nn::import_classifier(flat, {.image_size = {{4, 4}}});
+      },
+      {"written for images of 6x7", "4x4", "Reshape"});
 }
 
 TEST_CASE("a model file carries an imported graph as version 2, and other models stay version 1") {
   const Backbone backbone;
-  rg::nn::Classifier classifier = rg::nn::import_classifier(backbone.file(softmax_of_linear, true)).classifier;
+  rg::nn::Classifier classifier =
+      rg::nn::import_classifier(backbone.file(softmax_of_linear, true)).classifier;
   rg::nn::freeze_all_but_last(*classifier.model, 1);
   rg::nn::replace_head(classifier, {"a", "b"});
   CHECK(rg::nn::fine_tuning_groups(*classifier.model).backbone.empty());

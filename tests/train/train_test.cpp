@@ -63,7 +63,7 @@ TEST_CASE("training learns, and its model file predicts alone") {
   CHECK(count_in(printed.str(), "val accuracy") == 4);
   CHECK(count_in(printed.str(), "\r") == 0);
   const std::string metrics = read_file(folder / "metrics.csv");
-  CHECK(metrics.starts_with("epoch,train_loss,val_loss,val_accuracy,seconds\n1,"));
+  CHECK(metrics.starts_with("epoch,train_loss,val_loss,val_accuracy,seconds,val_balanced_accuracy\n1,"));
   CHECK(count_in(metrics, "\n") == 5);
 
   const nn::Classifier loaded = nn::load_classifier(folder / "model.safetensors");
@@ -235,7 +235,7 @@ TEST_CASE("the report is self-contained, and names in it stay text") {
   for (const char* markup : {"<script", "onload=\"", "<img src=x", "R&D", "http:", "https:"}) {
     CHECK_MESSAGE(count_in(page, markup) == 0, markup);
   }
-  CHECK(count_in(page, "src=\"data:image/bmp;base64,Qk") == 8);
+  CHECK(count_in(page, "src=\"data:image/bmp;base64,Qk") == 16);  // each mistake and its heat map
   CHECK(count_in(page, "<svg") == 2);
   CHECK(count_in(page, "4 of 12") == 1);
 }

@@ -6,6 +6,7 @@ namespace reelgrad::detail {
 
 void check_same_run(ProcessGroup& processes, Metadata settings, const nn::TrainOptions& options) {
   settings["max steps"] = options.max_steps ? std::to_string(*options.max_steps) : "none";
+  settings["patience"] = std::to_string(options.patience.value_or(0));
   settings["sync batch norm"] = options.sync_batch_norm ? "on" : "off";
   settings["reelgrad version"] = version();
   check_agreement(processes, "their data or settings", settings);

@@ -69,14 +69,16 @@ std::string text_or_none(const std::optional<T>& value) {
 
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& path) {
   const RunPosition& position = checkpoint.position;
-  std::vector<double> history;
+  std::vector<double> history, balanced;
   for (const nn::EpochMetrics& row : position.history) {
     history.insert(history.end(), {row.train_loss, row.val_loss, row.val_accuracy, row.seconds});
+    balanced.push_back(row.val_balanced_accuracy);
   }
   StateDict tensors = {
       {"run.step", tensor(std::vector{position.step})},
       {"run.epoch", tensor(std::vector{position.loss_sum, position.images, position.seconds})},
-      {"run.history", tensor(history)}};
+      {"run.history", tensor(history)},
+      {"run.balanced", tensor(balanced)}};
   put_under(tensors, "model.", checkpoint.model);
   put_under(tensors, "optimizer.", checkpoint.optimizer);
   // Notes such as paths need not be UTF-8, which metadata must be.
@@ -109,10 +111,14 @@ Checkpoint load_checkpoint(const std::filesystem::path& path) {
                  history.size() % history_columns == 0,
              path, "is damaged: its position in the run makes no sense");
 
+  std::vector<double> balanced =
+      tensors.contains("run.balanced") ? values("run.balanced") : std::vector<double>();
+  balanced.resize(history.size() / history_columns, NAN);
+
   RunPosition position = {static_cast<int64_t>(step[0]), {}, epoch[0], epoch[1], epoch[2]};
   for (int64_t i = 0; i < std::ssize(history) / history_columns; ++i) {
     const double* row = history.data() + i * history_columns;
-    position.history.push_back({i + 1, row[0], row[1], row[2], row[3]});
+    position.history.push_back({i + 1, row[0], row[1], row[2], row[3], balanced[i]});
   }
   Metadata notes;
   for (const auto& [key, stored] : take_under(tensors, "note.")) {
@@ -129,32 +135,50 @@ Metadata run_settings(const nn::Classifier& classifier, const TrainingData& data
   for (const Tensor& parameter : classifier.model->parameters()) frozen += parameter.requires_grad() ? 0 : 1;
   const Preprocessing& input = classifier.preprocessing;
   const Augmentation& augmentation = options.augmentation;
-  return {{"model", classifier.architecture},
-          {"freeze", fmt::format("{} tensors", frozen)},
-          {"training data", describe_dataset(data.train)},
-          {"validation data", describe_dataset(data.validation)},
-          {"image size", to_string(input.image_shape)},
-          {"mean and std", fmt::format("{} and {}", input.mean, input.std)},
-          {"epochs", text_or_none(options.epochs)},
-          {"max steps", options.epochs ? "none" : text_or_none(options.max_steps)},
-          {"batch size", std::to_string(options.batch_size)},
-          {"optimizer", options.optimizer},
-          {"lr", text_or_none(options.lr)},
-          {"warmup", fmt::format("{}", options.warmup)},
-          {"momentum", fmt::format("{}", options.momentum)},
-          {"weight decay", text_or_none(options.weight_decay)},
-          {"label smoothing", fmt::format("{}", options.label_smoothing)},
-          {"max grad norm", text_or_none(options.max_grad_norm)},
-          {"augmentation", fmt::format("(flip {}, crop {}, erase {})", augmentation.flip,
-                                       augmentation.crop_padding, augmentation.erase_probability)},
-          {"seed", std::to_string(options.seed)}};
+  Metadata settings = {
+      {"model", classifier.architecture},
+      {"freeze", fmt::format("{} tensors", frozen)},
+      {"training data", describe_dataset(data.train)},
+      {"validation data", describe_dataset(data.validation)},
+      {"image size", to_string(input.image_shape)},
+      {"mean and std", fmt::format("{} and {}", input.mean, input.std)},
+      {"epochs", text_or_none(options.epochs)},
+      {"max steps", options.epochs ? "none" : text_or_none(options.max_steps)},
+      {"batch size", std::to_string(options.batch_size)},
+      {"optimizer", options.optimizer},
+      {"lr", text_or_none(options.lr)},
+      {"warmup", fmt::format("{}", options.warmup)},
+      {"momentum", fmt::format("{}", options.momentum)},
+      {"weight decay", text_or_none(options.weight_decay)},
+      {"label smoothing", fmt::format("{}", options.label_smoothing)},
+      {"max grad norm", text_or_none(options.max_grad_norm)},
+      {"augmentation", fmt::format("(flip {}, crop {}, erase {})", augmentation.flip,
+                                   augmentation.crop_padding, augmentation.erase_probability)},
+      {"seed", std::to_string(options.seed)}};
+  // These are left out at their defaults, as the checkpoints of version 0.1 lack them.
+  if (input.fit != Fit::stretch) settings["fit"] = to_string(input.fit);
+  if (options.balance) settings["balance"] = "on";
+  if (options.backbone_lr) settings["backbone lr"] = text_or_none(options.backbone_lr);
+  if (augmentation !=
+      Augmentation{augmentation.flip, augmentation.crop_padding, augmentation.erase_probability}) {
+    settings["augmentation"] +=
+        fmt::format(" and (vflip {}, rotate {}, scale {}, color {})", augmentation.vertical_flip,
+                    augmentation.max_rotation, augmentation.max_scaling, augmentation.color_jitter);
+  }
+  return settings;
 }
 
 void check_same_settings(const Metadata& saved, const Metadata& wanted, const std::filesystem::path& path) {
   std::string differences;
-  for (const auto& [name, value] : wanted) {
-    const std::string before = saved.contains(name) ? saved.at(name) : "not recorded";
-    if (before != value) differences += fmt::format("\n  {}: was {}, is now {}", name, before, value);
+  Metadata all = saved;
+  all.insert(wanted.begin(), wanted.end());
+  for (const auto& entry : all) {
+    const std::string& name = entry.first;
+    const auto value_in = [&](const Metadata& settings) {
+      return settings.contains(name) ? settings.at(name) : "not set";
+    };
+    if (value_in(saved) != value_in(wanted))
+      differences += fmt::format("\n  {}: was {}, is now {}", name, value_in(saved), value_in(wanted));
   }
   check(differences.empty(), "cannot resume from {}, as these settings differ:{}", path.string(),
         differences);

@@ -12,7 +12,8 @@ Classifier make_classifier(std::string_view architecture, const Dataset& dataset
 }
 
 bool load_pretrained(Module& model, StateDict weights) {
-  std::erase_if(weights, [](const auto& entry) { return entry.first.starts_with('.'); });  // a model file's own
+  std::erase_if(weights,
+                [](const auto& entry) { return entry.first.starts_with('.'); });  // a model file's own
   const StateDict own = model.state_dict();
   bool kept_head = true;
   const std::vector<std::string> head = classifier_head_keys(model);

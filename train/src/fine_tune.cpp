@@ -34,7 +34,8 @@ Tensor blank_batch(const Classifier& classifier, int64_t size) {
   return zeros(shape);
 }
 
-std::shared_ptr<Module> with_new_graph_head(const OnnxModel& model, const Classifier& classifier, int64_t classes) {
+std::shared_ptr<Module> with_new_graph_head(const OnnxModel& model, const Classifier& classifier,
+                                            int64_t classes) {
   detail::onnx::Graph graph = detail::graph_copy(model);
   const std::optional<detail::GraphHead> head = head_of(model, classifier);
   if (head) {
@@ -42,12 +43,14 @@ std::shared_ptr<Module> with_new_graph_head(const OnnxModel& model, const Classi
     const Tensor blank = blank_batch(classifier, std::max<int64_t>(graph.inputs[0].size(0), 1));
     head->features.end_graph(graph, OnnxModel(graph).run({blank}, {head->features.value})[0]);
   }
-  detail::append_head(graph, classes, head ? head->weight : "head.weight", head && !head->bias.empty() ? head->bias : "head.bias");
+  detail::append_head(graph, classes, head ? head->weight : "head.weight",
+                      head && !head->bias.empty() ? head->bias : "head.bias");
   return std::make_shared<OnnxModel>(std::move(graph));
 }
 
 std::shared_ptr<Module> with_new_layer_head(const Classifier& classifier, int64_t classes) {
-  std::shared_ptr<Module> model = AnyModule(make_model(classifier.architecture, classifier.preprocessing.image_shape, classes)).ptr();
+  std::shared_ptr<Module> model =
+      AnyModule(make_model(classifier.architecture, classifier.preprocessing.image_shape, classes)).ptr();
   StateDict weights = classifier.model->state_dict();
   const StateDict fresh = model->state_dict();
   for (const std::string& key : head_keys(*model)) weights[key] = fresh.at(key);
@@ -59,7 +62,8 @@ std::shared_ptr<Module> with_new_layer_head(const Classifier& classifier, int64_
 /// Runs what comes before the layer that holds the parameter `key`.
 Tensor run_up_to(const Module& module, std::string_view key, Tensor x) {
   if (key.find('.') == std::string_view::npos) return x;
-  detail::check(dynamic_cast<const Sequential*>(&module) != nullptr, "head_input: the head lies in a {}, which is no Sequential", module.name());
+  detail::check(dynamic_cast<const Sequential*>(&module) != nullptr,
+                "head_input: the head lies in a {}, which is no Sequential", module.name());
   for (const auto& [name, child] : module.named_children()) {
     if (key.starts_with(name + ".")) return run_up_to(*child, key.substr(name.size() + 1), std::move(x));
     x = (*child)(x);
@@ -72,7 +76,8 @@ Tensor run_up_to(const Module& module, std::string_view key, Tensor x) {
 std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes) {
   const Module& old = model_of("replace_head", classifier);
   const int64_t count = std::ssize(classes);
-  detail::check(count >= 1 && count <= max_classes, "replace_head: there are {} classes, and the limits are 1 and {}", count, max_classes);
+  detail::check(count >= 1 && count <= max_classes,
+                "replace_head: there are {} classes, and the limits are 1 and {}", count, max_classes);
   std::set<std::string_view> seen;
   for (const std::string& name : classes) {
     detail::check_class_name(name);
@@ -80,7 +85,8 @@ std::string replace_head(Classifier& classifier, const std::vector<std::string>&
   }
   const auto* imported = dynamic_cast<const OnnxModel*>(&old);
   Classifier changed = classifier;
-  changed.model = imported != nullptr ? with_new_graph_head(*imported, classifier, count) : with_new_layer_head(classifier, count);
+  changed.model = imported != nullptr ? with_new_graph_head(*imported, classifier, count)
+                                      : with_new_layer_head(classifier, count);
   changed.classes = classes;
 
   std::set<std::string> frozen;
@@ -88,10 +94,13 @@ std::string replace_head(Classifier& classifier, const std::vector<std::string>&
     if (!parameter.requires_grad()) frozen.insert(name);
   }
   for (const std::string& key : classifier_head_keys(*changed.model)) frozen.erase(key);
-  for (const auto& [name, parameter] : changed.model->named_parameters()) parameter.requires_grad_(!frozen.contains(name));
+  for (const auto& [name, parameter] : changed.model->named_parameters())
+    parameter.requires_grad_(!frozen.contains(name));
 
-  std::string note = classifier.classes.empty() ? fmt::format("added a head for {} classes", count)
-                                                : fmt::format("replaced the head: it had {} classes, and now has {}", classifier.classes.size(), count);
+  std::string note = classifier.classes.empty()
+                         ? fmt::format("added a head for {} classes", count)
+                         : fmt::format("replaced the head: it had {} classes, and now has {}",
+                                       classifier.classes.size(), count);
   classifier = std::move(changed);
   return note;
 }
@@ -118,7 +127,8 @@ FineTuningGroups fine_tuning_groups(const Module& model) {
   const std::vector<std::string> head = classifier_head_keys(model);
   FineTuningGroups groups;
   for (const auto& [name, parameter] : model.named_parameters()) {
-    if (parameter.requires_grad()) (std::count(head.begin(), head.end(), name) > 0 ? groups.head : groups.backbone).push_back(parameter);
+    if (parameter.requires_grad())
+      (std::count(head.begin(), head.end(), name) > 0 ? groups.head : groups.backbone).push_back(parameter);
   }
   return groups;
 }
@@ -131,8 +141,10 @@ void freeze_all_but_last(const Module& model, int64_t layers) {
   detail::check(layers >= 1, "freeze_all_but_last: layers is {}, but must be at least 1", layers);
   const auto all = layer_keys(model);
   std::set<std::string> trained;
-  for (auto layer = all.end() - std::min<int64_t>(layers, std::ssize(all)); layer != all.end(); ++layer) trained.insert(layer->begin(), layer->end());
-  for (const auto& [name, parameter] : model.named_parameters()) parameter.requires_grad_(trained.contains(name));
+  for (auto layer = all.end() - std::min<int64_t>(layers, std::ssize(all)); layer != all.end(); ++layer)
+    trained.insert(layer->begin(), layer->end());
+  for (const auto& [name, parameter] : model.named_parameters())
+    parameter.requires_grad_(trained.contains(name));
 }
 
 Tensor head_input(const Classifier& classifier, const Tensor& inputs) {
@@ -159,13 +171,14 @@ std::optional<ModelParts> split_at_head(const Classifier& classifier) {
   const auto model = std::dynamic_pointer_cast<const OnnxModel>(classifier.model);
   if (model == nullptr || model->graph().nodes.empty()) return {};
   const detail::onnx::Node& last = model->graph().nodes.back();
-  if (last.type != "Gemm" || last.inputs.size() != 3 || last.integer("transA", 0) != 0 || last.integer("transB", 0) == 0 ||
-      last.number("alpha", 1) != 1 || last.number("beta", 1) != 1)
+  if (last.type != "Gemm" || last.inputs.size() != 3 || last.integer("transA", 0) != 0 ||
+      last.integer("transB", 0) == 0 || last.number("alpha", 1) != 1 || last.number("beta", 1) != 1)
     return {};
   const StateDict& tensors = model->graph().initializers;
   if (!tensors.contains(last.inputs[1]) || !tensors.contains(last.inputs[2])) return {};
   return ModelParts{[model, value = last.inputs[0]](const Tensor& x) { return model->run({x}, {value})[0]; },
-                    [weight = tensors.at(last.inputs[1]), bias = tensors.at(last.inputs[2])](const Tensor& x) { return linear(x, weight, bias); }};
+                    [weight = tensors.at(last.inputs[1]),
+                     bias = tensors.at(last.inputs[2])](const Tensor& x) { return linear(x, weight, bias); }};
 }
 
 void export_classifier(const Classifier& classifier, const std::filesystem::path& path) {

@@ -31,7 +31,8 @@ class Ancestry {
   }
 
   static bool only_moves_values(const Node& node) {
-    return node.is_one_of({"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+    return node.is_one_of(
+        {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
   }
 
   /// The initializer that the node's input shows, or an empty name.
@@ -52,7 +53,8 @@ bool is_rectified_head(const Tensor& weight) {
   return weight.size(0) < weight.size(1) || weight.size(0) == 1000 || weight.size(0) == 1001;
 }
 
-Name add_node(Graph& graph, const char* type, const onnx::Names& inputs, const char* name, const std::vector<onnx::Attribute>& attributes = {}) {
+Name add_node(Graph& graph, const char* type, const onnx::Names& inputs, const char* name,
+              const std::vector<onnx::Attribute>& attributes = {}) {
   graph.nodes.push_back({type, inputs, {onnx::NameSource(graph).reserve(name)}, attributes});
   return graph.nodes.back().outputs[0];
 }
@@ -82,7 +84,9 @@ void GraphFeatures::end_graph(Graph& graph, const Tensor& example) const {
   const int64_t width = pooled(example).size(1);
   Name result = value;
   if (example.dim() > 2) {
-    if (channels_last) result = add_node(graph, "Transpose", {add_reshape(graph, result, {0, -1, width})}, "maps", {{"perm", Shape{0, 2, 1}}});
+    if (channels_last)
+      result = add_node(graph, "Transpose", {add_reshape(graph, result, {0, -1, width})}, "maps",
+                        {{"perm", Shape{0, 2, 1}}});
     result = add_node(graph, "GlobalAveragePool", {result}, "pooled");
   }
   end_with_rows(graph, result, example.dim(), width);
@@ -96,7 +100,8 @@ std::optional<GraphHead> find_head(const Graph& graph, const Name& output, bool 
   const Node* node = ancestry.maker(output);
   while (node != nullptr && !node->is_one_of({"Conv", "Gemm", "MatMul"})) {
     std::size_t next = 0;
-    if (node->is_one_of({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax"}) && !is_pooled && !is_rectified && bias.empty()) {
+    if (node->is_one_of({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax"}) && !is_pooled && !is_rectified &&
+        bias.empty()) {
       logits = node->inputs[0];
       closing = node->type;
     } else if (node->is_one_of({"GlobalAveragePool", "GlobalMaxPool", "AveragePool", "ReduceMean"})) {
@@ -116,16 +121,26 @@ std::optional<GraphHead> find_head(const Graph& graph, const Name& output, bool 
   if (weight.empty()) return {};
   const Tensor& values = graph.initializers.at(weight);
   const bool is_conv = node->type == "Conv";
-  if (is_conv && (values.dim() != 4 || values.size(2) * values.size(3) != 1 || node->integer("group", 1) != 1)) return {};
+  if (is_conv &&
+      (values.dim() != 4 || values.size(2) * values.size(3) != 1 || node->integer("group", 1) != 1))
+    return {};
   if (is_rectified && !is_certain && closing.empty() && !(is_conv && is_rectified_head(values))) return {};
-  return GraphHead{{node->inputs[0], !is_conv}, node->type, node->outputs[0], weight, bias.empty() ? ancestry.initializer(*node, 2) : bias, logits, closing};
+  return GraphHead{{node->inputs[0], !is_conv},
+                   node->type,
+                   node->outputs[0],
+                   weight,
+                   bias.empty() ? ancestry.initializer(*node, 2) : bias,
+                   logits,
+                   closing};
 }
 
 GraphFeatures output_features(const Graph& graph) {
   const Ancestry ancestry(graph);
   const Name& output = graph.outputs[0].name;
-  for (const Node* node = ancestry.maker(output); node != nullptr && node->type != "Conv"; node = ancestry.maker(node->inputs[0])) {
-    if (node->type == "Transpose" && !node->integers("perm").empty()) return {output, node->integers("perm").back() == 1};
+  for (const Node* node = ancestry.maker(output); node != nullptr && node->type != "Conv";
+       node = ancestry.maker(node->inputs[0])) {
+    if (node->type == "Transpose" && !node->integers("perm").empty())
+      return {output, node->integers("perm").back() == 1};
     if (node->is_one_of({"MatMul", "LayerNormalization"})) return {output, true};
   }
   return {output, false};
@@ -137,7 +152,8 @@ void end_with_rows(Graph& graph, const Name& value, int64_t rank, int64_t width)
 
 void append_head(Graph& graph, int64_t classes, const Name& weight, const Name& bias) {
   const std::vector<Tensor> fresh = nn::Linear(graph.outputs[0].size(1), classes).parameters();
-  const onnx::Names inputs = {graph.outputs[0].name, add_initializer(graph, fresh[0], weight), add_initializer(graph, fresh[1], bias)};
+  const onnx::Names inputs = {graph.outputs[0].name, add_initializer(graph, fresh[0], weight),
+                              add_initializer(graph, fresh[1], bias)};
   set_rows_output(graph, add_node(graph, "Gemm", inputs, "logits", {{"transB", int64_t{1}}}), classes);
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/src/arithmetic.h"
+#include "io/src/text.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -32,7 +33,7 @@ double round_step(double least) {
 
 std::string escape_html(std::string_view text) {
   std::string escaped;
-  for (const char c : text) {
+  for (const char c : valid_utf8(text)) {
     const bool special = std::string_view("<>&\"'").find(c) != std::string_view::npos;
     escaped += special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
   }

@@ -10,7 +10,7 @@
 
 namespace reelgrad::detail {
 
-/// Safe between tags and inside a quoted attribute.
+/// Valid UTF-8, and safe between tags and inside a quoted attribute.
 std::string escape_html(std::string_view text);
 
 /// A data URL of a uint8 image [3, H, W].

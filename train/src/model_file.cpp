@@ -1,6 +1,6 @@
-// A model file is a safetensors file: the state dict, with the rest of a classifier in the metadata. Version 1
-// names an architecture. Version 2 holds an imported graph instead, as the bytes of an ONNX file without the
-// state. A key that starts with a dot is never one of the state's.
+// A model file is a safetensors file: the state dict, with the rest of a classifier in the metadata. Version
+// 1 names an architecture. Version 2 holds an imported graph instead, as the bytes of an ONNX file without
+// the state. A key that starts with a dot is never one of the state's.
 
 #include <reelgrad/core/factory.h>
 #include <reelgrad/nn/models.h>
@@ -78,14 +78,16 @@ std::shared_ptr<Module> make_saved_graph(const StateDict& tensors, const StateDi
   detail::check(stored != tensors.end() && stored->second.dtype() == uint8, "it is damaged: it has no graph");
   const std::vector<std::uint8_t> bytes = stored->second.to_vector<std::uint8_t>();
   detail::onnx::Graph graph = detail::onnx::read_graph(std::string(bytes.begin(), bytes.end()), {});
-  detail::check(graph.inputs.size() == 1 && graph.outputs.size() == 1 && graph.inputs[0].shape && graph.inputs[0].shape->size() == 4,
+  detail::check(graph.inputs.size() == 1 && graph.outputs.size() == 1 && graph.inputs[0].shape &&
+                    graph.inputs[0].shape->size() == 4,
                 "it is damaged: its graph is not a classifier's");
   for (const auto& [name, values] : weights) graph.initializers[name] = values.clone();
   return std::make_shared<OnnxModel>(std::move(graph));
 }
 
 /// Builds the model if `model` is null.
-Classifier unpack_into(const std::shared_ptr<Module>& model, const ClassifierFile& file, const std::filesystem::path& path) {
+Classifier unpack_into(const std::shared_ptr<Module>& model, const ClassifierFile& file,
+                       const std::filesystem::path& path) {
   std::optional<Classifier> classifier = classifier_from_metadata(file.metadata, path);
   if (!classifier) {
     detail::fail_file(path, "is not a reelgrad model: its metadata names no architecture and classes");
@@ -113,14 +115,15 @@ ClassifierFile pack_classifier(const Classifier& classifier) {
   const auto* imported = dynamic_cast<const OnnxModel*>(classifier.model.get());
   const Preprocessing& input = classifier.preprocessing;
   const std::vector<int64_t> input_size(input.image_shape.begin(), input.image_shape.end());
-  ClassifierFile file = {classifier.model->state_dict(),
-                       {{"format", "pt"},  // tells Python's loaders that the layout is PyTorch's
-                       {"format_version", std::string(imported != nullptr ? version_with_graph : version_with_architecture)},
-                       {"architecture", classifier.architecture},
-                       {"classes", detail::json_text(classifier.classes)},
-                       {"input_size", detail::json_text(input_size)},
-                       {"mean", detail::json_text(input.mean)},
-                       {"std", detail::json_text(input.std)}}};
+  ClassifierFile file = {
+      classifier.model->state_dict(),
+      {{"format", "pt"},  // tells Python's loaders that the layout is PyTorch's
+       {"format_version", std::string(imported != nullptr ? version_with_graph : version_with_architecture)},
+       {"architecture", classifier.architecture},
+       {"classes", detail::json_text(classifier.classes)},
+       {"input_size", detail::json_text(input_size)},
+       {"mean", detail::json_text(input.mean)},
+       {"std", detail::json_text(input.std)}}};
   if (input.fit != Fit::stretch) file.metadata["fit"] = to_string(input.fit);
   if (!input.pixel_scale) file.metadata["pixel_scale"] = "unknown";
   if (imported != nullptr) file.tensors[graph_key] = graph_bytes(*imported);
@@ -169,7 +172,9 @@ std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
   }
 }
 
-Classifier load_classifier(const std::filesystem::path& path) { return unpack_into(nullptr, read_classifier_file(path), path); }
+Classifier load_classifier(const std::filesystem::path& path) {
+  return unpack_into(nullptr, read_classifier_file(path), path);
+}
 
 Classifier load_classifier(const std::filesystem::path& path, const AnyModule& model) {
   return unpack_into(model.ptr(), read_classifier_file(path), path);

@@ -1,14 +1,21 @@
 #include "train/src/report.h"
 
+#include <reelgrad/nn/grad_cam.h>
+#include <reelgrad/train/diagnostics.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "core/src/check.h"
 #include "core/src/tensor_impl.h"
+#include "data/src/pixels.h"
+#include "io/src/file.h"
 #include "train/src/html.h"
+#include "train/src/scoring.h"
 
-namespace reelgrad::detail {
+namespace reelgrad {
+namespace detail {
 namespace {
 
 constexpr size_t max_matrix_classes = 30;
@@ -38,18 +45,13 @@ th bdi { display: inline-block; max-inline-size: 130px; overflow: hidden; text-o
 .matrix thead bdi { writing-mode: vertical-rl; transform: rotate(180deg) }
 .bar { width: 100%; min-width: 80px }
 .bar div { height: 12px; background: #2563eb }
-.mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(116px, 1fr)); gap: 12px }
+.mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(200px, 1fr)); gap: 12px }
 figure { margin: 0; font-size: 12px; overflow-wrap: anywhere }
-figure img { display: block; width: 96px; height: 96px; object-fit: contain; image-rendering: pixelated; margin-bottom: 4px }
+figure img { width: 96px; height: 96px; object-fit: contain; image-rendering: pixelated; margin-right: 3px }
+p.warning { color: #8a3b00; background: #fff4e5; padding: 6px 10px; margin-top: 10px }
 small { color: #566070 }
 </style>
 )";
-
-struct ClassScore {
-  int64_t label = 0;
-  int64_t images = 0;
-  int64_t correct = 0;
-};
 
 /// A name that stays text, and whose direction does not leak into its neighbours.
 std::string name_html(std::string_view name) {
@@ -61,21 +63,17 @@ std::string section_html(std::string_view title, std::string_view body, bool wid
 }
 
 /// In the order of the labels: all classes, or the `limit` with the most mistakes.
-std::vector<ClassScore> class_scores(const ReportContent& content, size_t limit) {
-  std::vector<ClassScore> scores(content.classifier.classes.size());
-  for (int64_t label = 0; label < std::ssize(scores); ++label) scores[label].label = label;
-  const std::vector<int64_t>& labels = content.data.validation.labels();
-  for (size_t i = 0; i < labels.size(); ++i) {
-    ++scores[labels[i]].images;
-    scores[labels[i]].correct += content.evaluation.predictions[i] == labels[i] ? 1 : 0;
-  }
-  std::stable_sort(scores.begin(), scores.end(), [](const ClassScore& a, const ClassScore& b) {
-    return a.images - a.correct > b.images - b.correct;
-  });
-  scores.resize(std::min(scores.size(), limit));
-  std::sort(scores.begin(), scores.end(),
-            [](const ClassScore& a, const ClassScore& b) { return a.label < b.label; });
-  return scores;
+std::vector<int64_t> shown_classes(const nn::Evaluation& evaluation, size_t limit) {
+  std::vector<int64_t> labels(evaluation.per_class.size());
+  std::iota(labels.begin(), labels.end(), int64_t{0});
+  const auto mistakes = [&](int64_t label) {
+    return evaluation.per_class[label].images - evaluation.per_class[label].correct;
+  };
+  std::stable_sort(labels.begin(), labels.end(),
+                   [&](int64_t a, int64_t b) { return mistakes(a) > mistakes(b); });
+  labels.resize(std::min(labels.size(), limit));
+  std::sort(labels.begin(), labels.end());
+  return labels;
 }
 
 std::string selection_note(const ReportContent& content, size_t shown) {
@@ -84,36 +82,39 @@ std::string selection_note(const ReportContent& content, size_t shown) {
 }
 
 std::string curves_html(const ReportContent& content) {
+  if (content.history.empty()) return "";
   Curve train_loss = {"training", "#d9730d", {}};
   Curve val_loss = {"validation", "#2563eb", {}};
   Curve accuracy = val_loss;
+  Curve balanced = {"balanced", "#15803d", {}};
   for (const nn::EpochMetrics& row : content.history) {
     train_loss.values.push_back(row.train_loss);
     val_loss.values.push_back(row.val_loss);
     accuracy.values.push_back(100 * row.val_accuracy);
+    balanced.values.push_back(100 * row.val_balanced_accuracy);
   }
+  std::vector<Curve> accuracies = {accuracy};
+  if (!std::isnan(balanced.values[0])) accuracies.push_back(balanced);
   return section_html("Loss", line_chart({train_loss, val_loss}, "")) +
-         section_html("Accuracy", line_chart({accuracy}, "%"));
+         section_html("Accuracy", line_chart(accuracies, "%"));
 }
 
 std::string confusion_html(const ReportContent& content) {
-  const std::vector<ClassScore> scores = class_scores(content, max_matrix_classes);
+  const std::vector<int64_t> shown = shown_classes(content.evaluation, max_matrix_classes);
   const std::vector<std::string>& classes = content.classifier.classes;
-  const std::vector<int64_t>& labels = content.data.validation.labels();
-  std::string html = selection_note(content, scores.size());
+  std::string html = selection_note(content, shown.size());
   html += R"(<p>Rows are true classes, and columns predictions.</p><table class="matrix"><thead><tr><td>)";
-  for (const ClassScore& column : scores) html += "<th>" + name_html(classes[column.label]);
+  for (const int64_t column : shown) html += "<th>" + name_html(classes[column]);
   html += "</thead>\n";
-  for (const ClassScore& row : scores) {
-    std::vector<int64_t> counts(classes.size());
-    for (size_t i = 0; i < labels.size(); ++i)
-      counts[content.evaluation.predictions[i]] += labels[i] == row.label ? 1 : 0;
-    html += "<tr><th>" + name_html(classes[row.label]);
-    for (const ClassScore& column : scores) {
-      const int64_t count = counts[column.label];
-      const double share = static_cast<double>(count) / static_cast<double>(std::max<int64_t>(row.images, 1));
+  for (const int64_t row : shown) {
+    const auto& counts = content.evaluation.confusion[row];
+    const auto images = static_cast<double>(std::max<int64_t>(content.evaluation.per_class[row].images, 1));
+    html += "<tr><th>" + name_html(classes[row]);
+    for (const int64_t column : shown) {
+      const int64_t count = counts.contains(column) ? counts.at(column) : 0;
+      const double share = static_cast<double>(count) / images;
       html += fmt::format(R"(<td style="background:rgba({},{:.2f});color:{}">{})",
-                          row.label == column.label ? "37,99,235" : "220,38,38", std::sqrt(share),
+                          row == column ? "37,99,235" : "220,38,38", std::sqrt(share),
                           share > 0.5  ? "#fff"
                           : count == 0 ? "#a9b0ba"
                                        : "inherit",
@@ -121,41 +122,74 @@ std::string confusion_html(const ReportContent& content) {
     }
     html += '\n';
   }
-  return section_html("Confusion matrix", html + "</table>", scores.size() > 10);
+  return section_html("Confusion matrix", html + "</table>", shown.size() > 10);
 }
 
-std::string class_accuracy_html(const ReportContent& content) {
-  const std::vector<ClassScore> scores = class_scores(content, max_listed_classes);
-  std::string html = selection_note(content, scores.size()) + "<table>";
-  for (const ClassScore& score : scores) {
-    html += "<tr><th>" + name_html(content.classifier.classes[score.label]);
-    if (score.images == 0) {
-      html += "<td class=\"bar\"><td><td>no images\n";
-    } else {
-      html +=
-          fmt::format("<td class=\"bar\"><div style=\"width:{0:.1f}%\"></div><td>{0:.1f}%<td>{1} of {2}\n",
-                      100.0 * static_cast<double>(score.correct) / static_cast<double>(score.images),
-                      score.correct, score.images);
-    }
+std::string class_metrics_html(const ReportContent& content) {
+  const std::vector<int64_t> shown = shown_classes(content.evaluation, max_listed_classes);
+  std::string html = selection_note(content, shown.size()) +
+                     "<p>Recall is the share of a class that is found, and precision the share of its "
+                     "predictions that is right.</p>"
+                     "<table><tr><td><td><th>recall<th>precision<th>F1<th>found\n";
+  for (const int64_t label : shown) {
+    const nn::ClassMetrics& metrics = content.evaluation.per_class[label];
+    const auto percent = [](double ratio, int64_t of) {
+      return of > 0 ? fmt::format("{:.1f}%", 100 * ratio) : "–";
+    };
+    html += fmt::format(
+        "<tr><th>{}<td class=\"bar\"><div style=\"width:{:.1f}%\"></div><td>{}<td>{}<td>{}<td>{} of {}\n",
+        name_html(content.classifier.classes[label]), 100 * metrics.recall,
+        percent(metrics.recall, metrics.images), percent(metrics.precision, metrics.predicted),
+        percent(metrics.f1, metrics.images + metrics.predicted), metrics.correct, metrics.images);
   }
-  return section_html("Accuracy per class", html + "</table>");
+  return section_html("Each class", html + "</table>");
 }
 
-/// The image as the model sees it, in RGB bytes. Floats outside [0, 1] are stretched to fit.
-Tensor thumbnail(const Tensor& source, const Shape& input) {
-  const int64_t shrink = ceil_div(std::max(input[1], input[2]), max_thumbnail_side);
+/// The image as the model sees it, in RGB bytes. Floats that leave [0, 1], or use little of it, are
+/// stretched.
+Tensor thumbnail(const Tensor& source, const Preprocessing& input) {
+  const Shape& shape = input.image_shape;
+  const int64_t shrink = ceil_div(std::max(shape[1], shape[2]), max_thumbnail_side);
   const Tensor shown = source.size(0) == 3 ? source : source.slice(0, 0, 1);
-  Tensor image = resize_image(shown, {3, ceil_div(input[1], shrink), ceil_div(input[2], shrink)});
+  Tensor image = fit_image(shown, {3, ceil_div(shape[1], shrink), ceil_div(shape[2], shrink)}, input.fit);
   if (image.dtype() == uint8) return image;
   std::vector<float> values = image.to_vector<float>();
-  const float low = std::min(0.0F, *std::min_element(values.begin(), values.end()));
-  const float high = std::max(1.0F, *std::max_element(values.begin(), values.end()));
+  const float least = *std::min_element(values.begin(), values.end());
+  const float most = *std::max_element(values.begin(), values.end());
+  const bool faint = most > least && most - least < 0.1F;
+  const float low = faint ? least : std::min(0.0F, least), high = faint ? most : std::max(1.0F, most);
   for (float& value : values) value = std::round(255 * ((value - low) / (high - low)));
   return raw_copy(from_blob(values.data(), image.shape()), uint8);
 }
 
+/// How much each place of an image spoke for a class, [1, H, W] from 0 to 1. Undefined if the model has no
+/// feature maps.
+Tensor heat_map(const nn::Classifier& classifier, const Tensor& image, int64_t label) {
+  try {
+    return nn::grad_cam(*classifier.model, preprocess(image, classifier.preprocessing),
+                        {.classes = tensor(std::vector{label})})
+        .maps;
+  } catch (const ArgumentError&) {
+    return {};
+  }
+}
+
+/// A thumbnail in grey, which turns from blue through red to yellow with the heat.
+Tensor with_heat(const Tensor& picture, const Tensor& map) {
+  const std::vector<float> heat = resize_image(map, {1, picture.size(1), picture.size(2)}).to_vector<float>();
+  std::vector<float> pixels = picture.to_vector<float>();
+  const size_t count = heat.size();
+  for (size_t i = 0; i < count; ++i) {
+    const float grey = luma(pixels[i], pixels[count + i], pixels[2 * count + i]);
+    const std::array color = {2 * heat[i], 2 * heat[i] - 1, 0.6F - 1.5F * heat[i]};
+    for (size_t c = 0; c < 3; ++c)
+      pixels[c * count + i] = 0.45F * grey + 0.55F * 255 * std::clamp(color[c], 0.0F, 1.0F);
+  }
+  return raw_copy(from_blob(pixels.data(), picture.shape()), uint8);
+}
+
 std::string mistakes_html(const ReportContent& content) {
-  const Dataset& dataset = content.data.validation;
+  const Dataset& dataset = content.dataset;
   const nn::Evaluation& evaluation = content.evaluation;
   std::vector<int64_t> wrong(dataset.size());
   std::iota(wrong.begin(), wrong.end(), int64_t{0});
@@ -164,34 +198,73 @@ std::string mistakes_html(const ReportContent& content) {
     return evaluation.confidences[a] > evaluation.confidences[b];
   });
   wrong.resize(std::min(wrong.size(), max_mistakes));
-  std::string html = wrong.empty() ? "<p>None.</p>" : "";
+  std::string html, note = wrong.empty() ? "<p>None.</p>" : "";
   for (const int64_t i : wrong) {
+    const Tensor image = dataset.image(i);
+    const Tensor picture = thumbnail(image, content.classifier.preprocessing);
+    html += fmt::format(R"(<figure><img alt="" src="{}">)", image_url(picture));
+    if (const Tensor map =
+            content.heat_maps ? heat_map(content.classifier, image, evaluation.predictions[i]) : Tensor();
+        map.defined()) {
+      html +=
+          fmt::format(R"(<img alt="where the model looked" src="{}">)", image_url(with_heat(picture, map)));
+      note =
+          "<p>Beside each image, yellow and red show where the model found the class that it chose "
+          "(Grad-CAM).</p>";
+    }
     html += fmt::format(
-        "<figure><img alt=\"\" src=\"{}\"><figcaption><b>{}</b> taken for {} ({:.0f}%)<br><small>{}</small>"
-        "</figcaption></figure>\n",
-        image_url(thumbnail(dataset.image(i), content.classifier.preprocessing.image_shape)),
+        "<figcaption><b>{}</b> taken for {} ({:.0f}%)<br><small>{}</small></figcaption></figure>\n",
         name_html(dataset.classes()[dataset.labels()[i]]),
         name_html(dataset.classes()[evaluation.predictions[i]]), 100 * evaluation.confidences[i],
         name_html(dataset.name(i)));
   }
-  return section_html("Most confident mistakes", R"(<div class="mistakes">)" + html + "</div>", true);
+  return section_html("Most confident mistakes", note + R"(<div class="mistakes">)" + html + "</div>", true);
+}
+
+std::string summary_html(const ReportContent& content) {
+  const bool of_run = !content.history.empty();
+  std::string html = fmt::format(
+      "<p>{} {}, {} classes, input {}.", content.dataset.size(),
+      of_run ? fmt::format("validation images, {} training images", content.training_images) : "images",
+      content.classifier.classes.size(), content.classifier.preprocessing.image_shape);
+  double seconds = 0;
+  for (const nn::EpochMetrics& row : content.history) seconds += row.seconds;
+  if (of_run) html += fmt::format(" Epoch {}, after {:.1f} s.", content.history.size(), seconds);
+  html += " Balanced accuracy is the mean recall of the classes.</p>\n";
+  if (const auto& best = content.best) {
+    html += fmt::format(
+        "<p>The best epoch, kept as best.safetensors, is {}: {:.2f}% accuracy, {:.2f}% balanced.</p>\n",
+        best->epoch, 100 * best->val_accuracy, 100 * best->val_balanced_accuracy);
+  }
+  if (const auto warning = nn::unpredicted_warning(content.classifier, content.evaluation)) {
+    html += fmt::format("<p class=\"warning\">Warning: {}.</p>\n", escape_html(*warning));
+  }
+  return html;
 }
 
 }  // namespace
 
 std::string report_html(const ReportContent& content) {
-  const nn::Classifier& classifier = content.classifier;
-  double seconds = 0;
-  for (const nn::EpochMetrics& row : content.history) seconds += row.seconds;
   return fmt::format(
-      "{0}<title>{1}</title>\n<h1>{1}: {2:.2f}% accuracy</h1>\n"
-      "<p>{3} validation images, {4} training images, {5} classes, input {6}. Epoch {7}, after {8:.1f} "
-      "s.</p>\n"
-      "<main>\n{9}</main>\n</html>\n",
-      report_head, escape_html(classifier.architecture), 100 * content.evaluation.accuracy,
-      content.data.validation.size(), content.data.train.size(), classifier.classes.size(),
-      classifier.preprocessing.image_shape, content.history.size(), seconds,
-      curves_html(content) + confusion_html(content) + class_accuracy_html(content) + mistakes_html(content));
+      "{0}<title>{1}</title>\n<h1>{1}: {2:.2f}% accuracy, {3:.2f}% "
+      "balanced</h1>\n{4}<main>\n{5}</main>\n</html>\n",
+      report_head, escape_html(content.classifier.architecture), 100 * content.evaluation.accuracy,
+      100 * content.evaluation.balanced_accuracy, summary_html(content),
+      curves_html(content) + confusion_html(content) + class_metrics_html(content) + mistakes_html(content));
 }
 
-}  // namespace reelgrad::detail
+}  // namespace detail
+
+void nn::write_report(const Classifier& classifier, const Dataset& dataset, const Evaluation& evaluation,
+                      const std::filesystem::path& path) {
+  detail::check_classifier("write_report", classifier);
+  const size_t classes = classifier.classes.size();
+  detail::check(
+      std::ssize(evaluation.predictions) == dataset.size() && evaluation.per_class.size() == classes,
+      "write_report: the evaluation is of {} images in {} classes, but there are {} in {}",
+      evaluation.predictions.size(), evaluation.per_class.size(), dataset.size(), classes);
+  detail::write_file(path,
+                     detail::report_html({classifier, dataset.with_classes(classifier.classes), evaluation}));
+}
+
+}  // namespace reelgrad

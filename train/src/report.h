@@ -6,9 +6,14 @@ namespace reelgrad::detail {
 
 struct ReportContent {
   const nn::Classifier& classifier;
-  const TrainingData& data;
-  const std::vector<nn::EpochMetrics>& history;
-  const nn::Evaluation& evaluation;  // on `data.validation`
+  const Dataset& dataset;  // with the classifier's classes
+  const nn::Evaluation& evaluation;
+  // Of a run, if the report is about one.
+  std::vector<nn::EpochMetrics> history = {};
+  std::optional<nn::EpochMetrics> best = {};
+  std::int64_t training_images = 0;
+  /// They cost a pass through the model for each mistake.
+  bool heat_maps = true;
 };
 
 /// A page that needs no other file and runs no script.

@@ -4,9 +4,9 @@
 #include <sys/file.h>
 
 #include <cerrno>
+#include <cmath>
 
 #include "distributed/src/collectives.h"
-#include "train/src/report.h"
 
 namespace reelgrad {
 namespace detail {
@@ -14,13 +14,22 @@ namespace {
 
 constexpr const char* checkpoint_name = "checkpoint.safetensors";
 constexpr const char* model_name = "model.safetensors";
+constexpr const char* best_name = "best.safetensors";
 constexpr const char* metrics_name = "metrics.csv";
 constexpr const char* report_name = "report.html";
-constexpr std::string_view metrics_header = "epoch,train_loss,val_loss,val_accuracy,seconds\n";
+constexpr std::string_view metrics_header =
+    "epoch,train_loss,val_loss,val_accuracy,seconds,val_balanced_accuracy\n";
 
 bool file_exists(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
+}
+
+/// That of version 0.1 is shorter.
+bool is_bare_header(const std::filesystem::path& metrics) {
+  const InputFile file(metrics);
+  return file.size() > 0 && file.size() <= std::ssize(metrics_header) &&
+         metrics_header.starts_with(file.read(0, file.size() - 1));
 }
 
 int open_new_folder(const std::filesystem::path& path) {
@@ -36,7 +45,7 @@ RunFolder::RunFolder(const std::filesystem::path& path) : path_(path), lock_(ope
   // Any other failure is a file system without locks, which is no reason not to train.
   const bool in_use = ::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   check_file(!in_use, path_, "another run is writing to this folder");
-  for (const char* name : {checkpoint_name, model_name, metrics_name, report_name}) {
+  for (const char* name : {checkpoint_name, model_name, best_name, metrics_name, report_name}) {
     remove_unfinished_writes(path_ / name);
   }
 }
@@ -48,12 +57,11 @@ std::filesystem::path RunFolder::checkpoint_in(const std::filesystem::path& fold
 bool RunFolder::has_checkpoint() const { return file_exists(checkpoint()); }
 
 void RunFolder::start_afresh(bool overwrite) const {
-  for (const char* name : {checkpoint_name, model_name, report_name, metrics_name}) {
+  for (const char* name : {checkpoint_name, model_name, best_name, report_name, metrics_name}) {
     if (!file_exists(path_ / name)) continue;
     std::error_code error;
     // A run that ended before its first checkpoint leaves the header alone.
-    if (name == metrics_name && std::filesystem::file_size(path_ / name, error) == metrics_header.size())
-      continue;
+    if (name == metrics_name && is_bare_header(path_ / name)) continue;
     check_file(overwrite, path_, "holds {} of an earlier run; use {}overwrite or another folder", name,
                has_checkpoint() ? "resume, " : "");
     std::filesystem::remove(path_ / name, error);
@@ -65,18 +73,22 @@ void RunFolder::start_afresh(bool overwrite) const {
 void RunFolder::write_metrics(const std::vector<nn::EpochMetrics>& history) const {
   std::string text(metrics_header);
   for (const nn::EpochMetrics& row : history) {
-    text += fmt::format("{},{:.6f},{:.6f},{:.6f},{:.3f}\n", row.epoch, row.train_loss, row.val_loss,
-                        row.val_accuracy, row.seconds);
+    text += fmt::format(
+        "{},{:.6f},{:.6f},{:.6f},{:.3f},{}\n", row.epoch, row.train_loss, row.val_loss, row.val_accuracy,
+        row.seconds,
+        std::isnan(row.val_balanced_accuracy) ? "" : fmt::format("{:.6f}", row.val_balanced_accuracy));
   }
   write_file(path_ / metrics_name, text);
 }
 
-void RunFolder::write_results(const nn::Classifier& classifier, const TrainingData& data,
-                              const std::vector<nn::EpochMetrics>& history,
-                              const nn::Evaluation& evaluation) const {
-  nn::save_classifier(classifier, path_ / model_name);
-  write_metrics(history);
-  write_file(path_ / report_name, report_html({classifier, data, history, evaluation}));
+void RunFolder::write_best(const nn::Classifier& classifier) const {
+  nn::save_classifier(classifier, path_ / best_name);
+}
+
+void RunFolder::write_results(const ReportContent& results) const {
+  nn::save_classifier(results.classifier, path_ / model_name);
+  write_metrics(results.history);
+  write_file(path_ / report_name, report_html(results));
 }
 
 }  // namespace detail

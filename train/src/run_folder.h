@@ -2,6 +2,7 @@
 
 #include "io/src/file.h"
 #include "train/src/checkpoint.h"
+#include "train/src/report.h"
 
 namespace reelgrad::detail {
 
@@ -16,9 +17,9 @@ class RunFolder {
 
   /// Makes way for a new run. An earlier one is an error unless `overwrite` is set.
   void start_afresh(bool overwrite) const;
+  void write_best(const nn::Classifier& classifier) const;
   /// Writes the model, the metrics and the report.
-  void write_results(const nn::Classifier& classifier, const TrainingData& data,
-                     const std::vector<nn::EpochMetrics>& history, const nn::Evaluation& evaluation) const;
+  void write_results(const ReportContent& results) const;
 
  private:
   void write_metrics(const std::vector<nn::EpochMetrics>& history) const;

@@ -1,4 +1,6 @@
+#include <reelgrad/core/factory.h>
 #include <reelgrad/distributed/data_parallel.h>
+#include <reelgrad/nn/models.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
 #include <reelgrad/optim/guarded_step.h>
@@ -13,6 +15,7 @@
 #include "core/src/tensor_impl.h"
 #include "data/src/data_stream.h"
 #include "train/src/across_ranks.h"
+#include "train/src/read_ahead.h"
 #include "train/src/rng_guard.h"
 #include "train/src/run_folder.h"
 #include "train/src/scoring.h"
@@ -32,6 +35,8 @@ nn::TrainOptions checked_with_defaults(nn::TrainOptions options) {
   };
   check_range("epochs", options.epochs.value_or(1), 1, 1e6);
   check_range("max_steps", options.max_steps.value_or(1), 1, 1e15);
+  check_range("patience", options.patience.value_or(1), 1, 1e15);
+  check(options.backbone_lr.value_or(1) > 0, "train: backbone_lr must be positive");
   check_range("warmup", options.warmup, 0, 1);
   check_range("label_smoothing", options.label_smoothing, 0, 1);
   check(*options.lr > 0 && options.max_grad_norm.value_or(1) > 0, "train: {} must be positive",
@@ -50,10 +55,30 @@ optim::ParamGroup::Options optimizer_options(const nn::TrainOptions& options) {
   return named;
 }
 
-std::vector<Tensor> trained_parameters(const nn::Module& model) {
-  std::vector<Tensor> parameters = model.parameters();
-  std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.requires_grad(); });
-  return parameters;
+/// Copies of all but the frozen parameters.
+StateDict copy_changing_state(const nn::Module& model) {
+  StateDict state = model.state_dict();
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    if (!parameter.requires_grad()) state.erase(name);
+  }
+  for (auto& entry : state) entry.second = raw_copy(entry.second);
+  return state;
+}
+
+/// With `backbone_lr`, its second group is the backbone.
+std::unique_ptr<optim::Optimizer> optimizer_for(const nn::Module& model, const nn::TrainOptions& options) {
+  std::vector<Tensor> first, backbone;
+  const std::vector<std::string> head =
+      options.backbone_lr ? nn::head_keys(model) : std::vector<std::string>();
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    const bool in_backbone = options.backbone_lr && std::find(head.begin(), head.end(), name) == head.end();
+    if (parameter.requires_grad()) (in_backbone ? backbone : first).push_back(parameter);
+  }
+  check(!first.empty(), "train: the model{} has no parameter that requires a gradient",
+        backbone.empty() ? "" : "'s head");
+  auto optimizer = optim::make_optimizer(options.optimizer, first, optimizer_options(options));
+  if (!backbone.empty()) optimizer->add_group(backbone, {{"lr", options.backbone_lr.value_or(0)}});
+  return optimizer;
 }
 
 DataLoader training_loader(const nn::Classifier& classifier, const Dataset& dataset,
@@ -66,7 +91,8 @@ DataLoader training_loader(const nn::Classifier& classifier, const Dataset& data
                               .drop_last = lone_image,
                               .seed = options.seed,
                               .preprocessing = classifier.preprocessing,
-                              .augmentation = options.augmentation});
+                              .augmentation = options.augmentation,
+                              .balance = options.balance});
 }
 
 bool is_finite_tensor(const Tensor& tensor) {
@@ -83,11 +109,9 @@ class Trainer {
         options_(checked_with_defaults(options)),
         processes_(*options_.processes),
         loader_(training_loader(classifier, data_.train, options_)),
-        parameters_(trained_parameters(model_)),
-        optimizer_(optim::make_optimizer(options_.optimizer, parameters_, optimizer_options(options_))),
+        optimizer_(optimizer_for(model_, options_)),
         total_steps_(options_.epochs ? *options_.epochs * loader_.size() : *options_.max_steps),
         last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))) {
-    check(!parameters_.empty(), "train: the model has no parameter that requires a gradient");
     if (!options_.out.empty() || processes_.size() > 1)
       settings_ = run_settings(classifier_, data_, options_);
     check_same_run(processes_, settings_, options_);
@@ -98,24 +122,32 @@ class Trainer {
     });
     broadcast_checkpoint(processes_, checkpoint);
     if (checkpoint) resume_from(*checkpoint);
-    remember_weights();
+    good_weights_ = copy_changing_state(model_);
+    if (options_.feature_cache_bytes && options_.augmentation == Augmentation()) {
+      cache_features(*options_.feature_cache_bytes);
+    }
   }
 
   nn::TrainResult run() {
     const RngGuard keep_random_numbers;
-    lap_start_ = std::chrono::steady_clock::now();
+    last_write_ = lap_start_ = std::chrono::steady_clock::now();
     bool going = true;
     do {
       going = train_epoch() && finish_epoch();
     } while (going && position_.step < last_step_);
     if (!going) {
       parallel_->broadcast_state();
+      accept_weights();
       save_state();
     }
     model_.zero_grad();
     model_.eval();
-    return {
-        .history = going ? shown_history_ : position_.history, .steps = position_.step, .stopped = !going};
+    return {.history = going ? shown_history_ : position_.history,
+            .steps = position_.step,
+            .stopped = !going,
+            .out_of_patience = going && is_out_of_patience(),
+            .best = nn::best_epoch(position_.history),
+            .evaluation = going ? evaluation_ : nn::Evaluation()};
   }
 
  private:
@@ -141,7 +173,21 @@ class Trainer {
     position_ = checkpoint.position;
     optimizer_->load_state_dict(checkpoint.optimizer);
     model_.load_state_dict(checkpoint.model);
-    last_step_ = std::max(last_step_, position_.step);
+    saved_step_ = position_.step;
+    last_step_ = is_out_of_patience() ? position_.step : std::max(last_step_, position_.step);
+  }
+
+  void cache_features(int64_t bytes) {
+    const std::optional<FrozenSplit> split = split_frozen(classifier_);
+    if (!split) return;
+    training_features_.emplace(*split, data_.train, classifier_.preprocessing, bytes);
+    validation_features_.emplace(*split, data_.validation, classifier_.preprocessing, bytes);
+  }
+
+  bool is_out_of_patience() const {
+    const std::optional<nn::EpochMetrics> best = nn::best_epoch(position_.history);
+    return options_.patience && best && epochs_done() - best->epoch >= *options_.patience &&
+           position_.step < total_steps_;
   }
 
   int64_t epochs_done() const { return std::ssize(position_.history); }
@@ -151,8 +197,9 @@ class Trainer {
   /// False if it was stopped.
   bool train_epoch() {
     enter_training_mode(model_);
-    const DataLoader::Epoch batches = loader_.epoch(epochs_done());
-    while (position_.step < std::min(epoch_end(), last_step_)) {
+    const int64_t end = std::min(epoch_end(), last_step_);
+    ReadAhead batches(loader_, epochs_done(), end - epoch_start(), processes_, data_.train.streams());
+    while (position_.step < end) {
       if (should_stop()) return false;
       take_step(batches, position_.step - epoch_start());
       show_progress(epochs_done() + 1, position_.loss_sum / position_.images, {});
@@ -160,10 +207,12 @@ class Trainer {
     return true;
   }
 
-  void take_step(const DataLoader::Epoch& batches, int64_t index) {
+  void take_step(ReadAhead& batches, int64_t index) {
     const auto batch_size = static_cast<double>(loader_.batch_size(index));
     seed_this_step();
-    optimizer_->set_option("lr", scheduled_rate());
+    const std::span groups = optimizer_->param_groups();
+    groups[0]["lr"] = scheduled_rate(*options_.lr);
+    if (groups.size() > 1) groups[1]["lr"] = scheduled_rate(*options_.backbone_lr);
     double loss = 0;
     try {  // every process has the same loss and parameters, so all throw or none does
       loss = optim::guarded_step(
@@ -182,20 +231,23 @@ class Trainer {
     pace_.seconds += lap();
   }
 
-  double scheduled_rate() const {
-    return optim::one_cycle(*options_.lr, position_.step, total_steps_,
+  double scheduled_rate(double peak) const {
+    return optim::one_cycle(peak, position_.step, total_steps_,
                             {.pct_start = options_.warmup, .anneal_strategy = optim::AnnealStrategy::linear})
         .lr;
   }
 
   /// Summed over this process's images of the batch.
-  Tensor loss_of_share(const DataLoader::Epoch& batches, int64_t index) const {
-    const distributed::Share share = processes_.share(loader_.batch_size(index));
+  Tensor loss_of_share(ReadAhead& batches, int64_t index) {
+    const std::vector<int64_t> share = batches.indices(index);
     const SharedStatistics statistics(model_, processes_, loader_.batch_size(index),
                                       options_.sync_batch_norm);
-    if (share.size() == 0 && !statistics.needs_every_process()) return {};
-    const Batch batch = batches.batch(index, share.begin, share.end);
-    return cross_entropy(classifier_logits(classifier_, batch.images), batch.labels,
+    if (share.empty() && !statistics.needs_every_process()) return {};
+    std::vector<int64_t> labels = share;
+    for (int64_t& image : labels) image = data_.train.labels()[image];
+    return cross_entropy(training_features_ ? classifier_logits(classifier_, *training_features_, share)
+                                            : classifier_logits(classifier_, batches.images(index)),
+                         tensor(labels),
                          {.reduction = Reduction::sum, .label_smoothing = options_.label_smoothing});
   }
 
@@ -208,25 +260,48 @@ class Trainer {
   /// Validates and writes the files, also where `max_steps` has cut the epoch short. False if it was stopped.
   bool finish_epoch() {
     parallel_->broadcast_state();  // so that every process evaluates the running statistics that are saved
-    const auto evaluation =
-        score(classifier_, data_.validation, processes_, [this] { return should_stop(); });
+    const auto evaluation = score(
+        classifier_, data_.validation, processes_, [this] { return should_stop(); },
+        validation_features_ ? &*validation_features_ : nullptr);
     lap();
     if (!evaluation) return false;
-    if (!std::isfinite(evaluation->loss))
-      diverge(fmt::format("the validation loss is {}", evaluation->loss), position_.step);
+    evaluation_ = *evaluation;
+    if (!std::isfinite(evaluation_.loss))
+      diverge(fmt::format("the validation loss is {}", evaluation_.loss), position_.step);
+    accept_weights();
     shown_history_ = position_.history;
     if (position_.images > 0) {  // there are none when a run that is over has been resumed
-      shown_history_.push_back({epochs_done() + 1, position_.loss_sum / position_.images, evaluation->loss,
-                                evaluation->accuracy, position_.seconds});
-      if (position_.step == epoch_end()) position_ = {.step = position_.step, .history = shown_history_};
+      shown_history_.push_back({epochs_done() + 1, position_.loss_sum / position_.images, evaluation_.loss,
+                                evaluation_.accuracy, position_.seconds, evaluation_.balanced_accuracy});
+      if (position_.step == epoch_end()) complete_epoch();
     }
-    save_state();
-    fail_together(processes_, [&] {
-      if (folder_) folder_->write_results(classifier_, data_, shown_history_, *evaluation);
-    });
+    if (files_are_due()) {
+      save_state();
+      fail_together(processes_, [&] {
+        if (!folder_) return;
+        folder_->write_results({classifier_, data_.validation, evaluation_, shown_history_,
+                                nn::best_epoch(position_.history), data_.train.size(),
+                                position_.step >= last_step_});
+      });
+      last_write_ = std::chrono::steady_clock::now();
+    }
     lap_start_ = std::chrono::steady_clock::now();
     show_progress(shown_history_.back().epoch, shown_history_.back().train_loss, shown_history_.back());
     return true;
+  }
+
+  void complete_epoch() {
+    position_ = {.step = position_.step, .history = shown_history_};
+    const std::optional<nn::EpochMetrics> best = nn::best_epoch(position_.history);
+    if (folder_ && best && best->epoch == epochs_done()) unsaved_best_ = good_weights_;
+    if (is_out_of_patience()) last_step_ = position_.step;
+  }
+
+  bool files_are_due() const {
+    if (!training_features_ || position_.step >= last_step_) return true;
+    bool due = std::chrono::steady_clock::now() - last_write_ > std::chrono::seconds(30);
+    broadcast_value(processes_, due);
+    return due;
   }
 
   bool should_stop() const {
@@ -235,29 +310,36 @@ class Trainer {
     return votes[0] > 0;
   }
 
-  void save_state() {
-    const StateDict weights = model_.state_dict();
+  /// Makes the weights those to go back to after a divergence.
+  void accept_weights() {
+    StateDict weights = copy_changing_state(model_);
     for (const auto& [name, tensor] : weights) {
       if (!is_finite_tensor(tensor)) diverge(fmt::format("\"{}\" has overflowed", name), position_.step);
     }
-    fail_together(processes_, [&] {
-      if (!folder_) return;
-      save_checkpoint({weights, optimizer_->state_dict(), position_, settings_, options_.notes},
-                      folder_->checkpoint());
-    });
-    remember_weights();
+    good_weights_ = std::move(weights);
   }
 
-  void remember_weights() {
-    for (const auto& [name, tensor] : model_.state_dict()) good_weights_[name] = raw_copy(tensor);
-    good_step_ = position_.step;
+  /// After `accept_weights`. The best model comes first: a run that is killed between the two repeats its
+  /// epoch.
+  void save_state() {
+    fail_together(processes_, [&] {
+      if (!folder_) return;
+      if (!unsaved_best_.empty()) {
+        model_.load_state_dict(std::exchange(unsaved_best_, {}), {.strict = false});
+        folder_->write_best(classifier_);
+        model_.load_state_dict(good_weights_, {.strict = false});
+      }
+      save_checkpoint({model_.state_dict(), optimizer_->state_dict(), position_, settings_, options_.notes},
+                      folder_->checkpoint());
+    });
+    saved_step_ = position_.step;
   }
 
   [[noreturn]] void diverge(std::string_view cause, int64_t step) {
-    model_.load_state_dict(good_weights_);
+    model_.load_state_dict(good_weights_, {.strict = false});
     const std::string kept = folder_ && folder_->has_checkpoint()
-                                 ? fmt::format(" The last good state, of step {}, is kept in {}.", good_step_,
-                                               options_.out.string())
+                                 ? fmt::format(" The last good state, of step {}, is kept in {}.",
+                                               saved_step_, options_.out.string())
                                  : "";
     fail<DivergenceError>(
         "values became NaN or infinite at step {}: {}. Try a lower learning rate than {}, such as {:.2g}.{}",
@@ -291,7 +373,6 @@ class Trainer {
   const nn::TrainOptions options_;
   ProcessGroup& processes_;
   const DataLoader loader_;
-  const std::vector<Tensor> parameters_;
   const std::unique_ptr<optim::Optimizer> optimizer_;
   const int64_t total_steps_;  // of the schedule
   int64_t last_step_;          // where this call ends
@@ -301,10 +382,12 @@ class Trainer {
   Metadata settings_;
   RunPosition position_;
   std::vector<nn::EpochMetrics> shown_history_;  // with the epoch that `max_steps` cut short
-  StateDict good_weights_;
-  int64_t good_step_ = 0;
+  nn::Evaluation evaluation_;
+  std::optional<FrozenFeatures> training_features_, validation_features_;
+  StateDict good_weights_, unsaved_best_;  // without the frozen parameters
+  int64_t saved_step_ = 0;
 
-  std::chrono::steady_clock::time_point lap_start_;
+  std::chrono::steady_clock::time_point lap_start_, last_write_;
   struct {
     double steps = 0;
     double images = 0;
@@ -314,6 +397,17 @@ class Trainer {
 
 }  // namespace
 }  // namespace detail
+
+std::optional<nn::EpochMetrics> nn::best_epoch(const std::vector<EpochMetrics>& history) {
+  const auto merit = [](const EpochMetrics& row) {
+    return std::pair(row.val_balanced_accuracy, -row.val_loss);
+  };
+  std::optional<EpochMetrics> best;
+  for (const EpochMetrics& row : history) {
+    if (!std::isnan(row.val_balanced_accuracy) && (!best || merit(row) > merit(*best))) best = row;
+  }
+  return best;
+}
 
 nn::TrainResult nn::train(const Classifier& classifier, const TrainingData& data,
                           const TrainOptions& options) {

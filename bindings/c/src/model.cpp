@@ -42,7 +42,8 @@ rg_model* new_handle(nn::Classifier classifier) {
 nn::ClassifierFile pack_with_frozen(const nn::Classifier& classifier) {
   nn::ClassifierFile file = nn::pack_classifier(classifier);
   std::string marks;
-  for (const Tensor& parameter : classifier.model->parameters()) marks += parameter.requires_grad() ? '0' : '1';
+  for (const Tensor& parameter : classifier.model->parameters())
+    marks += parameter.requires_grad() ? '0' : '1';
   if (marks.find('1') != std::string::npos) file.metadata[frozen_key] = marks;
   return file;
 }
@@ -76,8 +77,9 @@ rg_status rg_model_create(const char* architecture, rg_image_shape shape, int64_
 rg_status rg_model_load(const char* path, rg_model** model) {
   return guarded(__func__, [&] {
     *given(model, "model") = nullptr;
-    *model = new_handle(is_onnx_file(given(path, "path")) ? nn::import_classifier(path).classifier
-                                                          : unpack_with_frozen(nn::read_classifier_file(path), path));
+    *model = new_handle(is_onnx_file(given(path, "path"))
+                            ? nn::import_classifier(path).classifier
+                            : unpack_with_frozen(nn::read_classifier_file(path), path));
   });
 }
 
@@ -116,7 +118,8 @@ rg_status rg_model_freeze_backbone(rg_model* model) {
 }
 
 rg_status rg_model_get_num_layers(const rg_model* model, int64_t* layers) {
-  return guarded(__func__, [&] { *given(layers, "layers") = std::ssize(nn::layer_keys(*classifier_of(model).model)); });
+  return guarded(__func__,
+                 [&] { *given(layers, "layers") = std::ssize(nn::layer_keys(*classifier_of(model).model)); });
 }
 
 rg_status rg_model_freeze_all_but_last(rg_model* model, int64_t layers) {
@@ -125,7 +128,8 @@ rg_status rg_model_freeze_all_but_last(rg_model* model, int64_t layers) {
 
 rg_status rg_model_set_classes(rg_model* model, const char* const* names, int64_t classes) {
   return guarded(__func__, [&] {
-    require(classes >= 1 && classes <= max_classes, "classes is {}, and the limits are 1 and {}", classes, max_classes);
+    require(classes >= 1 && classes <= max_classes, "classes is {}, and the limits are 1 and {}", classes,
+            max_classes);
     std::vector<std::string> chosen = numbered_classes(classes);
     for (std::int64_t i = 0; i < classes && names != nullptr; ++i) chosen[i] = given(names[i], "a name");
     nn::Classifier changed = classifier_of(model);
@@ -210,17 +214,20 @@ rg_status rg_model_predict(const rg_model* model, const rg_images* images, float
 rg_status rg_model_get_num_features(const rg_model* model, int64_t* features) {
   return guarded(__func__, [&] {
     const nn::Classifier& classifier = classifier_of(model);
-    *given(features, "features") = nn::extract_features(classifier, {zeros(classifier.preprocessing.image_shape)}).size(1);
+    *given(features, "features") =
+        nn::extract_features(classifier, {zeros(classifier.preprocessing.image_shape)}).size(1);
   });
 }
 
-rg_status rg_model_get_features(const rg_model* model, const rg_images* images, float* features, int64_t capacity) {
+rg_status rg_model_get_features(const rg_model* model, const rg_images* images, float* features,
+                                int64_t capacity) {
   return guarded(__func__, [&] {
     const nn::Classifier& classifier = classifier_of(model);
     const std::vector<Tensor> views = image_views(images);
     if (views.empty()) return;
     const Tensor rows = nn::extract_features(classifier, views);
-    require(rows.numel() <= capacity, "capacity is {}, which is too little for {} images and {} features", capacity, rows.size(0), rows.size(1));
+    require(rows.numel() <= capacity, "capacity is {}, which is too little for {} images and {} features",
+            capacity, rows.size(0), rows.size(1));
     from_blob(given(features, "features"), rows.shape()).copy_(rows);
   });
 }

@@ -40,7 +40,8 @@ Optimizer& usable(Optimizer* optimizer) {
 }
 
 void scale_backbone_rate(rg_optimizer& optimizer, double scale) {
-  require(scale >= 0 && std::isfinite(scale), "the backbone's scale is {}, but must be finite and not negative", scale);
+  require(scale >= 0 && std::isfinite(scale),
+          "the backbone's scale is {}, but must be finite and not negative", scale);
   const std::span groups = optimizer.method->param_groups();
   if (groups.size() > 1) groups[1]["lr"] = groups[0]["lr"] * scale;
   optimizer.backbone_scale = scale;
@@ -49,7 +50,9 @@ void scale_backbone_rate(rg_optimizer& optimizer, double scale) {
 void weigh_classes(rg_optimizer& optimizer, const std::vector<double>& weights) {
   const std::size_t classes = optimizer.classifier->classes.size();
   require(weights.size() == classes, "there are {} weights, but {} classes", weights.size(), classes);
-  for (const double weight : weights) require(std::isnormal(static_cast<float>(weight)) && weight > 0, "a class weight is {}, but must be positive and finite", weight);
+  for (const double weight : weights)
+    require(std::isnormal(static_cast<float>(weight)) && weight > 0,
+            "a class weight is {}, but must be positive and finite", weight);
   optimizer.class_weights = tensor(weights, {.dtype = float32});
 }
 
@@ -60,7 +63,8 @@ std::unique_ptr<rg_optimizer> new_optimizer(const rg_model* model, const std::st
   std::vector<Tensor> last, others;
   for (const auto& [key, parameter] : classifier.model->named_parameters())
     (std::count(layers.back().begin(), layers.back().end(), key) > 0 ? last : others).push_back(parameter);
-  auto optimizer = std::make_unique<rg_optimizer>(rg_optimizer{model->classifier, classifier.model, name, optim::make_optimizer(name, last, {{"lr", lr}})});
+  auto optimizer = std::make_unique<rg_optimizer>(rg_optimizer{
+      model->classifier, classifier.model, name, optim::make_optimizer(name, last, {{"lr", lr}})});
   if (!others.empty()) optimizer->method->add_group(others);
   scale_backbone_rate(*optimizer, nn::default_backbone_scale(classifier));
   return optimizer;
@@ -86,11 +90,13 @@ double descend(const rg_optimizer& optimizer, const Tensor& inputs, const Tensor
 /// Also sets the thread's random numbers, once nothing can fail.
 std::unique_ptr<rg_optimizer> restored_optimizer(const rg_model* model, const nn::ClassifierFile& file) {
   const StateDict& tensors = file.tensors;
-  require(file.metadata.contains(optimizer_name_key) && tensors.contains(backbone_scale_key) && tensors.contains(random_key),
+  require(file.metadata.contains(optimizer_name_key) && tensors.contains(backbone_scale_key) &&
+              tensors.contains(random_key),
           "it holds no training state; rg_training_save writes one");
   auto optimizer = new_optimizer(model, file.metadata.at(optimizer_name_key), 1);
   scale_backbone_rate(*optimizer, tensors.at(backbone_scale_key).item());
-  if (tensors.contains(class_weights_key)) weigh_classes(*optimizer, tensors.at(class_weights_key).to_vector<double>());
+  if (tensors.contains(class_weights_key))
+    weigh_classes(*optimizer, tensors.at(class_weights_key).to_vector<double>());
   StateDict state;
   for (const auto& [key, values] : tensors) {
     if (key.starts_with(optimizer_prefix)) state[key.substr(optimizer_prefix.size())] = values;
@@ -171,11 +177,13 @@ rg_status rg_training_save(const rg_optimizer* optimizer, const char* path) {
   return guarded(__func__, [&] {
     nn::ClassifierFile file = pack_with_frozen(*usable(optimizer).classifier);
     file.metadata[optimizer_name_key] = optimizer->name;
-    for (const auto& [key, values] : optimizer->method->state_dict()) file.tensors[std::string(optimizer_prefix) + key] = values;
+    for (const auto& [key, values] : optimizer->method->state_dict())
+      file.tensors[std::string(optimizer_prefix) + key] = values;
     file.tensors[backbone_scale_key] = full({}, optimizer->backbone_scale, {.dtype = float64});
     if (optimizer->class_weights.defined()) file.tensors[class_weights_key] = optimizer->class_weights;
     const RngState random = get_rng_state();
-    file.tensors[random_key] = tensor(std::vector{static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)});
+    file.tensors[random_key] =
+        tensor(std::vector{static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)});
     save(file.tensors, given(path, "path"), file.metadata);
   });
 }

@@ -12,8 +12,9 @@ namespace {
 using Array = nb::ndarray<nb::device::cpu>;
 
 /// In the order of `DType`.
-constexpr std::array array_types = {nb::dtype<float>(),        nb::dtype<double>(), nb::dtype<int64_t>(),
-                                    nb::dtype<std::uint8_t>(), nb::dtype<bool>(),   nb::dtype<std::int32_t>()};
+constexpr std::array array_types = {nb::dtype<float>(),   nb::dtype<double>(),
+                                    nb::dtype<int64_t>(), nb::dtype<std::uint8_t>(),
+                                    nb::dtype<bool>(),    nb::dtype<std::int32_t>()};
 
 Tensor from_array(const Array& array) {
   const auto* type = std::find(array_types.begin(), array_types.end(), array.dtype());

@@ -43,7 +43,8 @@ struct PythonHook {
 bool has_had_hooks = false;
 int running_passes = 0;
 
-/// Runs a backward pass without the GIL. Such a pass takes hold of tensors, so no hook is collected meanwhile.
+/// Runs a backward pass without the GIL. Such a pass takes hold of tensors, so no hook is collected
+/// meanwhile.
 class UnlockedPass {
   struct Count {
     Count() { ++running_passes; }

@@ -8,7 +8,8 @@ namespace {
 void bind_positions(nb::module_& m) {
   using Indices = std::vector<MaybeTensor>;  // None takes a whole dimension
   m.def(
-      "index", [](const Tensor& x, const Indices& indices) { return no_adl::index(x, or_undefined(indices)); },
+      "index",
+      [](const Tensor& x, const Indices& indices) { return no_adl::index(x, or_undefined(indices)); },
       Unlocked());
   m.def(
       "index_put_",

@@ -24,21 +24,55 @@ Tensor subtract(Operand a, Operand b) {
 }
 
 void bind_elementwise(nb::module_& m) {
-  for (const auto& [name, function] : NamedFunctions<Tensor(const Tensor&)>{
-           {"abs", abs}, {"bitwise_not", bitwise_not}, {"ceil", ceil}, {"cos", cos}, {"erf", erf}, {"exp", exp},
-           {"expm1", expm1}, {"floor", floor}, {"isfinite", isfinite}, {"isinf", isinf}, {"isnan", isnan},
-           {"log", log}, {"log1p", log1p}, {"neg", neg}, {"reciprocal", reciprocal},
-           {"relu", [](const Tensor& input) { return relu(input); }}, {"round", round}, {"rsqrt", rsqrt},
-           {"sigmoid", sigmoid}, {"sign", sign}, {"silu", silu}, {"sin", sin}, {"sqrt", sqrt}, {"square", square},
-           {"tanh", tanh}, {"trunc", trunc}})
+  for (const auto& [name, function] :
+       NamedFunctions<Tensor(const Tensor&)>{{"abs", abs},
+                                             {"bitwise_not", bitwise_not},
+                                             {"ceil", ceil},
+                                             {"cos", cos},
+                                             {"erf", erf},
+                                             {"exp", exp},
+                                             {"expm1", expm1},
+                                             {"floor", floor},
+                                             {"isfinite", isfinite},
+                                             {"isinf", isinf},
+                                             {"isnan", isnan},
+                                             {"log", log},
+                                             {"log1p", log1p},
+                                             {"neg", neg},
+                                             {"reciprocal", reciprocal},
+                                             {"relu", [](const Tensor& input) { return relu(input); }},
+                                             {"round", round},
+                                             {"rsqrt", rsqrt},
+                                             {"sigmoid", sigmoid},
+                                             {"sign", sign},
+                                             {"silu", silu},
+                                             {"sin", sin},
+                                             {"sqrt", sqrt},
+                                             {"square", square},
+                                             {"tanh", tanh},
+                                             {"trunc", trunc}})
     m.def(name, function, "input"_a, Unlocked());
-  for (const auto& [name, function] : NamedFunctions<Tensor(Operand, Operand)>{
-           {"add", add}, {"sub", subtract}, {"mul", mul}, {"div", div}, {"floor_divide", floor_divide},
-           {"trunc_divide", trunc_divide}, {"remainder", remainder}, {"fmod", fmod}, {"pow", pow},
-           {"maximum", maximum}, {"minimum", minimum}, {"bitwise_and", bitwise_and}, {"bitwise_or", bitwise_or},
-           {"bitwise_xor", bitwise_xor}, {"eq", compare_by<Comparison::eq>}, {"ne", compare_by<Comparison::ne>},
-           {"lt", compare_by<Comparison::lt>}, {"le", compare_by<Comparison::le>},
-           {"gt", compare_by<Comparison::gt>}, {"ge", compare_by<Comparison::ge>}}) {
+  for (const auto& [name, function] :
+       NamedFunctions<Tensor(Operand, Operand)>{{"add", add},
+                                                {"sub", subtract},
+                                                {"mul", mul},
+                                                {"div", div},
+                                                {"floor_divide", floor_divide},
+                                                {"trunc_divide", trunc_divide},
+                                                {"remainder", remainder},
+                                                {"fmod", fmod},
+                                                {"pow", pow},
+                                                {"maximum", maximum},
+                                                {"minimum", minimum},
+                                                {"bitwise_and", bitwise_and},
+                                                {"bitwise_or", bitwise_or},
+                                                {"bitwise_xor", bitwise_xor},
+                                                {"eq", compare_by<Comparison::eq>},
+                                                {"ne", compare_by<Comparison::ne>},
+                                                {"lt", compare_by<Comparison::lt>},
+                                                {"le", compare_by<Comparison::le>},
+                                                {"gt", compare_by<Comparison::gt>},
+                                                {"ge", compare_by<Comparison::ge>}}) {
     m.def(
         name,
         [function = function](const AnyOperand& a, const AnyOperand& b) {
@@ -63,8 +97,13 @@ void bind_elementwise(nb::module_& m) {
 
 void bind_reductions(nb::module_& m) {
   for (const auto& [name, function] :
-       NamedFunctions<Tensor(const Tensor&, const Dims&, const ReduceOptions&)>{
-           {"sum", sum}, {"mean", mean}, {"amax", amax}, {"amin", amin}, {"any", any}, {"all", all}, {"logsumexp", logsumexp}}) {
+       NamedFunctions<Tensor(const Tensor&, const Dims&, const ReduceOptions&)>{{"sum", sum},
+                                                                                {"mean", mean},
+                                                                                {"amax", amax},
+                                                                                {"amin", amin},
+                                                                                {"any", any},
+                                                                                {"all", all},
+                                                                                {"logsumexp", logsumexp}}) {
     m.def(
         name,
         [function = function](const Tensor& input, const Ints& dims, bool keepdim) {
@@ -95,12 +134,15 @@ void bind_reductions(nb::module_& m) {
   m.def(
       "var",
       [](const Tensor& input, const Ints& dims, double correction, bool keepdim, bool root) {
-        return root ? no_adl::std(input, dims, {correction, keepdim}) : var(input, dims, {correction, keepdim});
+        return root ? no_adl::std(input, dims, {correction, keepdim})
+                    : var(input, dims, {correction, keepdim});
       },
       Unlocked());
   m.def(
       "norm",
-      [](const Tensor& input, double p, const Ints& dims, bool keepdim) { return norm(input, p, dims, {keepdim}); },
+      [](const Tensor& input, double p, const Ints& dims, bool keepdim) {
+        return norm(input, p, dims, {keepdim});
+      },
       Unlocked());
   m.def("cumsum", cumsum, Unlocked());
 }

@@ -39,7 +39,8 @@ nb::list profile(const nb::callable& action, int imagined_threads) {
 
 void bind_runtime(nb::module_& m) {
   m.def("profile", profile,
- nb::sig("def profile(action: collections.abc.Callable[[], object], imagined_threads: int, /) -> list[typing.Any]"));
+        nb::sig("def profile(action: collections.abc.Callable[[], object], imagined_threads: int, /) -> "
+                "list[typing.Any]"));
   m.def("version", [] { return std::string(version()); });
   m.def("set_num_threads", set_num_threads, "num"_a, Unlocked());
   m.def("get_num_threads", get_num_threads);
@@ -76,8 +77,8 @@ NB_MODULE(_C, m) {
   // Daemon threads and other packages' caches hold tensors at exit, which is no fault to report to a user.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
-  for (const auto bind : {bind_tensor, bind_arrays, bind_indexing, bind_math, bind_autograd,
-                          bind_nn, bind_optim, bind_runtime, bind_files, bind_onnx})
+  for (const auto bind : {bind_tensor, bind_arrays, bind_indexing, bind_math, bind_autograd, bind_nn,
+                          bind_optim, bind_runtime, bind_files, bind_onnx})
     bind(m);
 }
 

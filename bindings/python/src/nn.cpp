@@ -30,7 +30,9 @@ void bind_init(nb::module_& m) {
       Unlocked());
   m.def(
       "trunc_normal_",
-      [](const Tensor& x, double mean, double std, double a, double b) { nn::init::trunc_normal_(x, mean, std, a, b); },
+      [](const Tensor& x, double mean, double std, double a, double b) {
+        nn::init::trunc_normal_(x, mean, std, a, b);
+      },
       Unlocked());
   m.def(
       "orthogonal_", [](const Tensor& x, double gain) { nn::init::orthogonal_(x, gain); }, Unlocked());
@@ -48,10 +50,14 @@ void bind_models(nb::module_& m) {
              return rows;
            })
       .def("state_dict", [](const nn::Sequential& model) { return model.state_dict(); })
-      .def("forward", [](const nn::Sequential& model, const Tensor& input) { return model(input); }, Unlocked());
+      .def(
+          "forward", [](const nn::Sequential& model, const Tensor& input) { return model(input); },
+          Unlocked());
   m.def(
       "make_model",
-      [](const std::string& name, const Ints& image_shape, int64_t classes) { return nn::make_model(name, image_shape, classes); },
+      [](const std::string& name, const Ints& image_shape, int64_t classes) {
+        return nn::make_model(name, image_shape, classes);
+      },
       Unlocked());
 }
 
@@ -66,7 +72,8 @@ void bind_nn(nb::module_& m) {
       },
       "input"_a, "weight"_a, "bias"_a = nb::none(), nb::kw_only(), "relu"_a = false, "negative_slope"_a = 0.0,
       Unlocked());
-  for (const auto bind : {bind_windows, bind_activations, bind_norms, bind_losses, bind_init, bind_models}) bind(m);
+  for (const auto bind : {bind_windows, bind_activations, bind_norms, bind_losses, bind_init, bind_models})
+    bind(m);
 }
 
 }  // namespace reelgrad::python

@@ -6,7 +6,8 @@ namespace {
 /// Binds `name`, which runs `op` on its first argument in place.
 template <class Input, class... Options>
 void bind_in_place(nb::module_& m, const std::string& name, Tensor (*op)(Input, Options...)) {
-  m.def(name.c_str(),
+  m.def(
+      name.c_str(),
       [op](const Tensor& input, Options... options) {
         autograd::apply_in_place(input, [&](const Tensor& old) { return op(old, options...); });
       },
@@ -37,7 +38,10 @@ void bind_activations(nb::module_& m) {
   m.def("logsigmoid", log_sigmoid, "input"_a, Unlocked());
   m.def("prelu", prelu, "input"_a, "weight"_a, Unlocked());
   m.def(
-      "softplus", [](const Tensor& input, double beta, double threshold) { return softplus(input, {beta, threshold}); },
+      "softplus",
+      [](const Tensor& input, double beta, double threshold) {
+        return softplus(input, {beta, threshold});
+      },
       "input"_a, "beta"_a = 1.0, "threshold"_a = 20.0, Unlocked());
   m.def(
       "gelu",

@@ -36,16 +36,15 @@ void bind_norms(nb::module_& m) {
   bind_batch_norm(m);
   m.def(
       "group_norm",
-      [](const Tensor& input, int64_t groups, const MaybeTensor& weight, const MaybeTensor& bias, double eps) {
-        return group_norm(input, groups, or_undefined(weight), or_undefined(bias), eps);
-      },
+      [](const Tensor& input, int64_t groups, const MaybeTensor& weight, const MaybeTensor& bias,
+         double eps) { return group_norm(input, groups, or_undefined(weight), or_undefined(bias), eps); },
       "input"_a, "num_groups"_a, "weight"_a = nb::none(), "bias"_a = nb::none(), "eps"_a = 1e-5, Unlocked());
   m.def(
       "layer_norm",
-      [](const Tensor& input, const Ints& shape, const MaybeTensor& weight, const MaybeTensor& bias, double eps) {
-        return layer_norm(input, shape, or_undefined(weight), or_undefined(bias), eps);
-      },
-      "input"_a, "normalized_shape"_a, "weight"_a = nb::none(), "bias"_a = nb::none(), "eps"_a = 1e-5, Unlocked());
+      [](const Tensor& input, const Ints& shape, const MaybeTensor& weight, const MaybeTensor& bias,
+         double eps) { return layer_norm(input, shape, or_undefined(weight), or_undefined(bias), eps); },
+      "input"_a, "normalized_shape"_a, "weight"_a = nb::none(), "bias"_a = nb::none(), "eps"_a = 1e-5,
+      Unlocked());
   m.def(
       "instance_norm",
       [](const Tensor& input, const MaybeTensor& mean, const MaybeTensor& var, const MaybeTensor& weight,
@@ -63,7 +62,9 @@ void bind_norms(nb::module_& m) {
       "input"_a, "size"_a, "alpha"_a = 1e-4, "beta"_a = 0.75, "k"_a = 1.0, Unlocked());
   m.def(
       "normalize",
-      [](const Tensor& input, double p, int64_t dim, double eps) { return normalize(input, {p, dim, eps}); },
+      [](const Tensor& input, double p, int64_t dim, double eps) {
+        return normalize(input, {p, dim, eps});
+      },
       "input"_a, "p"_a = 2.0, "dim"_a = 1, "eps"_a = 1e-12, Unlocked());
 }
 

@@ -69,52 +69,58 @@ template <int N, auto convolve, auto convolve_transposed>
 void bind_convolutions(nb::module_& m) {
   const std::string suffix = std::to_string(N) + "d";
   m.def(("conv" + suffix).c_str(),
-      [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
-         const Padding& padding, const Sizes& dilation, int64_t groups) {
-        return convolve(input, weight, or_undefined(bias),
-            {size_of<N>("stride", stride), padding_of<N>(padding), size_of<N>("dilation", dilation), groups});
-      },
-      "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
-      "groups"_a = 1, Unlocked());
+        [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
+           const Padding& padding, const Sizes& dilation, int64_t groups) {
+          return convolve(input, weight, or_undefined(bias),
+                          {size_of<N>("stride", stride), padding_of<N>(padding),
+                           size_of<N>("dilation", dilation), groups});
+        },
+        "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
+        "groups"_a = 1, Unlocked());
   m.def(("conv_transpose" + suffix).c_str(),
-      [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
-         const Padding& padding, const Sizes& output_padding, int64_t groups, const Sizes& dilation) {
-        return convolve_transposed(input, weight, or_undefined(bias),
-            {size_of<N>("stride", stride), padding_of<N>(padding), size_of<N>("output_padding", output_padding),
-             groups, size_of<N>("dilation", dilation)});
-      },
-      "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "output_padding"_a = 0,
-      "groups"_a = 1, "dilation"_a = 1, Unlocked());
+        [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
+           const Padding& padding, const Sizes& output_padding, int64_t groups, const Sizes& dilation) {
+          return convolve_transposed(
+              input, weight, or_undefined(bias),
+              {size_of<N>("stride", stride), padding_of<N>(padding),
+               size_of<N>("output_padding", output_padding), groups, size_of<N>("dilation", dilation)});
+        },
+        "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "output_padding"_a = 0,
+        "groups"_a = 1, "dilation"_a = 1, Unlocked());
 }
 
 template <int N, class Options, auto pool, auto pool_with_indices, auto adapt, auto adapt_with_indices>
 void bind_max_pools(nb::module_& m) {
   const std::string name = "max_pool" + std::to_string(N) + "d";
-  m.def(name.c_str(),
+  m.def(
+      name.c_str(),
       [](const Tensor& input, const Sizes& kernel, const std::optional<Sizes>& stride, const Padding& padding,
          const Sizes& dilation, bool ceil_mode, bool return_indices) {
         const auto size = size_of<N>("kernel_size", kernel);
         const Options options = {size_of<N>("stride", stride.value_or(kernel)), padding_of<N>(padding),
                                  size_of<N>("dilation", dilation), ceil_mode};
-        return return_indices ? both(pool_with_indices(input, size, options)) : std::vector{pool(input, size, options)};
+        return return_indices ? both(pool_with_indices(input, size, options))
+                              : std::vector{pool(input, size, options)};
       },
       "input"_a, "kernel_size"_a, "stride"_a.none(), "padding"_a, "dilation"_a, "ceil_mode"_a,
       "return_indices"_a, Unlocked());
   m.def(("adaptive_" + name).c_str(),
-      [](const Tensor& input, const Sizes& output_size, bool return_indices) {
-        const auto size = size_of<N>("output_size", output_size);
-        return return_indices ? both(adapt_with_indices(input, size)) : std::vector{adapt(input, size)};
-      },
-      Unlocked());
+        [](const Tensor& input, const Sizes& output_size, bool return_indices) {
+          const auto size = size_of<N>("output_size", output_size);
+          return return_indices ? both(adapt_with_indices(input, size)) : std::vector{adapt(input, size)};
+        },
+        Unlocked());
 }
 
 template <int N, class Options, auto pool, auto adapt>
 void bind_average_pools(nb::module_& m) {
   const std::string name = "avg_pool" + std::to_string(N) + "d";
-  m.def(name.c_str(),
+  m.def(
+      name.c_str(),
       [](const Tensor& input, const Sizes& kernel, const std::optional<Sizes>& stride, const Padding& padding,
          bool ceil_mode, bool count_include_pad, std::optional<int64_t> divisor) {
-        Options options = {size_of<N>("stride", stride.value_or(kernel)), padding_of<N>(padding), ceil_mode, count_include_pad};
+        Options options = {size_of<N>("stride", stride.value_or(kernel)), padding_of<N>(padding), ceil_mode,
+                           count_include_pad};
         if constexpr (N > 1) {
           options.divisor_override = divisor;
         } else if (divisor) {
@@ -125,8 +131,8 @@ void bind_average_pools(nb::module_& m) {
       "input"_a, "kernel_size"_a, "stride"_a = nb::none(), "padding"_a = 0, "ceil_mode"_a = false,
       "count_include_pad"_a = true, "divisor_override"_a = nb::none(), Unlocked());
   m.def(("adaptive_" + name).c_str(),
-      [](const Tensor& input, const Sizes& size) { return adapt(input, size_of<N>("output_size", size)); },
-      Unlocked());
+        [](const Tensor& input, const Sizes& size) { return adapt(input, size_of<N>("output_size", size)); },
+        Unlocked());
 }
 
 void bind_resizing(nb::module_& m) {
@@ -141,10 +147,12 @@ void bind_resizing(nb::module_& m) {
       "input"_a, "pad"_a, "mode"_a = "constant", "value"_a = nb::none(), Unlocked());
   m.def(
       "interpolate",
-      [](const Tensor& input, const Ints& size, const std::vector<double>& scale_factor, const std::string& mode,
-         bool align_corners, bool recompute_scale_factor) {
-        const int chosen = choose("mode", mode, {"nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"});
-        return interpolate(input, {size, scale_factor, static_cast<InterpolateMode>(chosen), align_corners, recompute_scale_factor});
+      [](const Tensor& input, const Ints& size, const std::vector<double>& scale_factor,
+         const std::string& mode, bool align_corners, bool recompute_scale_factor) {
+        const int chosen = choose(
+            "mode", mode, {"nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"});
+        return interpolate(input, {size, scale_factor, static_cast<InterpolateMode>(chosen), align_corners,
+                                   recompute_scale_factor});
       },
       Unlocked());
   m.def("pixel_shuffle", pixel_shuffle, "input"_a, "upscale_factor"_a, Unlocked());
@@ -157,9 +165,12 @@ void bind_windows(nb::module_& m) {
   bind_convolutions<1, conv1d, conv_transpose1d>(m);
   bind_convolutions<2, conv2d, conv_transpose2d>(m);
   bind_convolutions<3, conv3d, conv_transpose3d>(m);
-  bind_max_pools<1, MaxPool1dOptions, max_pool1d, max_pool1d_with_indices, adaptive_max_pool1d, adaptive_max_pool1d_with_indices>(m);
-  bind_max_pools<2, MaxPool2dOptions, max_pool2d, max_pool2d_with_indices, adaptive_max_pool2d, adaptive_max_pool2d_with_indices>(m);
-  bind_max_pools<3, MaxPool3dOptions, max_pool3d, max_pool3d_with_indices, adaptive_max_pool3d, adaptive_max_pool3d_with_indices>(m);
+  bind_max_pools<1, MaxPool1dOptions, max_pool1d, max_pool1d_with_indices, adaptive_max_pool1d,
+                 adaptive_max_pool1d_with_indices>(m);
+  bind_max_pools<2, MaxPool2dOptions, max_pool2d, max_pool2d_with_indices, adaptive_max_pool2d,
+                 adaptive_max_pool2d_with_indices>(m);
+  bind_max_pools<3, MaxPool3dOptions, max_pool3d, max_pool3d_with_indices, adaptive_max_pool3d,
+                 adaptive_max_pool3d_with_indices>(m);
   bind_average_pools<1, AvgPool1dOptions, avg_pool1d, adaptive_avg_pool1d>(m);
   bind_average_pools<2, AvgPool2dOptions, avg_pool2d, adaptive_avg_pool2d>(m);
   bind_average_pools<3, AvgPool3dOptions, avg_pool3d, adaptive_avg_pool3d>(m);

@@ -17,9 +17,10 @@ OnnxNames names_of(const std::vector<OnnxValue>& values) {
 
 void bind_onnx(nb::module_& m) {
   using Tensors = std::vector<Tensor>;
-  m.def("export_onnx", [](const std::function<Tensors(const Tensors&)>& model, const Tensors& examples, const nb::bytes& path,
-                          const StateDict& names, const OnnxNames& input_names, const OnnxNames& output_names,
-                          const OnnxNames& unbatched_inputs, const std::map<std::string, std::string>& metadata) {
+  m.def("export_onnx", [](const std::function<Tensors(const Tensors&)>& model, const Tensors& examples,
+                          const nb::bytes& path, const StateDict& names, const OnnxNames& input_names,
+                          const OnnxNames& output_names, const OnnxNames& unbatched_inputs,
+                          const std::map<std::string, std::string>& metadata) {
     const std::string file = path.c_str();
     const nb::gil_scoped_release unlocked;
     export_onnx_many(model, examples, file,
@@ -31,11 +32,14 @@ void bind_onnx(nb::module_& m) {
                       .unbatched_inputs = unbatched_inputs});
   });
   m.def("onnx_operators", onnx_operators);
-  m.def("import_onnx", [](const nb::bytes& path) {
-    const std::string file = path.c_str();
-    const nb::gil_scoped_release unlocked;
-    return new OnnxModel(import_onnx(file));
-  }, nb::rv_policy::take_ownership);
+  m.def(
+      "import_onnx",
+      [](const nb::bytes& path) {
+        const std::string file = path.c_str();
+        const nb::gil_scoped_release unlocked;
+        return new OnnxModel(import_onnx(file));
+      },
+      nb::rv_policy::take_ownership);
 
   nb::class_<OnnxModel>(m, "OnnxGraph")
       .def("input_names", [](const OnnxModel& model) { return names_of(model.description().inputs); })
@@ -45,10 +49,13 @@ void bind_onnx(nb::module_& m) {
       .def("state_names", &OnnxModel::state_names)
       .def("layers", &OnnxModel::layers)
       .def("state_dict", [](const OnnxModel& model) { return model.state_dict(); })
-      .def("run",
-           [](const OnnxModel& model, const Tensors& state, const std::vector<bool>& modes, bool training, const Tensors& inputs,
-              const OnnxNames& values) { return model.run_with({state, modes, training}, inputs, values); },
-           Unlocked());
+      .def(
+          "run",
+          [](const OnnxModel& model, const Tensors& state, const std::vector<bool>& modes, bool training,
+             const Tensors& inputs, const OnnxNames& values) {
+            return model.run_with({state, modes, training}, inputs, values);
+          },
+          Unlocked());
 }
 
 }  // namespace reelgrad::python

@@ -35,10 +35,13 @@ void bind_tensor_class(nb::module_& m) {
           .def_prop_ro("ndim", rank)
           .def("dim", rank)
           .def("numel", [](const TensorBase& self) { return self.tensor.numel(); })
-          .def("is_floating_point", [](const TensorBase& self) { return is_floating_point(self.tensor.dtype()); })
+          .def("is_floating_point",
+               [](const TensorBase& self) { return is_floating_point(self.tensor.dtype()); })
           .def("item", only_value, nb::sig("def item(self) -> typing.Any"))
           .def("data_ptr",
-               [](const TensorBase& self) { return reinterpret_cast<std::uintptr_t>(self.tensor.shared_data_ptr()); })
+               [](const TensorBase& self) {
+                 return reinterpret_cast<std::uintptr_t>(self.tensor.shared_data_ptr());
+               })
           .def_prop_ro("is_leaf", [](const TensorBase& self) { return self.tensor.is_leaf(); })
           .def("retain_grad", [](const TensorBase& self) { self.tensor.retain_grad(); })
           .def_prop_ro("retains_grad", [](const TensorBase& self) { return self.tensor.retains_grad(); });
@@ -74,7 +77,8 @@ void bind_views(nb::module_& m) {
   m.def("expand", [](const Tensor& x, const Ints& shape) { return x.expand(shape); });
   m.def("squeeze", [](const Tensor& x, int64_t dim) { return x.squeeze(dim); });
   m.def("unsqueeze", [](const Tensor& x, int64_t dim) { return x.unsqueeze(dim); });
-  m.def("detach", [](const Tensor& x) { return x.detach(); }, "input"_a);
+  m.def(
+      "detach", [](const Tensor& x) { return x.detach(); }, "input"_a);
   m.def("variable_data", [](const Tensor& x) { return x.variable_data(); });
   m.def(
       "clone", [](const Tensor& x) { return x.clone(); }, Unlocked());
@@ -89,7 +93,9 @@ void bind_updates(nb::module_& m) {
   m.def("set_data", nn::set_data);
   m.def(
       "apply_in_place",
-      [](const Tensor& x, const std::function<Tensor(const Tensor&)>& op) { autograd::apply_in_place(x, op); },
+      [](const Tensor& x, const std::function<Tensor(const Tensor&)>& op) {
+        autograd::apply_in_place(x, op);
+      },
       Unlocked());
   m.def(
       "add_", [](const Tensor& x, const AnyOperand& other, double alpha) { add_(x, other.value, alpha); },
@@ -114,7 +120,8 @@ void bind_factories(nb::module_& m) {
       "randint", [](int64_t low, int64_t high, const Ints& shape) { return randint(low, high, shape); },
       Unlocked());
   m.def(
-      "bernoulli_", [](const Tensor& x, const AnyOperand& p) { x.copy_(rand(x.shape()) < p.value); }, Unlocked());
+      "bernoulli_", [](const Tensor& x, const AnyOperand& p) { x.copy_(rand(x.shape()) < p.value); },
+      Unlocked());
   m.def("randperm", randperm, Unlocked());
   m.def(
       "arange", [](int64_t end) { return arange(end); }, Unlocked());

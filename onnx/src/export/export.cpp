@@ -49,7 +49,8 @@ Run run_traced(const ExportedModel& model, int64_t batch, const std::vector<Tens
   Trace trace;
   // Afterwards, each tensor that becomes a constant has the values that the run first found in it.
   const auto undo_writes = [&] {
-    for (auto write = trace.overwritten.rbegin(); write != trace.overwritten.rend(); ++write) copy_into(write->first, write->second);
+    for (auto write = trace.overwritten.rbegin(); write != trace.overwritten.rend(); ++write)
+      copy_into(write->first, write->second);
   };
   std::vector<Tensor> outputs;
   try {
@@ -65,19 +66,23 @@ Run run_traced(const ExportedModel& model, int64_t batch, const std::vector<Tens
 
 Names names_for(const char* what, Names given, const Name& first, std::size_t count) {
   check(given.size() <= count, "export_onnx: there are {} names for {} {}", given.size(), count, what);
-  for (std::size_t i = given.size(); i < count; ++i) given.push_back(i == 0 ? first : fmt::format("{}_{}", first, i));
+  for (std::size_t i = given.size(); i < count; ++i)
+    given.push_back(i == 0 ? first : fmt::format("{}_{}", first, i));
   return given;
 }
 
 /// Which inputs have a row for each sample.
-std::vector<bool> batched_inputs(const std::vector<Tensor>& examples, const Names& names, const OnnxOptions& options) {
+std::vector<bool> batched_inputs(const std::vector<Tensor>& examples, const Names& names,
+                                 const OnnxOptions& options) {
   std::vector<bool> batched(examples.size());
   if (!options.dynamic_batch) return batched;
   for (const Name& name : options.unbatched_inputs)
     check(std::count(names.begin(), names.end(), name) > 0, "export_onnx: no input is named \"{}\"", name);
   int64_t batch = 0;
   for (std::size_t i = 0; i < examples.size(); ++i) {
-    if (examples[i].dim() == 0 || std::count(options.unbatched_inputs.begin(), options.unbatched_inputs.end(), names[i]) > 0) continue;
+    if (examples[i].dim() == 0 ||
+        std::count(options.unbatched_inputs.begin(), options.unbatched_inputs.end(), names[i]) > 0)
+      continue;
     if (batch == 0) batch = examples[i].size(0);
     batched[i] = batch > 0 && examples[i].size(0) == batch;
   }
@@ -100,14 +105,17 @@ void check_runs_alike(const Run& run, const Run& first) {
   };
   const auto same_rank = [](const Tensor& a, const Tensor& b) { return a.dim() == b.dim(); };
   check(std::equal(run.ops.begin(), run.ops.end(), first.ops.begin(), first.ops.end(), same_op) &&
-            std::equal(run.outputs.begin(), run.outputs.end(), first.outputs.begin(), first.outputs.end(), same_rank),
-        "export_onnx: the model runs other ops on a batch of {} than on one of {}; try dynamic_batch = false", run.batch, first.batch);
+            std::equal(run.outputs.begin(), run.outputs.end(), first.outputs.begin(), first.outputs.end(),
+                       same_rank),
+        "export_onnx: the model runs other ops on a batch of {} than on one of {}; try dynamic_batch = false",
+        run.batch, first.batch);
 }
 
 Runs run_model(const ExportedModel& model, const std::vector<Tensor>& examples, const OnnxOptions& options) {
   Runs runs = {{}, names_for("inputs", options.input_names, options.input_name, examples.size()), {}};
   const std::vector<bool> batched = batched_inputs(examples, runs.input_names, options);
-  if (options.dynamic_batch) runs.batched_input = std::find(batched.begin(), batched.end(), true) - batched.begin();
+  if (options.dynamic_batch)
+    runs.batched_input = std::find(batched.begin(), batched.end(), true) - batched.begin();
   const StateKeeper keeper(options.names);
   for (const int64_t batch : options.dynamic_batch ? Shape{2, 3, 5} : Shape{1}) {
     std::vector<Tensor> inputs(examples.size());
@@ -115,11 +123,13 @@ Runs run_model(const ExportedModel& model, const std::vector<Tensor>& examples, 
     runs.all.push_back(run_traced(model, batch, inputs));
     check_runs_alike(runs.all.back(), runs.all[0]);
   }
-  runs.output_names = names_for("outputs", options.output_names, options.output_name, runs.all[0].outputs.size());
+  runs.output_names =
+      names_for("outputs", options.output_names, options.output_name, runs.all[0].outputs.size());
   std::set<Name> taken = {""};
   for (const Names* names : {&runs.input_names, &runs.output_names}) {
     for (const Name& name : *names)
-      check(taken.insert(name).second, "export_onnx: each input and output needs a name of its own, but one has \"{}\"", name);
+      check(taken.insert(name).second,
+            "export_onnx: each input and output needs a name of its own, but one has \"{}\"", name);
   }
   return runs;
 }
@@ -138,7 +148,8 @@ void export_onnx_many(const detail::onnx::ExportedModel& model, const std::vecto
 void export_onnx(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
                  const std::filesystem::path& path, const OnnxOptions& options) {
   detail::check(model != nullptr, "export_onnx: both a model and an example input are needed");
-  export_onnx_many([&](const std::vector<Tensor>& inputs) { return std::vector{model(inputs[0])}; }, {example}, path, options);
+  export_onnx_many([&](const std::vector<Tensor>& inputs) { return std::vector{model(inputs[0])}; },
+                   {example}, path, options);
 }
 
 }  // namespace reelgrad

@@ -12,7 +12,8 @@ Name GraphBuilder::scalar(double value, DType dtype) { return constant(full({}, 
 
 Name GraphBuilder::integers(const Integers& values) { return constant(tensor(values)); }
 
-Name GraphBuilder::node(const std::string& type, const Names& inputs, const std::vector<Attribute>& attributes) {
+Name GraphBuilder::node(const std::string& type, const Names& inputs,
+                        const std::vector<Attribute>& attributes) {
   Name output = reserve_name(type);
   node_with_outputs(type, inputs, {output}, attributes);
   return output;

@@ -39,10 +39,12 @@ Name blended_resize_node(const Step& s, const char* mode) {
     factors_fit &= std::floor(from * factors.back()) == to && std::floor(double{from} * factors.back()) == to;
     sizes_fit &= aligned || std::abs(step * to / from - 1) < 1e-6;
   }
-  const std::vector<Attribute> attributes = {{"mode", mode}, {"coordinate_transformation_mode", aligned ? "align_corners" : "half_pixel"}};
+  const std::vector<Attribute> attributes = {
+      {"mode", mode}, {"coordinate_transformation_mode", aligned ? "align_corners" : "half_pixel"}};
   if (factors_fit) return s.node("Resize", {s.input(), "", s.graph.constant(tensor(factors))}, attributes);
   if (!sizes_fit) s.refuse("runtimes would round its scale factor to another size; give the size instead");
-  const Names sizes = {s.node("Shape", {s.input()}, {{"end", int64_t{2}}}), s.graph.integers({s.result().shape().begin() + 2, s.result().shape().end()})};
+  const Names sizes = {s.node("Shape", {s.input()}, {{"end", int64_t{2}}}),
+                       s.graph.integers({s.result().shape().begin() + 2, s.result().shape().end()})};
   return s.node("Resize", {s.input(), "", "", s.node("Concat", sizes, {{"axis", int64_t{0}}})}, attributes);
 }
 
@@ -66,9 +68,13 @@ Name per_channel(const Step& s, const Name& values) {
 }
 
 Name conv_node(const Step& s, const char* type) {
-  const Shape padding = s.list("padding"), stride = s.list("stride"), added = s.has("output_padding") ? s.list("output_padding") : Shape();
+  const Shape padding = s.list("padding"), stride = s.list("stride"),
+              added = s.has("output_padding") ? s.list("output_padding") : Shape();
   const int64_t dims = stride.size();
-  std::vector<Attribute> attributes = {{"kernel_shape", s.list("kernel_size")}, {"strides", stride}, {"dilations", s.list("dilation")}, {"group", s.integer("groups")}};
+  std::vector<Attribute> attributes = {{"kernel_shape", s.list("kernel_size")},
+                                       {"strides", stride},
+                                       {"dilations", s.list("dilation")},
+                                       {"group", s.integer("groups")}};
   Shape pads;
   for (const int64_t side : {0, 1}) {
     for (int64_t d = 0; d < dims; ++d) pads.push_back(padding[2 * d + side]);
@@ -84,11 +90,14 @@ Name conv_node(const Step& s, const char* type) {
     margins[2 + d] = -pads[d];
     margins[dims + 4 + d] = added[d] - pads[dims + d];
   }
-  const Name value = s.node("Pad", {s.node(type, {s.input(0), s.input(1)}, attributes), s.graph.integers(margins)});
+  const Name value =
+      s.node("Pad", {s.node(type, {s.input(0), s.input(1)}, attributes), s.graph.integers(margins)});
   return s.input(2).empty() ? value : s.node("Add", {value, per_channel(s, s.input(2))});
 }
 
-Name filled(const Step& s, const Shape& shape, double value) { return s.fixed(full(shape, value, {.dtype = s.dtype()})); }
+Name filled(const Step& s, const Shape& shape, double value) {
+  return s.fixed(full(shape, value, {.dtype = s.dtype()}));
+}
 
 Name given_or(const Step& s, std::size_t input, const Shape& shape, double value) {
   return s.input(input).empty() ? filled(s, shape, value) : s.input(input);
@@ -100,29 +109,36 @@ Name normalise_by_batch(const Step& s, const Name& scale, const Name& shift) {
   for (int64_t d = 2; d < s.operand().dim(); ++d) others.push_back(d);
   const auto mean_of = [&](const Name& value) { return s.node("ReduceMean", {value}, {{"axes", others}}); };
   const Name centred = s.node("Sub", {s.input(), mean_of(s.input())});
-  const Name variance = s.node("Add", {mean_of(s.node("Mul", {centred, centred})), s.scalar(s.number("eps"))});
-  return s.node("Add", {s.node("Mul", {s.node("Div", {centred, s.node("Sqrt", {variance})}), per_channel(s, scale)}), per_channel(s, shift)});
+  const Name variance =
+      s.node("Add", {mean_of(s.node("Mul", {centred, centred})), s.scalar(s.number("eps"))});
+  return s.node("Add",
+                {s.node("Mul", {s.node("Div", {centred, s.node("Sqrt", {variance})}), per_channel(s, scale)}),
+                 per_channel(s, shift)});
 }
 
 Name batch_norm_node(const Step& s) {
   const bool has_statistics = !s.input(3).empty();
   if (has_statistics && s.integer("training") != 0)
     s.refuse("it is training; put the model in evaluation mode");
-  const Name scale = given_or(s, 1, {s.operand().size(1)}, 1), shift = given_or(s, 2, {s.operand().size(1)}, 0);
+  const Name scale = given_or(s, 1, {s.operand().size(1)}, 1),
+             shift = given_or(s, 2, {s.operand().size(1)}, 0);
   if (!has_statistics) return normalise_by_batch(s, scale, shift);
   return s.node("BatchNormalization", {s.input(), scale, shift, s.input(3), s.input(4)},
-                                  {{"epsilon", s.number("eps")}, {"momentum", 1 - s.number("momentum")}});
+                {{"epsilon", s.number("eps")}, {"momentum", 1 - s.number("momentum")}});
 }
 
 Name instance_norm_node(const Step& s) {
   const Shape channels = {s.operand().size(1)};
-  return s.node("InstanceNormalization", {s.input(), given_or(s, 1, channels, 1), given_or(s, 2, channels, 0)}, {{"epsilon", s.number("eps")}});
+  return s.node("InstanceNormalization",
+                {s.input(), given_or(s, 1, channels, 1), given_or(s, 2, channels, 0)},
+                {{"epsilon", s.number("eps")}});
 }
 
 Name group_norm_node(const Step& s) {
   const int64_t groups = s.integer("num_groups");
   const Name rows = s.node("Reshape", {s.input(), s.graph.integers({0, groups, -1})});
-  Name value = s.node("InstanceNormalization", {rows, filled(s, {groups}, 1), filled(s, {groups}, 0)}, {{"epsilon", s.number("eps")}});
+  Name value = s.node("InstanceNormalization", {rows, filled(s, {groups}, 1), filled(s, {groups}, 0)},
+                      {{"epsilon", s.number("eps")}});
   value = s.node("Reshape", {value, s.node("Shape", {s.input()})});
   if (!s.input(1).empty()) value = s.node("Mul", {value, per_channel(s, s.input(1))});
   return s.input(2).empty() ? value : s.node("Add", {value, per_channel(s, s.input(2))});
@@ -130,18 +146,24 @@ Name group_norm_node(const Step& s) {
 
 Name layer_norm_node(const Step& s) {
   const Shape shape = s.list("normalized_shape");
-  return s.node("LayerNormalization", {s.input(), given_or(s, 1, shape, 1), given_or(s, 2, shape, 0)}, {{"axis", -shape.size()}, {"epsilon", s.number("eps")}});
+  return s.node("LayerNormalization", {s.input(), given_or(s, 1, shape, 1), given_or(s, 2, shape, 0)},
+                {{"axis", -shape.size()}, {"epsilon", s.number("eps")}});
 }
 
 /// With the leading dimensions as one, the last three of the result come from a reshape and a transposition.
 Name pixel_move_node(const Step& s, bool to_space) {
   const int64_t r = s.integer("factor");
-  if (to_space && s.operand().dim() == 4 && s.dtype() == float32) return s.node("DepthToSpace", {s.input()}, {{"blocksize", r}, {"mode", "CRD"}});
+  if (to_space && s.operand().dim() == 4 && s.dtype() == float32)
+    return s.node("DepthToSpace", {s.input()}, {{"blocksize", r}, {"mode", "CRD"}});
   const Tensor& small = to_space ? s.operand() : s.result();
   const int64_t h = small.size(-2), w = small.size(-1);
-  const Name split = s.node("Reshape", {s.input(), s.graph.integers(to_space ? Integers{-1, r, r, h, w} : Integers{-1, h, r, w, r})});
-  const Name moved = s.node("Transpose", {split}, {{"perm", to_space ? Shape{0, 3, 1, 4, 2} : Shape{0, 2, 4, 1, 3}}});
-  const Names sizes = {s.node("Shape", {s.input()}, {{"end", int64_t{-3}}}), s.graph.integers({-1, s.result().size(-2), s.result().size(-1)})};
+  const Name split =
+      s.node("Reshape",
+             {s.input(), s.graph.integers(to_space ? Integers{-1, r, r, h, w} : Integers{-1, h, r, w, r})});
+  const Name moved =
+      s.node("Transpose", {split}, {{"perm", to_space ? Shape{0, 3, 1, 4, 2} : Shape{0, 2, 4, 1, 3}}});
+  const Names sizes = {s.node("Shape", {s.input()}, {{"end", int64_t{-3}}}),
+                       s.graph.integers({-1, s.result().size(-2), s.result().size(-1)})};
   return s.node("Reshape", {moved, s.node("Concat", sizes, {{"axis", int64_t{0}}})});
 }
 
@@ -184,8 +206,7 @@ Name avg_pool_node(const Step& s) {
                               counts_padding};
   if (s.has("divisor_override")) options.divisor_override = s.integer("divisor_override");
   const Tensor plane = ones({1, s.operand().size(-2), s.operand().size(-1)}, {.dtype = s.result().dtype()});
-  return like_input(
-      s, s.node("Mul", {value, s.fixed(avg_pool2d(plane, {kernel[0], kernel[1]}, options))}));
+  return like_input(s, s.node("Mul", {value, s.fixed(avg_pool2d(plane, {kernel[0], kernel[1]}, options))}));
 }
 
 Name adaptive_pool_node(const Step& s) {

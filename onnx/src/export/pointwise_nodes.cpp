@@ -23,10 +23,13 @@ Name gelu_tanh_node(const Step& s) {
 bool is_whole(const Step& s) { return !is_floating_point(s.dtype()); }
 
 /// For an op that leaves integers as they are.
-Name rounding_node(const Step& s, const char* type) { return is_whole(s) ? s.input() : s.node(type, {s.input()}); }
+Name rounding_node(const Step& s, const char* type) {
+  return is_whole(s) ? s.input() : s.node(type, {s.input()});
+}
 
 Name truncated(const Step& s, const Name& value) {
-  return is_whole(s) ? value : s.node("Mul", {s.node("Sign", {value}), s.node("Floor", {s.node("Abs", {value})})});
+  return is_whole(s) ? value
+                     : s.node("Mul", {s.node("Sign", {value}), s.node("Floor", {s.node("Abs", {value})})});
 }
 
 Name fmod_node(const Step& s) {
@@ -45,16 +48,22 @@ Name floor_divide_node(const Step& s) {
   return is_whole(s) ? quotient : s.node("Round", {quotient});
 }
 
-Name clip_node(const Step& s) { return s.node("Clip", {s.input(), s.scalar(s.number("min")), s.scalar(s.number("max"))}); }
+Name clip_node(const Step& s) {
+  return s.node("Clip", {s.input(), s.scalar(s.number("min")), s.scalar(s.number("max"))});
+}
 
-Name times(const Step& s, const Name& value, double factor) { return factor == 1 ? value : s.node("Mul", {value, s.scalar(factor)}); }
+Name times(const Step& s, const Name& value, double factor) {
+  return factor == 1 ? value : s.node("Mul", {value, s.scalar(factor)});
+}
 
 Name elu_node(const Step& s) {
   const double input_scale = s.number("input_scale");
-  if (input_scale == 1) return times(s, s.node("Elu", {s.input()}, {{"alpha", s.number("alpha")}}), s.number("scale"));
+  if (input_scale == 1)
+    return times(s, s.node("Elu", {s.input()}, {{"alpha", s.number("alpha")}}), s.number("scale"));
   const Name below = s.node("Sub", {s.node("Exp", {times(s, s.input(), input_scale)}), s.scalar(1)});
   const Name is_above = s.node("Greater", {s.input(), s.scalar(0)});
-  return times(s, s.node("Where", {is_above, s.input(), times(s, below, s.number("alpha"))}), s.number("scale"));
+  return times(s, s.node("Where", {is_above, s.input(), times(s, below, s.number("alpha"))}),
+               s.number("scale"));
 }
 
 Name softplus_node(const Step& s) {
@@ -66,7 +75,8 @@ Name softplus_node(const Step& s) {
 }
 
 Name huber_node(const Step& s) {
-  const Name distance = s.node("Abs", {s.input()}), near = s.node("Min", {distance, s.scalar(s.number("delta"))});
+  const Name distance = s.node("Abs", {s.input()}),
+             near = s.node("Min", {distance, s.scalar(s.number("delta"))});
   return times(s, s.node("Mul", {near, s.node("Sub", {distance, times(s, near, 0.5)})}), s.number("scale"));
 }
 
@@ -81,11 +91,13 @@ Name binary_cross_entropy_node(const Step& s) {
 /// The operator set has logic for bool only, so bytes are taken apart into their bits.
 Name bitwise_node(const Step& s, const char* type) {
   const auto as_bool = [&](const Name& value) { return s.node("Cast", {value}, {{"to", type_code(bool_)}}); };
-  if (s.result().dtype() == bool_) return s.cast_to_result(s.node(type, {as_bool(s.input(0)), as_bool(s.input(1))}));
+  if (s.result().dtype() == bool_)
+    return s.cast_to_result(s.node(type, {as_bool(s.input(0)), as_bool(s.input(1))}));
   if (s.result().dtype() != uint8) s.refuse("ONNX has it only for bool and uint8");
   const Name powers = s.graph.integers({1, 2, 4, 8, 16, 32, 64, 128}), last = s.graph.integers({-1});
   const auto bits = [&](std::size_t i) {
-    return as_bool(s.node("Mod", {s.node("Div", {s.node("Unsqueeze", {s.input(i), last}), powers}), s.scalar(2)}));
+    return as_bool(
+        s.node("Mod", {s.node("Div", {s.node("Unsqueeze", {s.input(i), last}), powers}), s.scalar(2)}));
   };
   const Name weighted = s.node("Mul", {s.cast_to_result(s.node(type, {bits(0), bits(1)})), powers});
   return s.node("ReduceSum", {weighted, last}, {{"keepdims", int64_t{0}}});

@@ -1,6 +1,6 @@
-// Each traced op becomes nodes, and every other tensor that the ops read becomes a constant. ONNX has no memory
-// that values share, so a write gives a new name to the tensor that owns the memory, and its views are taken
-// again when they are next read.
+// Each traced op becomes nodes, and every other tensor that the ops read becomes a constant. ONNX has no
+// memory that values share, so a write gives a new name to the tensor that owns the memory, and its views are
+// taken again when they are next read.
 
 #include "onnx/src/export/runs.h"
 
@@ -30,7 +30,8 @@ bool same_values(const Tensor& a, const Tensor& b) {
 }
 
 bool makes_view(const TracedOp& traced) {
-  static const std::set<std::string_view> view_ops = {"expand", "flatten", "permute", "reshape", "slice", "squeeze", "unsqueeze"};
+  static const std::set<std::string_view> view_ops = {"expand", "flatten", "permute",  "reshape",
+                                                      "slice",  "squeeze", "unsqueeze"};
   return view_ops.contains(traced.op.name) && traced.op.inputs.size() == 1 && traced.outputs.size() == 1 &&
          impl(traced.outputs[0]).storage == impl(traced.op.inputs[0]).storage;
 }
@@ -58,7 +59,8 @@ class Exporter {
   Exporter(const Runs& runs, const OnnxOptions& options)
       : runs_(runs),
         options_(options),
-        batch_(graph_, runs.input_names[runs.batched_input], runs.collect([](const Run& run) { return run.batch; })) {}
+        batch_(graph_, runs.input_names[runs.batched_input],
+               runs.collect([](const Run& run) { return run.batch; })) {}
 
   Graph graph() && {
     for (const Name& name : runs_.output_names) graph_.reserve_name(name);
@@ -68,7 +70,8 @@ class Exporter {
       input.is_computed = true;
       graph_.declare_input(input.name, input.versions[0].dtype(), dimensions(input.name, input.versions));
     }
-    for (std::size_t i = 0; i < first().ops.size(); ++i) first().ops[i].outputs.empty() ? add_write(i) : add_op(i);
+    for (std::size_t i = 0; i < first().ops.size(); ++i)
+      first().ops[i].outputs.empty() ? add_write(i) : add_op(i);
     for (std::size_t i = 0; i < first().outputs.size(); ++i) {
       const Name& name = runs_.output_names[i];
       const std::vector<Tensor> versions = runs_.collect([&](const Run& run) { return run.outputs[i]; });
@@ -102,8 +105,10 @@ class Exporter {
   }
 
   static std::string unseen_sharing(const Tensor& tensor) {
-    return fmt::format("export_onnx: tensor {} cannot be exported: its memory is changed in place through another tensor, "
-                       "which no op of the model made from it", tensor.shape());
+    return fmt::format(
+        "export_onnx: tensor {} cannot be exported: its memory is changed in place through another tensor, "
+        "which no op of the model made from it",
+        tensor.shape());
   }
 
   TracedValue& input_of(std::size_t op, std::size_t input) {
@@ -135,12 +140,17 @@ class Exporter {
 
   void add_op(std::size_t index) {
     const TracedOp& traced = first().ops[index];
-    const auto output_versions = [&](std::size_t i) { return runs_.collect([&](const Run& run) { return run.ops[index].outputs[i]; }); };
+    const auto output_versions = [&](std::size_t i) {
+      return runs_.collect([&](const Run& run) { return run.ops[index].outputs[i]; });
+    };
     if (is_composite(traced)) {
-      for (std::size_t i = 0; i < traced.outputs.size(); ++i) by_tensor_[&impl(traced.outputs[i])] = by_tensor_.at(&impl(traced.computed[i]));
+      for (std::size_t i = 0; i < traced.outputs.size(); ++i)
+        by_tensor_[&impl(traced.outputs[i])] = by_tensor_.at(&impl(traced.computed[i]));
     } else if (makes_view(traced)) {
-      add_value({.versions = output_versions(0), .is_computed = true, .parent = &input_of(index, 0), .op = index});
-    } else if ((traced.op.name == "alias" || traced.op.name == "detach") && traced.op.inputs.size() == 1 && same_view(traced.op.inputs[0], traced.outputs[0])) {
+      add_value(
+          {.versions = output_versions(0), .is_computed = true, .parent = &input_of(index, 0), .op = index});
+    } else if ((traced.op.name == "alias" || traced.op.name == "detach") && traced.op.inputs.size() == 1 &&
+               same_view(traced.op.inputs[0], traced.outputs[0])) {
       TracedValue* same = &input_of(index, 0);
       by_tensor_[&impl(traced.outputs[0])] = same;
     } else {
@@ -163,7 +173,8 @@ class Exporter {
     const TracedOp& traced = first().ops[index];
     Names inputs(traced.op.inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (traced.op.inputs[i].defined()) inputs[i] = name_of(input_of(index, i), fmt::format("input {} of {}", i, traced.op.name));
+      if (traced.op.inputs[i].defined())
+        inputs[i] = name_of(input_of(index, i), fmt::format("input {} of {}", i, traced.op.name));
     }
     const Step step = step_for(index, std::move(inputs));
     Names outputs = translate(step);
@@ -177,7 +188,8 @@ class Exporter {
     TracedValue &target = input_of(index, 0), &owner = target.owner();
     Name written;
     const std::string refusal = refusal_of([&] { written = after_write(target, input_of(index, 1)); });
-    for (TracedValue* other : owners_[impl(owner.versions[0]).storage.get()]) other->refusal = unseen_sharing(other->versions[0]);
+    for (TracedValue* other : owners_[impl(owner.versions[0]).storage.get()])
+      other->refusal = unseen_sharing(other->versions[0]);
     owner.name = written;
     owner.refusal = refusal;
     ++owner.writes;
@@ -208,9 +220,11 @@ class Exporter {
     // The target's views, taken of 0, 1, 2 and so on, list where its elements are.
     const auto flat = [&](const Name& name) { return graph_.node("Reshape", {name, graph_.integers({-1})}); };
     const Name whole = name_of(owner, "the target of an in-place op"), shape = shape_of(owner);
-    const Name count = graph_.node("Range", {graph_.scalar(0, int64), graph_.node("Size", {whole}), graph_.scalar(1, int64)});
+    const Name count = graph_.node(
+        "Range", {graph_.scalar(0, int64), graph_.node("Size", {whole}), graph_.scalar(1, int64)});
     const Name positions = viewed_as(target, graph_.node("Reshape", {count, shape}));
-    return graph_.node("Reshape", {graph_.node("ScatterElements", {flat(whole), flat(positions), flat(part)}), shape});
+    return graph_.node("Reshape",
+                       {graph_.node("ScatterElements", {flat(whole), flat(positions), flat(part)}), shape});
   }
 
   bool is_reshaped_owner(const TracedValue& view) const {
@@ -224,7 +238,8 @@ class Exporter {
   }
 
   Name constant_for(const std::vector<Tensor>& versions, std::string_view role) {
-    if (!std::all_of(versions.begin(), versions.end(), [&](const Tensor& other) { return same_values(other, versions[0]); }))
+    if (!std::all_of(versions.begin(), versions.end(),
+                     [&](const Tensor& other) { return same_values(other, versions[0]); }))
       return filled_by_batch(versions, role);
     const auto known = std::find_if(options_.names.begin(), options_.names.end(),
                                     [&](const auto& entry) { return same_view(entry.second, versions[0]); });
@@ -266,7 +281,8 @@ class Exporter {
         is_fixed &= versions[i].size(d) == versions[0].size(d);
         is_batch &= versions[i].size(d) == runs_.all[i].batch;
       }
-      result.push_back(is_fixed ? Dimension(versions[0].size(d)) : Dimension(is_batch ? "batch" : fmt::format("{}_size_{}", name, d)));
+      result.push_back(is_fixed ? Dimension(versions[0].size(d))
+                                : Dimension(is_batch ? "batch" : fmt::format("{}_size_{}", name, d)));
     }
     return result;
   }

@@ -87,10 +87,11 @@ Name Step::sizes(std::string_view attribute) const {
   return *name;
 }
 
-Name Step::node(const std::string& type, const Names& operands, const std::vector<Attribute>& attributes) const {
+Name Step::node(const std::string& type, const Names& operands,
+                const std::vector<Attribute>& attributes) const {
   static const std::set<std::string_view> float32_only = {
-      "AveragePool", "Conv", "ConvTranspose", "Elu", "Erf", "GlobalAveragePool", "HardSigmoid", "HardSwish", "InstanceNormalization",
-      "PRelu", "Resize", "Softplus"};
+      "AveragePool", "Conv",      "ConvTranspose",         "Elu",   "Erf",    "GlobalAveragePool",
+      "HardSigmoid", "HardSwish", "InstanceNormalization", "PRelu", "Resize", "Softplus"};
   if (result().dtype() == float64 && float32_only.contains(type))
     refuse(fmt::format("runtimes have no {} for float64; convert the model to float32", type));
   return graph.node(type, operands, attributes);

@@ -47,9 +47,12 @@ struct Step {
   Name sizes(std::string_view attribute) const;
 
   /// Refuses float64 where runtimes have no kernel for it.
-  Name node(const std::string& type, const Names& operands, const std::vector<Attribute>& attributes = {}) const;
+  Name node(const std::string& type, const Names& operands,
+            const std::vector<Attribute>& attributes = {}) const;
   /// The dtype that the nodes give the result in.
-  DType dtype() const { return is_widened && !is_floating_point(result().dtype()) ? int64 : result().dtype(); }
+  DType dtype() const {
+    return is_widened && !is_floating_point(result().dtype()) ? int64 : result().dtype();
+  }
   Name scalar(double value) const { return graph.scalar(value, dtype()); }
   Name cast_to_result(const Name& value) const { return node("Cast", {value}, {{"to", type_code(dtype())}}); }
   /// Values that belong to the op, as a node, which import does not take for weights.

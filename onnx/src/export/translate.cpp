@@ -43,10 +43,16 @@ Name position_node(const Step& s, const char* type) {
 }
 
 /// ONNX has no axis in a tensor with no dimensions, so that is seen as one of size 1.
-Name as_line(const Step& s) { return s.operand().dim() > 0 ? s.input() : s.node("Unsqueeze", {s.input(), s.graph.integers({0})}); }
-Name like_line(const Step& s, const Name& value) { return s.operand().dim() > 0 ? value : s.node("Squeeze", {value}); }
+Name as_line(const Step& s) {
+  return s.operand().dim() > 0 ? s.input() : s.node("Unsqueeze", {s.input(), s.graph.integers({0})});
+}
+Name like_line(const Step& s, const Name& value) {
+  return s.operand().dim() > 0 ? value : s.node("Squeeze", {value});
+}
 
-Name softmax_node(const Step& s, const char* type) { return like_line(s, s.node(type, {as_line(s)}, {{"axis", s.integer("dim")}})); }
+Name softmax_node(const Step& s, const char* type) {
+  return like_line(s, s.node(type, {as_line(s)}, {{"axis", s.integer("dim")}}));
+}
 
 Name running_sum_node(const Step& s) {
   const Name axis = s.graph.scalar(static_cast<double>(s.integer("dim")), int64);
@@ -55,7 +61,8 @@ Name running_sum_node(const Step& s) {
 
 Name ranking_node(const Step& s, const char* largest) {
   const int64_t dim = s.integer("dim");
-  const Name line = as_line(s), count = s.has("k") ? s.sizes("k") : s.node("Shape", {line}, {{"start", dim}, {"end", dim + 1}});
+  const Name line = as_line(s),
+             count = s.has("k") ? s.sizes("k") : s.node("Shape", {line}, {{"start", dim}, {"end", dim + 1}});
   const Names outputs = {s.graph.reserve_name("TopK"), s.graph.reserve_name("indices")};
   s.graph.node_with_outputs("TopK", {line, count}, outputs, {{"axis", dim}, {"largest", s.integer(largest)}});
   return like_line(s, outputs[1]);
@@ -65,24 +72,33 @@ Name flip_node(const Step& s) {
   const Shape dims = s.list("dims");
   if (dims.empty() || s.operand().dim() == 0) return s.input();
   const Name minus_ones = s.graph.integers(Integers(dims.size(), -1));
-  return s.node("Slice", {s.input(), minus_ones, s.graph.integers(Integers(dims.size(), INT64_MIN + 1)), s.sizes("dims"), minus_ones});
+  return s.node("Slice", {s.input(), minus_ones, s.graph.integers(Integers(dims.size(), INT64_MIN + 1)),
+                          s.sizes("dims"), minus_ones});
 }
 
 Name scattered(const Step& s, const Name& positions, const Name& values) {
-  return s.node("ScatterElements", {s.input(), positions, values}, {{"axis", s.integer("dim")}, {"reduction", s.integer("accumulate") != 0 ? "add" : "none"}});
+  return s.node("ScatterElements", {s.input(), positions, values},
+                {{"axis", s.integer("dim")}, {"reduction", s.integer("accumulate") != 0 ? "add" : "none"}});
 }
 
-/// The positions, of any rank, stand for whole slices. They become one dimension, and are repeated for each element.
+/// The positions, of any rank, stand for whole slices. They become one dimension, and are repeated for each
+/// element.
 Name index_put_node(const Step& s) {
   const int64_t dim = s.integer("dim");
   const auto shape_around = [&](const Name& middle) {
-    return s.node("Concat", {s.node("Shape", {s.input()}, {{"end", dim}}), middle, s.node("Shape", {s.input()}, {{"start", dim + 1}})}, {{"axis", int64_t{0}}});
+    return s.node("Concat",
+                  {s.node("Shape", {s.input()}, {{"end", dim}}), middle,
+                   s.node("Shape", {s.input()}, {{"start", dim + 1}})},
+                  {{"axis", int64_t{0}}});
   };
   const Name all = s.node("Expand", {s.input(2), shape_around(s.node("Shape", {s.input(1)}))});
   const Name values = s.node("Reshape", {all, shape_around(s.graph.integers({-1}))});
   Integers column(s.operand().dim(), 1);
   column[dim] = -1;
-  return scattered(s, s.node("Expand", {s.node("Reshape", {s.input(1), s.graph.integers(column)}), s.node("Shape", {values})}), values);
+  return scattered(s,
+                   s.node("Expand", {s.node("Reshape", {s.input(1), s.graph.integers(column)}),
+                                     s.node("Shape", {values})}),
+                   values);
 }
 
 Name one_hot_node(const Step& s) {
@@ -91,10 +107,28 @@ Name one_hot_node(const Step& s) {
 }
 
 const std::map<std::string_view, const char*> renamed_ops = {
-    {"abs", "Abs"}, {"add", "Add"}, {"cos", "Cos"}, {"div", "Div"}, {"erf", "Erf"}, {"exp", "Exp"}, {"hardswish", "HardSwish"},
-    {"log", "Log"}, {"matmul", "MatMul"}, {"maximum", "Max"}, {"minimum", "Min"}, {"mul", "Mul"}, {"neg", "Neg"}, {"pow", "Pow"},
-    {"prelu", "PRelu"}, {"reciprocal", "Reciprocal"}, {"sigmoid", "Sigmoid"}, {"sign", "Sign"}, {"sin", "Sin"}, {"sqrt", "Sqrt"},
-    {"sub", "Sub"}, {"tanh", "Tanh"},
+    {"abs", "Abs"},
+    {"add", "Add"},
+    {"cos", "Cos"},
+    {"div", "Div"},
+    {"erf", "Erf"},
+    {"exp", "Exp"},
+    {"hardswish", "HardSwish"},
+    {"log", "Log"},
+    {"matmul", "MatMul"},
+    {"maximum", "Max"},
+    {"minimum", "Min"},
+    {"mul", "Mul"},
+    {"neg", "Neg"},
+    {"pow", "Pow"},
+    {"prelu", "PRelu"},
+    {"reciprocal", "Reciprocal"},
+    {"sigmoid", "Sigmoid"},
+    {"sign", "Sign"},
+    {"sin", "Sin"},
+    {"sqrt", "Sqrt"},
+    {"sub", "Sub"},
+    {"tanh", "Tanh"},
 };
 
 /// Runtimes have these for every dtype.
@@ -148,12 +182,15 @@ Names computing_nodes(const Step& step) {
   if (name == "max") return {reduction_node(step, "ReduceMax"), position_node(step, "ArgMax")};
   if (name == "min") return {reduction_node(step, "ReduceMin"), position_node(step, "ArgMin")};
   if (name == "max_pool2d") return max_pool_nodes(step);
-  step.refuse(name == "dropout"   ? "it is training; put the model in evaluation mode"
-              : name == "nonzero" ? "the size of its result depends on the values, as when a mask selects elements; use where"
-                                  : "it has no translation to ONNX");
+  step.refuse(name == "dropout" ? "it is training; put the model in evaluation mode"
+              : name == "nonzero"
+                  ? "the size of its result depends on the values, as when a mask selects elements; use where"
+                  : "it has no translation to ONNX");
 }
 
-bool is_narrow(const Tensor& tensor) { return tensor.defined() && !is_floating_point(tensor.dtype()) && tensor.dtype() != int64; }
+bool is_narrow(const Tensor& tensor) {
+  return tensor.defined() && !is_floating_point(tensor.dtype()) && tensor.dtype() != int64;
+}
 
 }  // namespace
 

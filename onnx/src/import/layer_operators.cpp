@@ -13,8 +13,8 @@ namespace reelgrad::detail::onnx {
 namespace {
 
 Tensor run_gemm(Call& c) {
-  check(c.input().dim() == 2 && c.input(1).dim() == 2, "its operands {} and {} must be matrices", c.input().shape(),
-        c.input(1).shape());
+  check(c.input().dim() == 2 && c.input(1).dim() == 2, "its operands {} and {} must be matrices",
+        c.input().shape(), c.input(1).shape());
   const Tensor x = c.node.integer("transA", 0) != 0 ? c.input().transpose(0, 1) : c.input();
   const Tensor weight = c.node.integer("transB", 0) != 0 ? c.input(1) : c.input(1).transpose(0, 1);
   const double alpha = c.node.number("alpha", 1), beta = c.node.number("beta", 1);
@@ -28,7 +28,8 @@ Tensor run_batch_norm(Call& c) {
   BatchNormOptions options = {.training = c.training,
                               .momentum = 1 - c.node.number("momentum", 0.9),
                               .eps = c.node.number("epsilon", 1e-5)};
-  if (!c.wants(1) && !c.wants(2)) return batch_norm(c.input(), c.input(3), c.input(4), c.input(1), c.input(2), options);
+  if (!c.wants(1) && !c.wants(2))
+    return batch_norm(c.input(), c.input(3), c.input(4), c.input(1), c.input(2), options);
   // The graph itself passes the new statistics on.
   options.training = options.biased_running_var = true;
   c.further = {c.input(3).detach().clone(), c.input(4).detach().clone()};
@@ -39,9 +40,12 @@ Tensor run_group_norm(Call& c) {
   const int64_t groups = c.node.integer("num_groups", 0), channels = c.input().size(1);
   check(groups > 0, "it has {} groups", groups);
   const auto per_channel = [&](const Tensor& values) {  // before operator set 21, there is one for each group
-    return values.numel() == channels ? values : values.reshape({groups, 1}).expand({groups, channels / groups}).flatten();
+    return values.numel() == channels
+               ? values
+               : values.reshape({groups, 1}).expand({groups, channels / groups}).flatten();
   };
-  return group_norm(c.input(), groups, per_channel(c.input(1)), per_channel(c.input(2)), c.node.number("epsilon", 1e-5));
+  return group_norm(c.input(), groups, per_channel(c.input(1)), per_channel(c.input(2)),
+                    c.node.number("epsilon", 1e-5));
 }
 
 Dims dims_from(int64_t first, int64_t rank) {
@@ -68,7 +72,8 @@ Tensor run_layer_norm(Call& c) {
 
 Tensor run_local_response_norm(Call& c) {
   const int64_t size = c.node.integer("size", 0);
-  const LocalResponseNormOptions options = {c.node.number("alpha", 1e-4), c.node.number("beta", 0.75), c.node.number("bias", 1)};
+  const LocalResponseNormOptions options = {c.node.number("alpha", 1e-4), c.node.number("beta", 0.75),
+                                            c.node.number("bias", 1)};
   if (size % 2 != 0) return local_response_norm(c.input(), size, options);
   // An even window has its further channel after the centre in ONNX, and before it in the library.
   return flip(local_response_norm(flip(c.input(), {1}), size, options), {1});
@@ -84,7 +89,8 @@ Tensor run_softmax(Call& c, Tensor (*op)(const Tensor&, int64_t)) {
 Tensor run_reduction(Call& c, Tensor (*reduce)(const Tensor&, const Dims&)) {
   const int64_t rank = c.input().dim();
   Dims axes = c.integers(1, "axes"), dims;
-  if (axes.empty() && c.node.integer("noop_with_empty_axes", 0) != 0) return reduce(c.input().unsqueeze(0), {0}).squeeze(0);
+  if (axes.empty() && c.node.integer("noop_with_empty_axes", 0) != 0)
+    return reduce(c.input().unsqueeze(0), {0}).squeeze(0);
   if (axes.empty()) axes = dims_from(0, rank);
   for (int64_t& axis : axes) {
     dims.push_back(c.dim(axis));
@@ -109,7 +115,8 @@ Tensor kept_mean(const Tensor& x, const Dims& dims) {
 /// The extreme of nothing is the opposite infinity.
 template <bool largest>
 Tensor kept_extreme(const Tensor& x, const Dims& dims) {
-  if (x.numel() == 0) return full_like(kept_sum(x, dims), x.dtype() == bool_ ? !largest : largest ? -INFINITY : INFINITY);
+  if (x.numel() == 0)
+    return full_like(kept_sum(x, dims), x.dtype() == bool_ ? !largest : largest ? -INFINITY : INFINITY);
   return largest ? amax(x, dims, {.keepdim = true}) : amin(x, dims, {.keepdim = true});
 }
 
@@ -145,8 +152,9 @@ Tensor run_position(Call& c, Tensor (*op)(const Tensor&, int64_t, const ReduceOp
 }
 
 Tensor run_top_k(Call& c) {
-  const auto [values, indices] = topk(c.input(), c.has(1) ? c.input(1).item<int64_t>() : c.node.integer("k", -1),
-                                      c.dim(c.node.integer("axis", -1)), {.largest = c.node.integer("largest", 1) != 0});
+  const auto [values, indices] =
+      topk(c.input(), c.has(1) ? c.input(1).item<int64_t>() : c.node.integer("k", -1),
+           c.dim(c.node.integer("axis", -1)), {.largest = c.node.integer("largest", 1) != 0});
   c.further = {indices};
   return values;
 }

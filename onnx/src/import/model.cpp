@@ -26,18 +26,21 @@ std::vector<OnnxValue> described(const std::vector<detail::onnx::ValueInfo>& inf
 
 }  // namespace
 
-OnnxModel::OnnxModel(detail::onnx::Graph graph) : network_(std::make_shared<detail::onnx::Network>(std::move(graph))) {
+OnnxModel::OnnxModel(detail::onnx::Graph graph)
+    : network_(std::make_shared<detail::onnx::Network>(std::move(graph))) {
   std::unordered_map<std::string, Module*> groups;
   for (const auto& [name, is_parameter] : network_->prepared().state) {
     Module* holder = this;
     std::size_t start = 0;
-    for (std::size_t dot = name.find('.'); dot != std::string::npos; start = dot + 1, dot = name.find('.', start)) {
+    for (std::size_t dot = name.find('.'); dot != std::string::npos;
+         start = dot + 1, dot = name.find('.', start)) {
       Module*& group = groups[name.substr(0, dot)];
       if (group == nullptr) group = &holder->register_module(name.substr(start, dot - start), OnnxGroup());
       holder = group;
     }
     const Tensor& values = this->graph().initializers.at(name);
-    is_parameter ? holder->register_parameter(name.substr(start), values) : holder->register_buffer(name.substr(start), values);
+    is_parameter ? holder->register_parameter(name.substr(start), values)
+                 : holder->register_buffer(name.substr(start), values);
     state_.push_back(values);
     holders_.push_back(holder == this ? nullptr : holder);
   }
@@ -48,14 +51,16 @@ const detail::onnx::Graph& OnnxModel::graph() const { return network_->prepared(
 
 Tensor OnnxModel::forward(const Tensor& input) const {
   detail::check(graph().inputs.size() == 1 && graph().outputs.size() == 1,
-                "the ONNX model has {} inputs and {} outputs, so it needs run() rather than forward()", graph().inputs.size(),
-                graph().outputs.size());
+                "the ONNX model has {} inputs and {} outputs, so it needs run() rather than forward()",
+                graph().inputs.size(), graph().outputs.size());
   return run({input})[0];
 }
 
-std::vector<Tensor> OnnxModel::run(const std::vector<Tensor>& inputs, const std::vector<std::string>& values) const {
+std::vector<Tensor> OnnxModel::run(const std::vector<Tensor>& inputs,
+                                   const std::vector<std::string>& values) const {
   OnnxState state = {state_, {}, is_training()};
-  for (const Module* holder : holders_) state.holder_is_training.push_back((holder != nullptr ? holder : this)->is_training());
+  for (const Module* holder : holders_)
+    state.holder_is_training.push_back((holder != nullptr ? holder : this)->is_training());
   return run_with(state, inputs, values);
 }
 
@@ -66,7 +71,8 @@ std::vector<Tensor> OnnxModel::run_with(const OnnxState& state, const std::vecto
 
 OnnxDescription OnnxModel::description() const {
   const detail::onnx::Graph& file = graph();
-  OnnxDescription result = {file.opset, file.producer, described(file.inputs), described(file.outputs), {}, file.metadata};
+  OnnxDescription result = {file.opset, file.producer, described(file.inputs), described(file.outputs),
+                            {},         file.metadata};
   for (const detail::onnx::Node& node : file.nodes) ++result.operators[node.type];
   return result;
 }
@@ -96,7 +102,9 @@ void OnnxModel::freeze(std::string_view prefix, bool frozen) const {
   for (const auto& entry : chosen) entry.second.requires_grad_(!frozen);
 }
 
-std::string OnnxModel::extra_repr() const { return fmt::format("opset={}, nodes={}", graph().opset, graph().nodes.size()); }
+std::string OnnxModel::extra_repr() const {
+  return fmt::format("opset={}, nodes={}", graph().opset, graph().nodes.size());
+}
 
 bool is_onnx_file(const std::filesystem::path& path) {
   std::error_code absent;
@@ -110,12 +118,16 @@ bool is_onnx_file(const std::filesystem::path& path) {
 
 OnnxModel import_onnx(const std::filesystem::path& path) {
   const detail::InputFile file(path);
-  detail::check_file(file.size() <= detail::onnx::largest_file_bytes, path, "it has {} bytes, but an ONNX file holds at most 2 GiB", file.size());
+  detail::check_file(file.size() <= detail::onnx::largest_file_bytes, path,
+                     "it has {} bytes, but an ONNX file holds at most 2 GiB", file.size());
   const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 32));
   detail::check_file(!start.empty(), path, "it is empty");
-  detail::check_file(!start.starts_with("version https://git-lfs"), path, "it is a Git LFS pointer, not the model; run `git lfs pull`");
-  detail::check_file(!start.starts_with("PK\3\4"), path, "it is a zip archive, as PyTorch's and Keras's own files are, not an ONNX model");
-  detail::check_file(start.size() < 9 || start.substr(4, 5) != std::string_view("\0\0\0\0{", 5), path, "it is a safetensors file, not an ONNX model");
+  detail::check_file(!start.starts_with("version https://git-lfs"), path,
+                     "it is a Git LFS pointer, not the model; run `git lfs pull`");
+  detail::check_file(!start.starts_with("PK\3\4"), path,
+                     "it is a zip archive, as PyTorch's and Keras's own files are, not an ONNX model");
+  detail::check_file(start.size() < 9 || start.substr(4, 5) != std::string_view("\0\0\0\0{", 5), path,
+                     "it is a safetensors file, not an ONNX model");
   try {
     detail::onnx::Graph graph = detail::onnx::read_graph(file.read(0, file.size()), path);
     return OnnxModel(std::move(graph));

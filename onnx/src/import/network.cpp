@@ -1,6 +1,6 @@
 // A file usually has the batch size of its exporter's example, in its inputs and in the constants of its
-// reshapes. For another size those constants are scaled. Whether that is right is tried once, on random inputs;
-// if it is not, the batch runs in parts of the file's size.
+// reshapes. For another size those constants are scaled. Whether that is right is tried once, on random
+// inputs; if it is not, the batch runs in parts of the file's size.
 
 #include "onnx/src/import/network.h"
 
@@ -47,7 +47,8 @@ std::vector<Tensor> random_inputs(const Batch& batch) {
     shape[0] = 2 * batch.change.declared;
     const DType dtype = inputs[i].dtype();
     set_rng_state({.seed = i});
-    inputs[i] = (is_floating_point(dtype) ? rand(shape) : randint(0, dtype == uint8 ? 256 : 2, shape)).to(dtype);
+    inputs[i] =
+        (is_floating_point(dtype) ? rand(shape) : randint(0, dtype == uint8 ? 256 : 2, shape)).to(dtype);
   }
   set_rng_state(before);
   return inputs;
@@ -55,9 +56,11 @@ std::vector<Tensor> random_inputs(const Batch& batch) {
 
 bool is_joined_from(const Tensor& whole, const Tensor& first, const Tensor& second) {
   if (whole.dim() == 0 || (whole.dim() == first.dim() && whole.size(0) != 2 * first.size(0))) return false;
-  const std::vector<double> actual = whole.to_vector<double>(), expected = cat({first.flatten(), second.flatten()}).to_vector<double>();
+  const std::vector<double> actual = whole.to_vector<double>(),
+                            expected = cat({first.flatten(), second.flatten()}).to_vector<double>();
   double largest = 0;
-  for (const double value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (const double value : expected)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   return std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(),
                     [&](double a, double b) { return !(std::abs(a - b) > 1e-3 * largest); });
 }
@@ -71,7 +74,8 @@ std::string find_batch_obstacle(const Program& program, const OnnxState& state, 
   const std::vector<Tensor> first = program.run(evaluating, part_of(batch, inputs, 0)),
                             second = program.run(evaluating, part_of(batch, inputs, 1));
   try {
-    const std::vector<Tensor> both = program.run(evaluating, inputs, {batch.change.declared, 2 * batch.change.declared});
+    const std::vector<Tensor> both =
+        program.run(evaluating, inputs, {batch.change.declared, 2 * batch.change.declared});
     for (std::size_t i = 0; i < both.size(); ++i) {
       if (!is_joined_from(both[i], first[i], second[i])) return "its nodes would mix the samples";
     }
@@ -81,10 +85,13 @@ std::string find_batch_obstacle(const Program& program, const OnnxState& state, 
   return {};
 }
 
-std::vector<Tensor> run_in_parts(const Program& program, const OnnxState& state, const Batch& batch, const std::string& obstacle) {
+std::vector<Tensor> run_in_parts(const Program& program, const OnnxState& state, const Batch& batch,
+                                 const std::string& obstacle) {
   const auto [declared, actual] = batch.change;
   const auto require = [&](bool ok, const char* reason) {
-    check(ok, "the ONNX model was written for batches of {} and cannot take {} at once, as {}. It cannot take them in parts either, as {}. "
+    check(ok,
+          "the ONNX model was written for batches of {} and cannot take {} at once, as {}. It cannot take "
+          "them in parts either, as {}. "
           "Export it with a dynamic batch",
           batch.change.declared, batch.change.actual, obstacle, reason);
   };
@@ -95,7 +102,8 @@ std::vector<Tensor> run_in_parts(const Program& program, const OnnxState& state,
     const std::vector<Tensor> results = program.run(state, part_of(batch, batch.inputs, index));
     parts.resize(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
-      require(results[i].dim() > 0 && results[i].size(0) == batch.change.declared, "a result has no row for each sample");
+      require(results[i].dim() > 0 && results[i].size(0) == batch.change.declared,
+              "a result has no row for each sample");
       parts[i].push_back(results[i]);
     }
   }
@@ -122,19 +130,23 @@ std::shared_ptr<Network::Plan> Network::plan_for(const Names& wanted) const {
 
 void Network::check_inputs(const std::vector<Tensor>& inputs) const {
   const std::vector<ValueInfo>& declared = prepared_.graph.inputs;
-  check(inputs.size() == declared.size(), "the ONNX model has {} inputs, but got {}", declared.size(), inputs.size());
+  check(inputs.size() == declared.size(), "the ONNX model has {} inputs, but got {}", declared.size(),
+        inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ValueInfo& info = declared[i];
     check(inputs[i].defined(), "the ONNX model's input \"{}\" is an undefined tensor", info.name);
-    check(inputs[i].dtype() == info.dtype || (is_floating_point(inputs[i].dtype()) && is_floating_point(info.dtype)),
+    check(inputs[i].dtype() == info.dtype ||
+              (is_floating_point(inputs[i].dtype()) && is_floating_point(info.dtype)),
           "the ONNX model's input \"{}\" must be {}, but is {}", info.name, info.dtype, inputs[i].dtype());
     if (info.shape && std::ssize(*info.shape) != inputs[i].dim()) {
-      fail("the ONNX model's input \"{}\" must have {} dimensions, but is {}", info.name, info.shape->size(), inputs[i].shape());
+      fail("the ONNX model's input \"{}\" must have {} dimensions, but is {}", info.name, info.shape->size(),
+           inputs[i].shape());
     }
   }
 }
 
-std::vector<Tensor> Network::run(const OnnxState& state, const std::vector<Tensor>& inputs, const Names& wanted) const {
+std::vector<Tensor> Network::run(const OnnxState& state, const std::vector<Tensor>& inputs,
+                                 const Names& wanted) const {
   check_inputs(inputs);
   const std::size_t count = prepared_.state.size();
   check(state.tensors.size() == count && state.holder_is_training.size() == count &&
@@ -150,12 +162,14 @@ std::vector<Tensor> Network::run(const OnnxState& state, const std::vector<Tenso
   lock.unlock();
   if (!obstacle) {
     obstacle = find_batch_obstacle(plan->program, state, batch);
-    if (!obstacle->empty()) log(LogLevel::warn, "an ONNX model runs its batches in parts of {}, as {}", declared, *obstacle);
+    if (!obstacle->empty())
+      log(LogLevel::warn, "an ONNX model runs its batches in parts of {}, as {}", declared, *obstacle);
     lock.lock();
     plan->batch_obstacle = obstacle;
     lock.unlock();
   }
-  return obstacle->empty() ? plan->program.run(state, inputs, batch.change) : run_in_parts(plan->program, state, batch, *obstacle);
+  return obstacle->empty() ? plan->program.run(state, inputs, batch.change)
+                           : run_in_parts(plan->program, state, batch, *obstacle);
 }
 
 }  // namespace reelgrad::detail::onnx

@@ -15,7 +15,8 @@ class Network {
 
   const PreparedGraph& prepared() const { return prepared_; }
   /// The graph's outputs if `wanted` is empty.
-  std::vector<Tensor> run(const OnnxState& state, const std::vector<Tensor>& inputs, const Names& wanted) const;
+  std::vector<Tensor> run(const OnnxState& state, const std::vector<Tensor>& inputs,
+                          const Names& wanted) const;
 
  private:
   struct Plan {

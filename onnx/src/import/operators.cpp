@@ -13,7 +13,8 @@ namespace {
 const std::map<std::string_view, const Operator*>& operators_by_type() {
   static const auto table = [] {
     std::map<std::string_view, const Operator*> all;
-    for (const auto family : {pointwise_operators(), layer_operators(), window_operators(), shape_operators()}) {
+    for (const auto family :
+         {pointwise_operators(), layer_operators(), window_operators(), shape_operators()}) {
       for (const Operator& op : family) all[op.type] = &op;
     }
     return all;

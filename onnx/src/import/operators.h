@@ -15,7 +15,9 @@ struct BatchChange {
   int64_t declared = 1;
   int64_t actual = 1;
 
-  int64_t scaled(int64_t size) const { return size > 0 && size % declared == 0 ? size / declared * actual : size; }
+  int64_t scaled(int64_t size) const {
+    return size > 0 && size % declared == 0 ? size / declared * actual : size;
+  }
 };
 
 /// One run of a node.
@@ -42,13 +44,22 @@ struct Call {
   /// The dimension of the first input that the node's `axis` means, counted from 0.
   int64_t dim(int64_t axis) const;
   /// Whether anything reads that output.
-  bool wants(std::size_t output) const { return output < node.outputs.size() && !node.outputs[output].empty(); }
+  bool wants(std::size_t output) const {
+    return output < node.outputs.size() && !node.outputs[output].empty();
+  }
 };
 
 /// Which operands may come in another order of dimensions, which saves channels-last graphs their copies.
 enum class Reordered : std::uint8_t { none, first, all };
 /// What bounds the size of the result. Only an operator with a bound is computed ahead from constants.
-enum class SizeBound : std::uint8_t { unknown, view, sum_of_inputs, broadcast, product_of_inputs, listed_shape };
+enum class SizeBound : std::uint8_t {
+  unknown,
+  view,
+  sum_of_inputs,
+  broadcast,
+  product_of_inputs,
+  listed_shape
+};
 
 struct Operator {
   std::string_view type;

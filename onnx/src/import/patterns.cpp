@@ -31,22 +31,21 @@ constexpr Operator activation(std::string_view type, Tensor (*run)(Call&)) {
 constexpr Operator silu_shortcut = activation("SiLU", [](Call& c) { return silu(c.take()); });
 constexpr Operator relu6_shortcut = activation("ReLU6", [](Call& c) { return relu6(c.take()); });
 constexpr Operator hardswish_shortcut = activation("Hardswish", [](Call& c) { return hardswish(c.take()); });
-constexpr Operator hardsigmoid_shortcut = activation("Hardsigmoid", [](Call& c) { return hardsigmoid(c.take()); });
+constexpr Operator hardsigmoid_shortcut =
+    activation("Hardsigmoid", [](Call& c) { return hardsigmoid(c.take()); });
 constexpr Operator mish_shortcut = activation("Mish", [](Call& c) { return mish(c.take()); });
 constexpr Operator gelu_shortcut = activation("GELU", [](Call& c) { return gelu(c.take()); });
 constexpr Operator row_norm_shortcut = {"LayerNorm", run_row_norm};
 constexpr Operator dense_shortcut = {"Linear", run_dense};
 
-/// `x`, `w` and `b` stand for any value, and `e` for a constant number. They are the shortcut's inputs, in that
-/// order. The operands of Add, Mul, Min and Max may be either way round. The first form that fits is taken.
+/// `x`, `w` and `b` stand for any value, and `e` for a constant number. They are the shortcut's inputs, in
+/// that order. The operands of Add, Mul, Min and Max may be either way round. The first form that fits is
+/// taken.
 std::vector<std::pair<const Operator*, std::string>> pattern_forms() {
   std::vector<std::pair<const Operator*, std::string>> forms = {
-      {&silu_shortcut, "Mul(x,Sigmoid(x))"},
-      {&mish_shortcut, "Mul(x,Tanh(Softplus(x)))"},
-      {&relu6_shortcut, "Min(Relu(x),6)"},
-      {&relu6_shortcut, "Min(Max(x,0),6)"},
-      {&relu6_shortcut, "Max(Min(x,6),0)"},
-      {&hardswish_shortcut, "Mul(x,Hardsigmoid(x))"},
+      {&silu_shortcut, "Mul(x,Sigmoid(x))"},   {&mish_shortcut, "Mul(x,Tanh(Softplus(x)))"},
+      {&relu6_shortcut, "Min(Relu(x),6)"},     {&relu6_shortcut, "Min(Max(x,0),6)"},
+      {&relu6_shortcut, "Max(Min(x,6),0)"},    {&hardswish_shortcut, "Mul(x,Hardsigmoid(x))"},
       {&dense_shortcut, "Add(MatMul(x,w),b)"},
   };
   for (const char* sixth : {"Div({},6)", "Mul({},0.16666667)"}) {
@@ -61,7 +60,8 @@ std::vector<std::pair<const Operator*, std::string>> pattern_forms() {
   }
   for (const char* square : {"Pow({0},2)", "Mul({0},{0})"}) {
     const char* centred = "Sub(x,RowMean(x))";
-    const std::string norm = fmt::format("Div({},Sqrt(Add(RowMean({}),e)))", centred, fmt::format(fmt::runtime(square), centred));
+    const std::string norm =
+        fmt::format("Div({},Sqrt(Add(RowMean({}),e)))", centred, fmt::format(fmt::runtime(square), centred));
     forms.emplace_back(&row_norm_shortcut, fmt::format("Add(Mul({},w),b)", norm));
     forms.emplace_back(&row_norm_shortcut, norm);
   }
@@ -103,10 +103,12 @@ std::optional<double> PatternFinder::number(const Name& value) const {
 /// What the patterns call a node with certain options, which then counts as having one operand.
 std::string_view PatternFinder::special_type(const Node& node) const {
   const auto option = [&](std::size_t input, std::string_view attribute) {
-    return input < node.inputs.size() ? number(node.inputs[input]).value_or(NAN) : node.number(attribute, NAN);
+    return input < node.inputs.size() ? number(node.inputs[input]).value_or(NAN)
+                                      : node.number(attribute, NAN);
   };
   if (node.type == "Clip" && option(1, "min") == 0 && option(2, "max") == 6) return "Relu6";
-  if (node.type == "HardSigmoid" && is_about(node.number("alpha", 0), 1.0 / 6) && node.number("beta", 0.5) == 0.5)
+  if (node.type == "HardSigmoid" && is_about(node.number("alpha", 0), 1.0 / 6) &&
+      node.number("beta", 0.5) == 0.5)
     return "Hardsigmoid";
   if (node.type == "ReduceMean" && node.integer("keepdims", 1) != 0 &&
       (node.inputs.size() > 1 ? number(node.inputs[1]) == -1.0 : node.integers("axes") == Integers{-1}))
@@ -127,13 +129,15 @@ bool PatternFinder::matches(const Term& term, const Name& value, Bindings& bindi
   if (producer == producers_.end()) return false;
   const Node& node = *producer->second;
   if (node.inputs.empty()) return false;
-  if (node.type != term.head) return special_type(node) == term.head && matches(term.operands[0], node.inputs[0], bindings);
+  if (node.type != term.head)
+    return special_type(node) == term.head && matches(term.operands[0], node.inputs[0], bindings);
   const std::size_t count = term.operands.size();
   if (node.inputs.size() != count) return false;
   for (std::size_t turn = 0; turn < (node.is_one_of({"Add", "Mul", "Min", "Max"}) ? 2U : 1U); ++turn) {
     Bindings tried = bindings;
     bool fits = true;
-    for (std::size_t i = 0; i < count && fits; ++i) fits = matches(term.operands[i], node.inputs[(i + turn) % count], tried);
+    for (std::size_t i = 0; i < count && fits; ++i)
+      fits = matches(term.operands[i], node.inputs[(i + turn) % count], tried);
     if (!fits) continue;
     bindings = std::move(tried);
     return true;
@@ -153,7 +157,10 @@ std::optional<Shortcut> PatternFinder::find(const Node& last) const {
   for (const auto& [op, term] : patterns) {
     Bindings bindings;
     if (term.head != last.type || !matches(term, last.outputs[0], bindings)) continue;
-    return Shortcut{op, {std::string(op->type), {bindings["x"], bindings["w"], bindings["b"], bindings["e"]}, {last.outputs[0]}}};
+    return Shortcut{op,
+                    {std::string(op->type),
+                     {bindings["x"], bindings["w"], bindings["b"], bindings["e"]},
+                     {last.outputs[0]}}};
   }
   return {};
 }

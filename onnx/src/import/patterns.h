@@ -1,6 +1,7 @@
 #pragma once
 
-// Exporters write some ops as several nodes. Running them as one lets the ops fuse and saves their temporaries.
+// Exporters write some ops as several nodes. Running them as one lets the ops fuse and saves their
+// temporaries.
 
 #include <optional>
 #include <unordered_map>

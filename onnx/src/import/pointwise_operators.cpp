@@ -28,7 +28,8 @@ Tensor run_clip(Call& c) {
     return value != nullptr ? std::optional(*value) : std::nullopt;
   };
   const std::optional<double> low = bound(1, "min"), high = bound(2, "max");
-  if (low && high && *low < *high && is_floating_point(c.input().dtype())) return hardtanh(c.take(), *low, *high);
+  if (low && high && *low < *high && is_floating_point(c.input().dtype()))
+    return hardtanh(c.take(), *low, *high);
   return low || high ? clamp(c.take(), low, high) : c.take();
 }
 
@@ -51,8 +52,10 @@ Tensor run_swish(Call& c) {
 Tensor run_prelu(Call& c) {
   const Tensor &x = c.input(), &slope = c.input(1);
   const int64_t channel_dim = slope.dim() - x.dim() + 1;
-  const bool per_channel = x.dim() >= 2 && channel_dim >= 0 && channel_dim <= 1 && slope.size(channel_dim) == slope.numel();
-  if (is_floating_point(x.dtype()) && (per_channel || slope.numel() == 1)) return prelu(x, slope.reshape({-1}));
+  const bool per_channel =
+      x.dim() >= 2 && channel_dim >= 0 && channel_dim <= 1 && slope.size(channel_dim) == slope.numel();
+  if (is_floating_point(x.dtype()) && (per_channel || slope.numel() == 1))
+    return prelu(x, slope.reshape({-1}));
   return where(x > 0, x, x * slope);
 }
 

@@ -38,7 +38,9 @@ double size_bound(SizeBound bound, const std::vector<Tensor>& inputs) {
   return count;
 }
 
-bool is_weighted_layer(const Node& node) { return node.is_one_of({"Conv", "ConvTranspose", "Gemm", "MatMul"}); }
+bool is_weighted_layer(const Node& node) {
+  return node.is_one_of({"Conv", "ConvTranspose", "Gemm", "MatMul"});
+}
 
 class Preparer {
  public:
@@ -56,8 +58,10 @@ class Preparer {
       producers_[node.outputs[0]] = &node;
       if (!fold(node)) find_state(node);
     }
-    check(state_.size() <= most_state_tensors, "it has {} weights, and the limit is {}", state_.size(), most_state_tensors);
-    std::erase_if(graph_.nodes, [&](const Node& node) { return graph_.initializers.contains(node.outputs[0]); });
+    check(state_.size() <= most_state_tensors, "it has {} weights, and the limit is {}", state_.size(),
+          most_state_tensors);
+    std::erase_if(graph_.nodes,
+                  [&](const Node& node) { return graph_.initializers.contains(node.outputs[0]); });
     sort_and_prune(graph_);
     drop_pruned_state();
     forget_what_follows_state();
@@ -68,8 +72,9 @@ class Preparer {
  private:
   void spend(double values) {
     derived_values_ += values;
-    check(derived_values_ <= most_derived_values, "its constants would grow to {:.0f} values, and the limit is {:.0f}",
-          derived_values_, most_derived_values);
+    check(derived_values_ <= most_derived_values,
+          "its constants would grow to {:.0f} values, and the limit is {:.0f}", derived_values_,
+          most_derived_values);
   }
 
   Tensor copy_of(const Tensor& values) {
@@ -90,10 +95,12 @@ class Preparer {
     Call call = {node, graph_.opset, inputs};
     const Name& output = node.outputs[0];
     const Tensor& values = constants_[output] = run_operator(op, call);
-    if (node.type == "Identity" && graph_.initializers.contains(node.inputs[0]) && is_floating_point(values.dtype())) {
+    if (node.type == "Identity" && graph_.initializers.contains(node.inputs[0]) &&
+        is_floating_point(values.dtype())) {
       // An exporter stores equal weights once, and gives the others their names in this way.
       graph_.initializers[output] = constants_[output] = copy_of(values);
-    } else if (node.is_one_of({"Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})) {
+    } else if (node.is_one_of({"Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose",
+                               "Unsqueeze"})) {
       const Name& origin = origin_of(node.inputs[0]);
       if (is_floating_point(constants_.at(origin).dtype())) origins_[output] = origin;
     }
@@ -114,23 +121,27 @@ class Preparer {
   static bool is_weight_input(const Node& node, std::size_t i) {
     if (node.is_one_of({"Gemm", "MatMul"})) return true;
     if (node.type == "Gather") return i == 0;
-    return (i == 1 || i == 2) && node.is_one_of({"BatchNormalization", "Conv", "ConvTranspose", "GroupNormalization",
-                                                 "InstanceNormalization", "LayerNormalization", "PRelu"});
+    return (i == 1 || i == 2) &&
+           node.is_one_of({"BatchNormalization", "Conv", "ConvTranspose", "GroupNormalization",
+                           "InstanceNormalization", "LayerNormalization", "PRelu"});
   }
 
   bool is_parameter(const Node& node, std::size_t i, const Name& origin, bool follows_parameter) const {
     // Some exporters write all weights as nodes, and some weights are computed from others.
-    if (!graph_.initializers.contains(origin) && has_float_initializers_ && !node.is_one_of({"Conv", "ConvTranspose", "Gemm"}))
+    if (!graph_.initializers.contains(origin) && has_float_initializers_ &&
+        !node.is_one_of({"Conv", "ConvTranspose", "Gemm"}))
       return false;
     // Group norm is written as an instance norm, with ones and zeros, between two reshapes.
-    if (node.type == "InstanceNormalization" && comes_from(node.inputs[0], [](const Node& n) { return n.type == "Reshape"; }))
+    if (node.type == "InstanceNormalization" &&
+        comes_from(node.inputs[0], [](const Node& n) { return n.type == "Reshape"; }))
       return false;
     if (is_weight_input(node, i)) return true;
     // What scales or shifts the images themselves is their normalisation.
     if (!node.is_one_of({"Add", "Mul", "Concat"}) || !follows_parameter) return false;
     const Tensor& values = constants_.at(origin);
-    return values.numel() > 1 || (node.type == "Add" && values.dim() > 0 && i < 2 && node.inputs.size() == 2 &&
-                                  comes_from(node.inputs[1 - i], is_weighted_layer));
+    return values.numel() > 1 ||
+           (node.type == "Add" && values.dim() > 0 && i < 2 && node.inputs.size() == 2 &&
+            comes_from(node.inputs[1 - i], is_weighted_layer));
   }
 
   /// Returns whether it is new.
@@ -152,7 +163,8 @@ class Preparer {
   }
 
   void find_state(Node& node) {
-    const bool follows_parameter = std::any_of(node.inputs.begin(), node.inputs.end(), [&](const Name& input) { return learned_.contains(input); });
+    const bool follows_parameter = std::any_of(node.inputs.begin(), node.inputs.end(),
+                                               [&](const Name& input) { return learned_.contains(input); });
     Names layer;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (!constants_.contains(node.inputs[i])) continue;
@@ -163,13 +175,15 @@ class Preparer {
         add_statistic(node.inputs[i]);
       } else if (is_parameter(node, i, origin, follows_parameter)) {
         if (add_state(origin, true)) layer.push_back(origin);
-      } else if (node.is_one_of({"Add", "Sub", "Mul", "Div"}) && values.numel() > 1 && graph_.initializers.contains(origin)) {
+      } else if (node.is_one_of({"Add", "Sub", "Mul", "Div"}) && values.numel() > 1 &&
+                 graph_.initializers.contains(origin)) {
         add_state(origin, false);
       }
     }
     if (follows_parameter || !layer.empty()) learned_.insert(node.outputs.begin(), node.outputs.end());
     if (layer.empty()) return;
-    const bool is_bias = node.type == "Add" && std::count(node.inputs.begin(), node.inputs.end(), last_layer_output_) > 0;
+    const bool is_bias =
+        node.type == "Add" && std::count(node.inputs.begin(), node.inputs.end(), last_layer_output_) > 0;
     if (!is_bias || layers_.empty()) layers_.emplace_back();
     layers_.back().insert(layers_.back().end(), layer.begin(), layer.end());
     last_layer_output_ = node.outputs[0];
@@ -191,7 +205,8 @@ class Preparer {
     }
     for (const Node& node : graph_.nodes) {
       const auto is_kept = [&](const Name& input) { return input.empty() || kept.contains(input); };
-      if (std::all_of(node.inputs.begin(), node.inputs.end(), is_kept)) kept.insert(constants_.extract(node.outputs[0]));
+      if (std::all_of(node.inputs.begin(), node.inputs.end(), is_kept))
+        kept.insert(constants_.extract(node.outputs[0]));
     }
     constants_ = std::move(kept);
   }

@@ -23,8 +23,8 @@ struct PreparedGraph {
   StateDict constants;
 };
 
-/// Puts each node after those that it reads, and drops the nodes and initializers that no output needs. Throws
-/// for a cycle, and for a value that is made twice or never.
+/// Puts each node after those that it reads, and drops the nodes and initializers that no output needs.
+/// Throws for a cycle, and for a value that is made twice or never.
 void sort_and_prune(Graph& graph);
 
 PreparedGraph prepare(Graph graph);

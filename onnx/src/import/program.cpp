@@ -32,11 +32,14 @@ Program::Program(const PreparedGraph& prepared, const Names& wanted) : opset_(pr
 void Program::choose_steps(const PreparedGraph& prepared, const Names& wanted) {
   const PatternFinder patterns(prepared.graph, prepared.constants);
   std::unordered_set<Name> needed(wanted.begin(), wanted.end());
-  const auto is_needed = [&](const Name& name) { return !name.empty() && needed.contains(name) && !prepared.constants.contains(name); };
+  const auto is_needed = [&](const Name& name) {
+    return !name.empty() && needed.contains(name) && !prepared.constants.contains(name);
+  };
   for (auto node = prepared.graph.nodes.rbegin(); node != prepared.graph.nodes.rend(); ++node) {
     if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
     std::optional<Shortcut> shortcut = patterns.find(*node);
-    Step& step = steps_.emplace_back(shortcut ? Step{shortcut->op, std::move(shortcut->node)} : Step{&operator_for(node->type), *node});
+    Step& step = steps_.emplace_back(shortcut ? Step{shortcut->op, std::move(shortcut->node)}
+                                              : Step{&operator_for(node->type), *node});
     std::replace_if(step.node.outputs.begin() + 1, step.node.outputs.end(), std::not_fn(is_needed), "");
     needed.insert(step.node.inputs.begin(), step.node.inputs.end());
   }
@@ -67,11 +70,17 @@ void Program::assign_places(const PreparedGraph& prepared, const Names& wanted) 
       step.sources.push_back({place_of(input)});
       from_input |= follows_input[step.sources.back().place];
     }
-    const auto is_state = [&](const Source& source) { return source.place > 0 && source.place <= prepared.state.size(); };
-    step.is_transposition = node.type == "Transpose" && node.inputs.size() == 1 && node.outputs.size() == 1 && !node.inputs[0].empty();
-    step.has_fixed_sizes_for_batch = from_input && (node.type == "Resize" || !follows_input[step.sources.back().place]);
-    step.owns_statistics = node.type == "BatchNormalization" && node.inputs.size() == 5 && is_state(step.sources[3]) && is_state(step.sources[4]);
-    for (const Name& output : node.outputs) step.targets.push_back(output.empty() ? 0 : add(output, {}, from_input));
+    const auto is_state = [&](const Source& source) {
+      return source.place > 0 && source.place <= prepared.state.size();
+    };
+    step.is_transposition = node.type == "Transpose" && node.inputs.size() == 1 && node.outputs.size() == 1 &&
+                            !node.inputs[0].empty();
+    step.has_fixed_sizes_for_batch =
+        from_input && (node.type == "Resize" || !follows_input[step.sources.back().place]);
+    step.owns_statistics = node.type == "BatchNormalization" && node.inputs.size() == 5 &&
+                           is_state(step.sources[3]) && is_state(step.sources[4]);
+    for (const Name& output : node.outputs)
+      step.targets.push_back(output.empty() ? 0 : add(output, {}, from_input));
   }
   for (const Name& name : wanted) {
     check(!name.empty(), "the ONNX model has no value with an empty name");
@@ -103,7 +112,8 @@ bool Program::is_training(const Step& step, const OnnxState& state) const {
 }
 
 bool Program::uses_batch_statistics(const OnnxState& state) const {
-  return std::any_of(steps_.begin(), steps_.end(), [&](const Step& step) { return step.owns_statistics && is_training(step, state); });
+  return std::any_of(steps_.begin(), steps_.end(),
+                     [&](const Step& step) { return step.owns_statistics && is_training(step, state); });
 }
 
 Program::Value Program::read(std::vector<Value>& values, const Source& source) {
@@ -112,20 +122,24 @@ Program::Value Program::read(std::vector<Value>& values, const Source& source) {
 
 /// The order that the step can work in with no copy, if there is one.
 Dims Program::shared_order(const Step& step, const std::vector<Value>& values) {
-  const std::size_t count = step.op->reordered == Reordered::all ? step.sources.size() : std::min<std::size_t>(step.sources.size(), 1);
+  const std::size_t count = step.op->reordered == Reordered::all
+                                ? step.sources.size()
+                                : std::min<std::size_t>(step.sources.size(), 1);
   Dims order;
   for (std::size_t i = 0; i < count && step.op->reordered != Reordered::none; ++i) {
     const Value& value = values[step.sources[i].place];
     if (is_channels_last(value.order)) {
       order = value.order;
-    } else if (value.tensor.defined() && (value.tensor.dim() > 4 || (step.node.type == "Concat" && value.tensor.dim() < 4))) {
+    } else if (value.tensor.defined() &&
+               (value.tensor.dim() > 4 || (step.node.type == "Concat" && value.tensor.dim() < 4))) {
       return {};
     }
   }
   return order;
 }
 
-std::vector<Tensor> Program::run(const OnnxState& state, const std::vector<Tensor>& inputs, BatchChange batch) const {
+std::vector<Tensor> Program::run(const OnnxState& state, const std::vector<Tensor>& inputs,
+                                 BatchChange batch) const {
   std::vector<Value> values = initial_values_;
   std::size_t place = 1;
   for (const Tensor& tensor : state.tensors) values[place++].tensor = tensor;
@@ -137,17 +151,23 @@ std::vector<Tensor> Program::run(const OnnxState& state, const std::vector<Tenso
       Value value = read(values, step.sources[0]);
       Dims order = transposition(step.node, value.tensor.dim());
       for (int64_t& dim : order) dim = value.order.empty() ? dim : value.order[dim];
-      values[step.targets[0]] = {std::move(value.tensor), std::is_sorted(order.begin(), order.end()) ? Dims() : order};
+      values[step.targets[0]] = {std::move(value.tensor),
+                                 std::is_sorted(order.begin(), order.end()) ? Dims() : order};
       continue;
     }
-    Call call = {step.node, opset_, operands, is_training(step, state), step.has_fixed_sizes_for_batch ? batch : BatchChange(),
+    Call call = {step.node,
+                 opset_,
+                 operands,
+                 is_training(step, state),
+                 step.has_fixed_sizes_for_batch ? batch : BatchChange(),
                  shared_order(step, values)};
     for (const Source& source : step.sources) {
       Value value = read(values, source);
       if (call.order.empty() || (step.op->reordered == Reordered::first && !operands.empty())) {
         operands.push_back(std::move(value).permuted());
       } else {
-        operands.push_back(value.order == call.order ? std::move(value.tensor) : as_channels_first(std::move(value).permuted()));
+        operands.push_back(value.order == call.order ? std::move(value.tensor)
+                                                     : as_channels_first(std::move(value).permuted()));
       }
     }
     Tensor result = run_operator(*step.op, call);

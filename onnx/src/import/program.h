@@ -13,7 +13,8 @@ class Program {
  public:
   Program(const PreparedGraph& prepared, const Names& wanted);
 
-  std::vector<Tensor> run(const OnnxState& state, const std::vector<Tensor>& inputs, BatchChange batch = {}) const;
+  std::vector<Tensor> run(const OnnxState& state, const std::vector<Tensor>& inputs,
+                          BatchChange batch = {}) const;
   /// Whether a batch norm would take the statistics of the batch.
   bool uses_batch_statistics(const OnnxState& state) const;
 

@@ -32,7 +32,8 @@ class Resizer {
         mode_(call.node.text("mode", "nearest")),
         coordinates_(call.node.text("coordinate_transformation_mode", is_old_ ? "asymmetric" : "half_pixel")),
         antialias_(call.node.integer("antialias", 0) != 0) {
-    check(mode_ == "nearest" || mode_ == "linear" || mode_ == "cubic", "its mode {:.40} is not supported", mode_);
+    check(mode_ == "nearest" || mode_ == "linear" || mode_ == "cubic", "its mode {:.40} is not supported",
+          mode_);
     read_stretches();
   }
 
@@ -42,7 +43,9 @@ class Resizer {
       InterpolateOptions options = {.size = {x.shape().begin() + 2, x.shape().end()}};
       for (const Stretch& s : stretches_) options.size[s.dim - 2] = s.output;
       if (mode_ == "linear") {
-        options.mode = x.dim() == 3 ? InterpolateMode::linear : x.dim() == 4 ? InterpolateMode::bilinear : InterpolateMode::trilinear;
+        options.mode = x.dim() == 3   ? InterpolateMode::linear
+                       : x.dim() == 4 ? InterpolateMode::bilinear
+                                      : InterpolateMode::trilinear;
         options.align_corners = coordinates_ == "align_corners";
       }
       return interpolate(x, options);
@@ -74,19 +77,26 @@ class Resizer {
     for (std::size_t i = 0; i < count; ++i) {
       const int64_t dim = call_.dim(axes[i]), input = x.size(dim);
       const bool is_batch = dim == 0 && call_.batch.declared != call_.batch.actual;
-      const double scale = is_batch || input == 0 ? 1 : sizes.empty() ? scales[i] : sizes[i] / static_cast<double>(input);
-      stretches_.push_back({dim, input, 0, scale, is_cropping() ? crop[i] : 0, is_cropping() ? crop[count + i] : 1});
+      const double scale = is_batch || input == 0 ? 1
+                           : sizes.empty()        ? scales[i]
+                                                  : sizes[i] / static_cast<double>(input);
+      stretches_.push_back(
+          {dim, input, 0, scale, is_cropping() ? crop[i] : 0, is_cropping() ? crop[count + i] : 1});
     }
-    if (const auto policy = call_.node.text("keep_aspect_ratio_policy", "stretch"); policy != "stretch" && count > 0) {
-      const auto [least, most] = std::minmax_element(stretches_.begin(), stretches_.end(),
-                                                     [](const Stretch& a, const Stretch& b) { return a.scale < b.scale; });
+    if (const auto policy = call_.node.text("keep_aspect_ratio_policy", "stretch");
+        policy != "stretch" && count > 0) {
+      const auto [least, most] =
+          std::minmax_element(stretches_.begin(), stretches_.end(),
+                              [](const Stretch& a, const Stretch& b) { return a.scale < b.scale; });
       const double scale = (policy == "not_larger" ? least : most)->scale;
       for (Stretch& s : stretches_) s.scale = scale;
     }
-    std::erase_if(stretches_, [](const Stretch& s) { return s.scale == 1 && s.crop_start == 0 && s.crop_end == 1; });
+    std::erase_if(stretches_,
+                  [](const Stretch& s) { return s.scale == 1 && s.crop_start == 0 && s.crop_end == 1; });
     for (Stretch& s : stretches_) {
       const double length = sizes.empty() ? static_cast<float>(s.length()) : s.length() + 0.5;
-      check(length >= 1 && length <= largest_resized, "it would make a size of {}, and the limits are 1 and {}", s.length(), largest_resized);
+      check(length >= 1 && length <= largest_resized,
+            "it would make a size of {}, and the limits are 1 and {}", s.length(), largest_resized);
       s.output = static_cast<int64_t>(length);
     }
   }
@@ -100,7 +110,8 @@ class Resizer {
     if (coordinates_ == "pytorch_half_pixel") return s.output > 1 ? centred : 0;
     if (coordinates_ == "tf_half_pixel_for_nn") return centred + 0.5;
     if (coordinates_ == "align_corners") return s.output > 1 ? i * last / (s.length() - 1) : 0;
-    if (coordinates_ == "half_pixel_symmetric") return centred + (last + 1) / 2 * (1 - static_cast<double>(s.output) / s.length());
+    if (coordinates_ == "half_pixel_symmetric")
+      return centred + (last + 1) / 2 * (1 - static_cast<double>(s.output) / s.length());
     check(is_cropping(), "its coordinate_transformation_mode {:.40} is not supported", coordinates_);
     const double share = s.output > 1 ? i / (s.length() - 1) : 0.5;
     const double place = (s.crop_start + share * (s.crop_end - s.crop_start)) * last;
@@ -108,7 +119,8 @@ class Resizer {
   }
 
   Integers nearest_sources(const Stretch& s) const {
-    const std::string_view rounding = call_.node.text("nearest_mode", is_old_ ? "floor" : "round_prefer_floor");
+    const std::string_view rounding =
+        call_.node.text("nearest_mode", is_old_ ? "floor" : "round_prefer_floor");
     Integers sources(s.output);
     for (int64_t i = 0; i < s.output; ++i) {
       const double place = static_cast<float>(source(s, i));  // so that a whole position is not just missed
@@ -127,14 +139,16 @@ class Resizer {
       if (s.dim < 2 || is_cropping()) return false;
       if (mode_ != "nearest") {
         return mode_ == "linear" && !antialias_ && s.is_exact() && s.output > 1 &&
-               (coordinates_ == "half_pixel" || coordinates_ == "pytorch_half_pixel" || coordinates_ == "align_corners");
+               (coordinates_ == "half_pixel" || coordinates_ == "pytorch_half_pixel" ||
+                coordinates_ == "align_corners");
       }
       const Integers sources = nearest_sources(s);
       bool repeats = s.output % s.input == 0;
       for (int64_t i = 0; i < s.output && repeats; ++i) repeats = sources[i] == i / (s.output / s.input);
       return repeats;
     };
-    return !stretches_.empty() && is_floating_point(x.dtype()) && x.dim() <= 5 && std::all_of(stretches_.begin(), stretches_.end(), fits);
+    return !stretches_.empty() && is_floating_point(x.dtype()) && x.dim() <= 5 &&
+           std::all_of(stretches_.begin(), stretches_.end(), fits);
   }
 
   double filter(double distance) const {
@@ -156,7 +170,8 @@ class Resizer {
         const double place = source(s, i);
         const int64_t position = static_cast<int64_t>(std::floor(place)) + tap;
         sources[i] = std::clamp<int64_t>(position, 0, s.input - 1);
-        if (!skips_outside || sources[i] == position) weights[i] = filter(std::abs(static_cast<double>(position) - place) * narrowing);
+        if (!skips_outside || sources[i] == position)
+          weights[i] = filter(std::abs(static_cast<double>(position) - place) * narrowing);
       }
       const Tensor weight = along(s, tensor(weights, {.dtype = x.dtype()}));
       const Tensor part = index_select(x, s.dim, tensor(sources)) * weight;
@@ -168,7 +183,8 @@ class Resizer {
 
   Tensor extrapolate(const Tensor& x, const Stretch& s) const {
     std::vector<std::uint8_t> outside(s.output);
-    for (int64_t i = 0; i < s.output; ++i) outside[i] = source(s, i) < 0 || source(s, i) > static_cast<double>(s.input - 1);
+    for (int64_t i = 0; i < s.output; ++i)
+      outside[i] = source(s, i) < 0 || source(s, i) > static_cast<double>(s.input - 1);
     return where(along(s, tensor(outside)), call_.node.number("extrapolation_value", 0), x);
   }
 

@@ -20,14 +20,16 @@ Tensor run_constant(Call& c) {
   if (const auto* integer = std::get_if<int64_t>(&value)) return tensor(Integers{*integer}).reshape({});
   if (const auto* number = std::get_if<double>(&value)) return full({}, *number);
   if (const auto* integers = std::get_if<Integers>(&value)) return tensor(*integers);
-  if (const auto* numbers = std::get_if<std::vector<double>>(&value)) return tensor(*numbers, {.dtype = float32});
+  if (const auto* numbers = std::get_if<std::vector<double>>(&value))
+    return tensor(*numbers, {.dtype = float32});
   check(std::holds_alternative<Tensor>(value), "text is not supported");
   return std::get<Tensor>(value);
 }
 
 Tensor run_constant_of_shape(Call& c) {
   const auto* value = c.node.find<Tensor>("value");
-  const Tensor result = empty(c.input().to_vector<int64_t>(), {.dtype = value != nullptr ? value->dtype() : float32});
+  const Tensor result =
+      empty(c.input().to_vector<int64_t>(), {.dtype = value != nullptr ? value->dtype() : float32});
   copy_into(result, value != nullptr ? value->reshape({}) : zeros({}));
   return result;
 }
@@ -35,7 +37,8 @@ Tensor run_constant_of_shape(Call& c) {
 Tensor run_range(Call& c) {
   const double count = std::ceil((c.input(1).item() - c.input(0).item()) / c.input(2).item());
   check(count <= largest_margin, "it would have {} values, and the limit is {}", count, largest_margin);
-  return arange(static_cast<int64_t>(std::max(count, 0.0)), {.dtype = c.input().dtype()}) * c.input(2) + c.input(0);
+  return arange(static_cast<int64_t>(std::max(count, 0.0)), {.dtype = c.input().dtype()}) * c.input(2) +
+         c.input(0);
 }
 
 Tensor run_shape(Call& c) {
@@ -60,7 +63,8 @@ Tensor run_flatten(Call& c) {
   const Shape& shape = c.input().shape();
   const int64_t axis = c.node.integer("axis", 1), first = axis == shape.size() ? axis : c.dim(axis);
   if (first == 1 && shape.size() > 1) return c.input().flatten(1);
-  return c.input().reshape({Shape(std::span(shape.begin(), first)).numel(), Shape(std::span(shape.begin() + first, shape.end())).numel()});
+  return c.input().reshape({Shape(std::span(shape.begin(), first)).numel(),
+                            Shape(std::span(shape.begin() + first, shape.end())).numel()});
 }
 
 Tensor run_squeeze(Call& c) {
@@ -107,21 +111,26 @@ Tensor slice_backwards(const Tensor& x, int64_t dim, int64_t start, int64_t end,
 }
 
 Tensor run_slice(Call& c) {
-  const Integers starts = c.integers(1, "starts"), ends = c.integers(2, "ends"), axes = c.integers(3, "axes"), steps = c.integers(4);
+  const Integers starts = c.integers(1, "starts"), ends = c.integers(2, "ends"), axes = c.integers(3, "axes"),
+                 steps = c.integers(4);
   const std::size_t count = starts.size();
-  check(count <= max_dims && ends.size() == count && (axes.empty() || axes.size() == count) && (steps.empty() || steps.size() == count),
+  check(count <= max_dims && ends.size() == count && (axes.empty() || axes.size() == count) &&
+            (steps.empty() || steps.size() == count),
         "its starts, ends, axes and steps do not fit each other");
   Tensor result = c.input();
   for (std::size_t i = 0; i < count; ++i) {
-    const int64_t dim = c.dim(axes.empty() ? static_cast<int64_t>(i) : axes[i]), step = steps.empty() ? 1 : steps[i];
-    result = step < 0 ? slice_backwards(result, dim, starts[i], ends[i], step) : result.slice(dim, starts[i], ends[i], step);
+    const int64_t dim = c.dim(axes.empty() ? static_cast<int64_t>(i) : axes[i]),
+                  step = steps.empty() ? 1 : steps[i];
+    result = step < 0 ? slice_backwards(result, dim, starts[i], ends[i], step)
+                      : result.slice(dim, starts[i], ends[i], step);
   }
   return result;
 }
 
 Tensor run_gather(Call& c) {
   const int64_t dim = c.dim(c.node.integer("axis", 0));
-  check(c.input(1).dtype() == int64 || c.input(1).dtype() == int32, "its positions are {}", c.input(1).dtype());
+  check(c.input(1).dtype() == int64 || c.input(1).dtype() == int32, "its positions are {}",
+        c.input(1).dtype());
   std::vector<Tensor> indices(dim);
   indices.push_back(c.input(1));
   return index(c.input(), indices);
@@ -140,7 +149,8 @@ Tensor run_scatter_elements(Call& c) {
   const int64_t dim = c.dim(c.node.integer("axis", 0));
   const std::string_view reduction = c.node.text("reduction", "none");
   check(reduction == "none" || reduction == "add", "its reduction {:.40} is not supported", reduction);
-  return (reduction == "add" ? scatter_add : scatter)(c.input(), dim, positions_from_start(c, dim), c.input(2));
+  return (reduction == "add" ? scatter_add : scatter)(c.input(), dim, positions_from_start(c, dim),
+                                                      c.input(2));
 }
 
 Tensor run_expand(Call& c) {
@@ -150,7 +160,8 @@ Tensor run_expand(Call& c) {
 /// For the paddings that `pad` lacks: of integers, of any dimension, or wider than the tensor.
 Tensor pad_by_positions(const Tensor& x, int64_t dim, int64_t before, int64_t after, PadMode mode) {
   const int64_t size = x.size(dim), length = size + before + after;
-  check(size > 0 && length >= 0 && length <= largest_margin, "it cannot pad {} by {} and {}", x.shape(), before, after);
+  check(size > 0 && length >= 0 && length <= largest_margin, "it cannot pad {} by {} and {}", x.shape(),
+        before, after);
   const int64_t period = mode == PadMode::reflect ? std::max<int64_t>(2 * size - 2, 1) : size;
   const Tensor places = arange(length) - before, wrapped = remainder(places, period);
   return index_select(x, dim,
@@ -174,15 +185,21 @@ Tensor run_pad(Call& c) {
       is_modest &= amount < x.size(dim);
     }
   }
-  while (!margins.empty() && margins.back() == 0 && margins[margins.size() - 2] == 0) margins.resize(margins.size() - 2);
+  while (!margins.empty() && margins.back() == 0 && margins[margins.size() - 2] == 0)
+    margins.resize(margins.size() - 2);
   if (margins.empty()) return x;
 
   const std::string_view name = c.node.text("mode", "constant");
-  if (name == "constant") return pad(x, margins, {.value = c.has(2) ? c.input(2).item() : c.node.number("value", 0)});
+  if (name == "constant")
+    return pad(x, margins, {.value = c.has(2) ? c.input(2).item() : c.node.number("value", 0)});
   check(name == "reflect" || name == "edge" || name == "wrap", "its mode {:.40} is not supported", name);
-  const PadMode mode = name == "reflect" ? PadMode::reflect : name == "edge" ? PadMode::replicate : PadMode::circular;
-  if (is_modest && is_floating_point(x.dtype()) && margins.size() <= 6) return pad(x, margins, {.mode = mode});
-  for (int64_t i = 0; i < std::ssize(margins); i += 2) x = pad_by_positions(x, x.dim() - 1 - i / 2, margins[i], margins[i + 1], mode);
+  const PadMode mode = name == "reflect" ? PadMode::reflect
+                       : name == "edge"  ? PadMode::replicate
+                                         : PadMode::circular;
+  if (is_modest && is_floating_point(x.dtype()) && margins.size() <= 6)
+    return pad(x, margins, {.mode = mode});
+  for (int64_t i = 0; i < std::ssize(margins); i += 2)
+    x = pad_by_positions(x, x.dim() - 1 - i / 2, margins[i], margins[i + 1], mode);
   return x;
 }
 
@@ -193,8 +210,11 @@ Tensor run_block_move(Call& c, bool to_space) {
   check(x.dim() == 4 && b > 0 && b <= largest_margin, "it cannot move blocks of {} in {}", b, x.shape());
   if (c.node.text("mode", "DCR") == "CRD") return to_space ? pixel_shuffle(x, b) : pixel_unshuffle(x, b);
   const int64_t n = x.size(0), h = x.size(2), w = x.size(3);
-  if (to_space) return x.reshape({n, b, b, -1, h, w}).permute({0, 3, 4, 1, 5, 2}).reshape({n, -1, h * b, w * b});
-  return x.reshape({n, x.size(1), h / b, b, w / b, b}).permute({0, 3, 5, 1, 2, 4}).reshape({n, -1, h / b, w / b});
+  if (to_space)
+    return x.reshape({n, b, b, -1, h, w}).permute({0, 3, 4, 1, 5, 2}).reshape({n, -1, h * b, w * b});
+  return x.reshape({n, x.size(1), h / b, b, w / b, b})
+      .permute({0, 3, 5, 1, 2, 4})
+      .reshape({n, -1, h / b, w / b});
 }
 
 }  // namespace
@@ -204,7 +224,8 @@ Dims transposition(const Node& node, int64_t rank) {
   for (int64_t d = rank; d-- > 0;) reversed.push_back(d);
   if (order.empty()) return reversed;
   check(std::is_permutation(order.begin(), order.end(), reversed.begin(), reversed.end()),
-        "the ONNX node Transpose that makes \"{:.200}\" has the order {} for {} dimensions", node.outputs[0], order, rank);
+        "the ONNX node Transpose that makes \"{:.200}\" has the order {} for {} dimensions", node.outputs[0],
+        order, rank);
   return order;
 }
 

@@ -15,13 +15,15 @@ constexpr std::size_t no_node = SIZE_MAX;
 std::unordered_map<Name, std::size_t> find_makers(const Graph& graph) {
   std::unordered_map<Name, std::size_t> makers = {{"", no_node}};
   const auto define = [&](const Name& name, std::size_t node) {
-    check(makers.emplace(name, node).second, "it is damaged: the value \"{:.200}\" is defined twice, or has no name", name);
+    check(makers.emplace(name, node).second,
+          "it is damaged: the value \"{:.200}\" is defined twice, or has no name", name);
   };
   for (const ValueInfo& input : graph.inputs) define(input.name, no_node);
   for (const auto& entry : graph.initializers) define(entry.first, no_node);
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     const Names& outputs = graph.nodes[i].outputs;
-    check(!outputs.empty() && !outputs[0].empty(), "it is damaged: a node {} has no output", graph.nodes[i].type);
+    check(!outputs.empty() && !outputs[0].empty(), "it is damaged: a node {} has no output",
+          graph.nodes[i].type);
     for (const Name& output : outputs) {
       if (!output.empty()) define(output, i);
     }
@@ -34,7 +36,8 @@ std::vector<std::size_t> running_order(const Graph& graph) {
   const auto makers = find_makers(graph);
   check(!graph.outputs.empty(), "it has no outputs");
   for (const ValueInfo& output : graph.outputs) {
-    check(!output.name.empty() && makers.contains(output.name), "it is damaged: nothing makes its output \"{:.200}\"", output.name);
+    check(!output.name.empty() && makers.contains(output.name),
+          "it is damaged: nothing makes its output \"{:.200}\"", output.name);
   }
   std::vector<std::size_t> awaited(graph.nodes.size()), order;
   std::vector<std::vector<std::size_t>> readers(graph.nodes.size());
@@ -42,7 +45,8 @@ std::vector<std::size_t> running_order(const Graph& graph) {
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     for (const Name& input : graph.nodes[i].inputs) {
       const auto maker = makers.find(input);
-      check(maker != makers.end(), "it is damaged: a node {} reads \"{:.200}\", which nothing makes", graph.nodes[i].type, input);
+      check(maker != makers.end(), "it is damaged: a node {} reads \"{:.200}\", which nothing makes",
+            graph.nodes[i].type, input);
       if (maker->second == no_node) continue;
       readers[maker->second].push_back(i);
       ++awaited[i];
@@ -57,7 +61,8 @@ std::vector<std::size_t> running_order(const Graph& graph) {
     }
   }
   for (std::size_t i = 0; i < awaited.size(); ++i) {
-    check(awaited[i] == 0, "its nodes form a cycle, so \"{:.200}\" can never be computed", graph.nodes[i].outputs[0]);
+    check(awaited[i] == 0, "its nodes form a cycle, so \"{:.200}\" can never be computed",
+          graph.nodes[i].outputs[0]);
   }
   return order;
 }

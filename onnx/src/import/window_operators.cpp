@@ -81,13 +81,16 @@ Tensor pad_dim(const Tensor& x, int64_t dim, int64_t before, int64_t after, doub
 
 // A line is a plane of one row.
 Tensor as_planes(const Tensor& x) { return x.dim() == 3 ? x.unsqueeze(2) : x; }
-Tensor like_slides(const Tensor& planes, const Slides& slides) { return slides.count == 1 ? planes.squeeze(2) : planes; }
+Tensor like_slides(const Tensor& planes, const Slides& slides) {
+  return slides.count == 1 ? planes.squeeze(2) : planes;
+}
 
 Tensor run_conv(Call& c) {
   const Slides s = read_slides(c, c.input(1));
   const int64_t groups = c.node.integer("group", 1);
   if (s.count == 3) {
-    return conv3d(c.input(), c.input(1), c.optional(2), {s.volume(&Slide::stride), s.volume_padding(), s.volume(&Slide::dilation), groups});
+    return conv3d(c.input(), c.input(1), c.optional(2),
+                  {s.volume(&Slide::stride), s.volume_padding(), s.volume(&Slide::dilation), groups});
   }
   return like_slides(conv2d(as_planes(c.take()), as_planes(c.input(1)), c.optional(2),
                             {s.plane(&Slide::stride), s.plane_padding(), s.plane(&Slide::dilation), groups}),
@@ -111,10 +114,12 @@ Tensor run_conv_transpose(Call& c) {
   const int64_t groups = c.node.integer("group", 1);
   if (s.count == 3) {
     return conv_transpose3d(c.input(), c.input(1), c.optional(2),
-                            {s.volume(&Slide::stride), s.volume_padding(), s.volume(&Slide::output_padding), groups, s.volume(&Slide::dilation)});
+                            {s.volume(&Slide::stride), s.volume_padding(), s.volume(&Slide::output_padding),
+                             groups, s.volume(&Slide::dilation)});
   }
   return like_slides(conv_transpose2d(as_planes(c.input()), as_planes(c.input(1)), c.optional(2),
-                                      {s.plane(&Slide::stride), s.plane_padding(), s.plane(&Slide::output_padding), groups, s.plane(&Slide::dilation)}),
+                                      {s.plane(&Slide::stride), s.plane_padding(),
+                                       s.plane(&Slide::output_padding), groups, s.plane(&Slide::dilation)}),
                      s);
 }
 
@@ -125,11 +130,14 @@ bool is_ceil_mode(const Call& c) {
 /// Whether the library's pooling takes it.
 bool is_plain_pooling(const Call& c, const Slides& slides) {
   return is_floating_point(c.input().dtype()) &&
-         std::all_of(slides.all.begin(), slides.all.end(), [](const Slide& s) { return std::max(s.before, s.after) < s.extent(); });
+         std::all_of(slides.all.begin(), slides.all.end(),
+                     [](const Slide& s) { return std::max(s.before, s.after) < s.extent(); });
 }
 
-/// Any pooling, a dimension and a tap at a time. The padding holds `padded`, and ceil mode's overhang `neutral`.
-Tensor pool_by_taps(Tensor x, Slides slides, bool ceil_mode, double padded, double neutral, Tensor (*combine)(Operand, Operand)) {
+/// Any pooling, a dimension and a tap at a time. The padding holds `padded`, and ceil mode's overhang
+/// `neutral`.
+Tensor pool_by_taps(Tensor x, Slides slides, bool ceil_mode, double padded, double neutral,
+                    Tensor (*combine)(Operand, Operand)) {
   int64_t dim = 2;
   for (const Slide& s : slides.used()) {
     const int64_t room = s.input + s.before + s.after - s.extent() + (ceil_mode ? s.stride - 1 : 0);
@@ -161,13 +169,17 @@ Tensor run_max_pool(Call& c) {
     return pool_by_taps(floats, s, is_ceil_mode(c), -INFINITY, -INFINITY, first_largest).to(x.dtype());
   }
   if (s.count == 3) {
-    return max_pool3d(x, s.volume(&Slide::kernel), {s.volume(&Slide::stride), s.volume_padding(), s.volume(&Slide::dilation), is_ceil_mode(c)});
+    return max_pool3d(
+        x, s.volume(&Slide::kernel),
+        {s.volume(&Slide::stride), s.volume_padding(), s.volume(&Slide::dilation), is_ceil_mode(c)});
   }
-  const MaxPool2dOptions options = {s.plane(&Slide::stride), s.plane_padding(), s.plane(&Slide::dilation), is_ceil_mode(c)};
+  const MaxPool2dOptions options = {s.plane(&Slide::stride), s.plane_padding(), s.plane(&Slide::dilation),
+                                    is_ceil_mode(c)};
   if (!c.wants(1)) return like_slides(max_pool2d(as_planes(x), s.plane(&Slide::kernel), options), s);
   auto [values, indices] = max_pool2d_with_indices(as_planes(x), s.plane(&Slide::kernel), options);
   const auto [height, width] = s.plane(&Slide::input);
-  if (c.node.integer("storage_order", 0) != 0) indices = remainder(indices, width) * height + floor_divide(indices, width);
+  if (c.node.integer("storage_order", 0) != 0)
+    indices = remainder(indices, width) * height + floor_divide(indices, width);
   // ONNX counts positions through the whole batch.
   const Tensor planes = arange(x.size(0) * x.size(1)).reshape({x.size(0), x.size(1), 1, 1});
   c.further = {like_slides(indices + planes * (height * width), s)};
@@ -179,14 +191,18 @@ Tensor run_average_pool(Call& c) {
   const Tensor& x = c.input();
   const bool counts_padding = c.node.integer("count_include_pad", 0) != 0;
   if (is_plain_pooling(c, s) && s.volume(&Slide::dilation) == Size3d(1)) {
-    if (s.count == 3) return avg_pool3d(x, s.volume(&Slide::kernel), {s.volume(&Slide::stride), s.volume_padding(), is_ceil_mode(c), counts_padding});
-    return like_slides(avg_pool2d(as_planes(x), s.plane(&Slide::kernel),
-                                  {s.plane(&Slide::stride), s.plane_padding(), is_ceil_mode(c), counts_padding}),
-                       s);
+    if (s.count == 3)
+      return avg_pool3d(x, s.volume(&Slide::kernel),
+                        {s.volume(&Slide::stride), s.volume_padding(), is_ceil_mode(c), counts_padding});
+    return like_slides(
+        avg_pool2d(as_planes(x), s.plane(&Slide::kernel),
+                   {s.plane(&Slide::stride), s.plane_padding(), is_ceil_mode(c), counts_padding}),
+        s);
   }
   Shape one_channel = x.shape();
   one_channel[0] = one_channel[1] = 1;
-  const Tensor counts = pool_by_taps(ones(one_channel, {.dtype = x.dtype()}), s, is_ceil_mode(c), counts_padding, 0, add);
+  const Tensor counts =
+      pool_by_taps(ones(one_channel, {.dtype = x.dtype()}), s, is_ceil_mode(c), counts_padding, 0, add);
   return pool_by_taps(x, s, is_ceil_mode(c), 0, 0, add) / counts;
 }
 

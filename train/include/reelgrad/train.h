@@ -1,5 +1,6 @@
 #pragma once
 
 #include <reelgrad/train/classifier.h>
+#include <reelgrad/train/diagnostics.h>
 #include <reelgrad/train/fine_tune.h>
 #include <reelgrad/train/train.h>

@@ -75,8 +75,8 @@ rg_status rg_model_load(const char* path, rg_model** model);
 /// dropped. The normalisation is that of the file's metadata, or else ImageNet's. A file with no head has no
 /// classes until `rg_model_set_classes`. On failure, `*model` is null.
 rg_status rg_model_load_onnx(const char* path, int64_t height, int64_t width, rg_model** model);
-/// Writes a safetensors file that the `reelgrad` program reads. It notes which layers are frozen. A crash leaves
-/// the old file whole.
+/// Writes a safetensors file that the `reelgrad` program reads. It notes which layers are frozen. A crash
+/// leaves the old file whole.
 rg_status rg_model_save(const rg_model* model, const char* path);
 /// Writes an ONNX file from normalised images [N, C, H, W] to logits.
 rg_status rg_model_export_onnx(const rg_model* model, const char* path);
@@ -117,7 +117,8 @@ rg_status rg_model_predict(const rg_model* model, const rg_images* images, float
 /// How many values the head reads of each image. This runs the model once.
 rg_status rg_model_get_num_features(const rg_model* model, int64_t* features);
 /// Writes a row of those values for each image. `features` has room for `capacity`.
-rg_status rg_model_get_features(const rg_model* model, const rg_images* images, float* features, int64_t capacity);
+rg_status rg_model_get_features(const rg_model* model, const rg_images* images, float* features,
+                                int64_t capacity);
 
 /// Trains one model. Either of the two may be destroyed first.
 typedef struct rg_optimizer rg_optimizer;
@@ -126,10 +127,11 @@ typedef struct rg_optimizer rg_optimizer;
 rg_status rg_optimizer_create(rg_model* model, const char* name, double lr, rg_optimizer** optimizer);
 /// Sets an option such as "lr", "momentum", "weight_decay" or "beta1" for the next steps. A flag is 0 or 1.
 rg_status rg_optimizer_set_option(rg_optimizer* optimizer, const char* name, double value);
-/// The layers before the last learn at `scale` times "lr". The default is 0.1 for a model that came from an ONNX
-/// file, and otherwise 1.
+/// The layers before the last learn at `scale` times "lr". The default is 0.1 for a model that came from an
+/// ONNX file, and otherwise 1.
 rg_status rg_optimizer_set_backbone_scale(rg_optimizer* optimizer, double scale);
-/// Weighs each image's loss by its class, as rare classes need. Each weight is positive. Null restores equal ones.
+/// Weighs each image's loss by its class, as rare classes need. Each weight is positive. Null restores equal
+/// ones.
 rg_status rg_optimizer_set_class_weights(rg_optimizer* optimizer, const double* weights, int64_t classes);
 /// One step on the mean cross-entropy of a batch, with the number of a class for each image. `loss`, which
 /// may be null, becomes the loss before the step.
@@ -138,8 +140,8 @@ rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* imag
 /// Accepts null.
 void rg_optimizer_destroy(rg_optimizer* optimizer);
 
-/// Writes all that training depends on: the model, which layers are frozen, the optimiser's settings and state,
-/// and the calling thread's random numbers. It is a model file too. A crash leaves the old file whole.
+/// Writes all that training depends on: the model, which layers are frozen, the optimiser's settings and
+/// state, and the calling thread's random numbers. It is a model file too. A crash leaves the old file whole.
 rg_status rg_training_save(const rg_optimizer* optimizer, const char* path);
 /// Reads such a file and sets the calling thread's random numbers, so that the same steps then give the same
 /// bits. On failure, `*model` and `*optimizer` are null.

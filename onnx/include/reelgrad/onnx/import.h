@@ -51,8 +51,8 @@ struct OnnxState {
 };
 
 /// Parameters and buffers have the file's names, and each dot in a name makes a child module. It starts in
-/// evaluation mode. In training mode, dropout drops, and a batch norm uses the batch's statistics unless it is
-/// frozen.
+/// evaluation mode. In training mode, dropout drops, and a batch norm uses the batch's statistics unless it
+/// is frozen.
 class OnnxModel : public nn::Module {
  public:
   explicit OnnxModel(detail::onnx::Graph graph);
@@ -61,7 +61,8 @@ class OnnxModel : public nn::Module {
   Tensor forward(const Tensor& input) const override;
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override { return run(inputs); }
   /// The outputs, or else any values that are named. Only what leads to them is computed.
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<std::string>& values = {}) const;
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs,
+                          const std::vector<std::string>& values = {}) const;
   std::vector<Tensor> run_with(const OnnxState& state, const std::vector<Tensor>& inputs,
                                const std::vector<std::string>& values = {}) const;
 

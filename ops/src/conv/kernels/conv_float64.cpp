@@ -32,7 +32,8 @@ struct PatchBlock {
         if (!g.rows.inside(row) || !g.columns.inside(column)) continue;
         double* const patch = patches + (pixel - pixels.begin) * depth() + tap;
         const int64_t channels = g.group_in_channels();
-        const int64_t first = (n * g.in_channels + group * channels) * g.input_plane() + row * g.columns.input + column;
+        const int64_t first =
+            (n * g.in_channels + group * channels) * g.input_plane() + row * g.columns.input + column;
         for (int64_t c = 0; c < channels; ++c) visit(patch[c * g.taps()], first + c * g.input_plane());
       }
     }
@@ -44,7 +45,8 @@ struct PatchBlock {
     const int64_t count = filters(), plane = g.output_plane();
     for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
       const int64_t first = (pixel / plane * g.out_channels + group * count) * plane + pixel % plane;
-      for (int64_t k = 0; k < count; ++k) visit(outputs[(pixel - pixels.begin) * count + k], first + k * plane);
+      for (int64_t k = 0; k < count; ++k)
+        visit(outputs[(pixel - pixels.begin) * count + k], first + k * plane);
     }
   }
 
@@ -71,7 +73,8 @@ void for_each_patch_block(const ConvGeometry& g, const Body& body) {
   });
 }
 
-void forward(const ConvGeometry& g, const ConvInput<double>& x, ConvWeights<double> w, const ConvOutput<double>& y) {
+void forward(const ConvGeometry& g, const ConvInput<double>& x, ConvWeights<double> w,
+             const ConvOutput<double>& y) {
   for_each_patch_block(g, [&](const PatchBlock& block) {
     block.read_patches(x.data);
     gemm<double>({.rows = block.pixels.size(),
@@ -85,7 +88,8 @@ void forward(const ConvGeometry& g, const ConvInput<double>& x, ConvWeights<doub
   });
 }
 
-void input_gradient(const ConvGeometry& g, const double* dy, ConvWeights<double> w, const ConvOutput<double>& dx) {
+void input_gradient(const ConvGeometry& g, const double* dy, ConvWeights<double> w,
+                    const ConvOutput<double>& dx) {
   if (!dx.accumulate) std::fill_n(dx.data, g.batch * g.in_channels * g.input_plane(), 0);
   for_each_patch_block(g, [&](const PatchBlock& block) {
     block.read_outputs(dy);

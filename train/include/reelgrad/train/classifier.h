@@ -29,7 +29,8 @@ Classifier load_classifier(const std::filesystem::path& path);
 /// The same for a model of your own, which receives the weights.
 Classifier load_classifier(const std::filesystem::path& path, const AnyModule& model);
 
-/// The contents of such a file. A program may add metadata of its own, and tensors whose keys start with a dot.
+/// The contents of such a file. A program may add metadata of its own, and tensors whose keys start with a
+/// dot.
 struct ClassifierFile {
   StateDict tensors;
   Metadata metadata;

@@ -41,8 +41,8 @@ struct ImportedClassifier {
 ImportedClassifier import_classifier(const std::filesystem::path& path,
                                      const ImportClassifierOptions& options = {});
 
-/// Gives an imported or a ready-made classifier a new model, with the old one's backbone and a new, random head
-/// for `classes`. Frozen layers stay frozen. Returns a line that says what it did.
+/// Gives an imported or a ready-made classifier a new model, with the old one's backbone and a new, random
+/// head for `classes`. Frozen layers stay frozen. Returns a line that says what it did.
 std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes);
 
 /// The names of the parameters of each layer that has some, from the input to the output.
@@ -56,14 +56,16 @@ struct FineTuningGroups {
   std::vector<Tensor> head;
 };
 FineTuningGroups fine_tuning_groups(const Module& model);
-/// The backbone's share of the head's rate: 0.1 for an imported model, whose batch norms are usually folded into
-/// its convolutions and no longer steady their training, and otherwise 1.
+/// The backbone's share of the head's rate: 0.1 for an imported model, whose batch norms are usually folded
+/// into its convolutions and no longer steady their training, and otherwise 1.
 double default_backbone_scale(const Classifier& classifier);
 
-/// Leaves the last `layers` of `layer_keys` to be trained, or all if there are no more, and freezes the others.
+/// Leaves the last `layers` of `layer_keys` to be trained, or all if there are no more, and freezes the
+/// others.
 void freeze_all_but_last(const Module& model, std::int64_t layers);
 
-/// What the head of an imported or a ready-made model reads, [N, features], for a batch of the model's inputs.
+/// What the head of an imported or a ready-made model reads, [N, features], for a batch of the model's
+/// inputs.
 Tensor head_input(const Classifier& classifier, const Tensor& inputs);
 /// The same, without gradients, for images [C, H, W] of any sizes. Puts the model in evaluation mode.
 Tensor extract_features(const Classifier& classifier, const std::vector<Tensor>& images);

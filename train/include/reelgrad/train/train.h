@@ -18,7 +18,12 @@ struct EpochMetrics {
   double val_loss = 0;
   double val_accuracy = 0;  ///< from 0 to 1
   double seconds = 0;       ///< of training and validation
+  /// NaN for an epoch that version 0.1 trained.
+  double val_balanced_accuracy = 0;
 };
+
+/// The one with the highest balanced accuracy, and among those the lowest validation loss.
+std::optional<EpochMetrics> best_epoch(const std::vector<EpochMetrics>& history);
 
 struct TrainProgress {
   std::int64_t epoch = 0;  ///< from 1
@@ -33,7 +38,7 @@ struct TrainProgress {
 };
 
 struct TrainOptions {
-  /// The folder for checkpoint.safetensors, model.safetensors, metrics.csv and report.html. None if empty.
+  /// The folder for the checkpoint, the last and the best model, metrics.csv and report.html. None if empty.
   std::filesystem::path out = {};
   /// Continue from the checkpoint in `out`, if there is one, to the same bits as an unbroken run.
   bool resume = false;
@@ -75,6 +80,17 @@ struct TrainOptions {
   std::shared_ptr<distributed::ProcessGroup> processes = {};
   /// Batch norms take their statistics over the whole batch, rather than over each process's share.
   bool sync_batch_norm = false;
+
+  /// Draws equally from each class, as `DataLoaderOptions::balance` does.
+  bool balance = false;
+  /// Ends the run once this many epochs have followed the best one.
+  std::optional<std::int64_t> patience = {};
+  /// The peak rate of all but the head. If left out, `lr`.
+  std::optional<double> backbone_lr = {};
+  /// If set, and there is no augmentation, what the frozen first layers give for an image is computed once,
+  /// and kept within this many bytes. Epochs may then take less time than writing their files, which happens
+  /// only every half minute and at the end.
+  std::optional<std::int64_t> feature_cache_bytes = {};
 };
 
 struct TrainResult {
@@ -83,6 +99,12 @@ struct TrainResult {
   std::int64_t steps = 0;
   /// Whether `stop` ended the run.
   bool stopped = false;
+  /// Whether `patience` ended it.
+  bool out_of_patience = false;
+  /// Of the epochs that were completed; its model is best.safetensors.
+  std::optional<EpochMetrics> best = {};
+  /// The last one on the validation data, unless the run was stopped.
+  Evaluation evaluation = {};
 };
 
 /// Trains the parameters that require gradients, with cross-entropy. A layer whose parameters are all frozen
