@@ -149,7 +149,7 @@ TEST_CASE("ONNX: what cannot be exported is named, and the old file stays") {
   refuses([](const Tensor& x) { return cross_entropy(x, argmax(x, 1)); }, {"nll_loss", "cannot be exported"});
   refuses([](const Tensor& x) { return no_gradient_function("mine", x, rg::ones_like(x)); },
           {"mine", "cannot be exported"});
-  refuses([](const Tensor& x) { return nonzero(x); }, {"nonzero", "depends on the values"});
+  refuses([](const Tensor& x) { return rg::nonzero(x); }, {"nonzero", "depends on the values"});
   refuses([](const Tensor& x) { return x * max(x).item(); }, {"input 1 of mul", "no op computed it"});
   refuses([](const Tensor& x) { return x.size(0) > 2 ? relu(x) : x; }, {"other ops", "dynamic_batch"});
   refuses([](const Tensor& x) { return x.slice(0, 0, x.size(0) / 2); }, {"slice", "depends on the batch"});
