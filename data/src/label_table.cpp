@@ -86,7 +86,10 @@ void LabelTable::take_header(const PictureIndex& pictures, const LabelOptions& w
            count(row, [&](const std::string& cell) { return pictures.knows(cell); }) > 0;
   });
   std::unordered_set<std::string> values;
-  for (auto row = body; row != end; ++row) values.insert(row->cells.begin(), row->cells.end());
+  for (auto row = body; row != end; ++row) {
+    const auto is_it = [&](const CsvRow& above) { return above.cells == row->cells; };
+    if (std::none_of(rows_.begin(), body, is_it)) values.insert(row->cells.begin(), row->cells.end());
+  }
   const auto is_value = [&](const std::string& cell) {
     return !cell.empty() && (values.contains(cell) || has_picture_extension(cell));
   };

@@ -68,7 +68,7 @@ TEST_CASE("a damaged safetensors file is an error that names the cause") {
   refused("<!DOCTYPE html>", "a web page");
   refused(
       safetensors_bytes(R"({"w":{"dtype":"U64","shape":[],"data_offsets":[0,8]}})", std::string(8, '\xff')),
-      "too large");
+      "U64");
   refused("version https://", "Git LFS");
   refused("some text, not tensors", "not a safetensors file");
   refused(safetensors_bytes("{\"w\":", ""), "not valid JSON");

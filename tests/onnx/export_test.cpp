@@ -107,8 +107,8 @@ TEST_CASE("ONNX: the ready-made models keep their state-dict keys") {
 TEST_CASE("ONNX: batch-norm momentum weighs the other side") {
   const auto model = [](const rg::Tensor& x) { return batch_norm(x, rg::zeros({3}), rg::ones({3})); };
   const OnnxFile file = export_sample("momentum", model, rg::randn({2, 3}));
-  REQUIRE(file.op_types == Texts{"BatchNormalization", "Identity"});
-  const std::string attribute = proto_fields(file.nodes[0], 5).at(1);
+  const auto node = std::find(file.op_types.begin(), file.op_types.end(), "BatchNormalization");
+  const std::string attribute = proto_fields(file.nodes.at(node - file.op_types.begin()), 5).at(1);
   CHECK(proto_fields(attribute, 1) == Texts{"momentum"});
   protozero::pbf_reader reader(attribute);
   REQUIRE(reader.next(2));

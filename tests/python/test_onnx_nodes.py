@@ -29,8 +29,6 @@ HELD_AS = {
 ROUNDING = {T.FLOAT16: 2**-10, T.BFLOAT16: 2**-7}
 # They expect NumPy's random numbers.
 RANDOM = re.compile(r"test_training_dropout(_default)?(_mask)?$")
-# The manual lists these limits.
-REFUSED = re.compile(r"test_scatter_elements_with_reduction_(mul|min|max)")
 
 
 def collect():
@@ -60,6 +58,8 @@ def as_array(value, element_type):
 
 def check_case(case, path):
     graph = case.model.graph
+    for operators in case.model.opset_import:  # a case names the set in which its operator last changed
+        operators.version = max(operators.version, 9)
     onnx.save(case.model, path)
     types = element_types([*graph.input, *graph.output])
     if not set(types) <= set(HELD_AS):
@@ -70,10 +70,6 @@ def check_case(case, path):
     for inputs, outputs in case.data_sets:
         arrays = map(as_array, inputs, element_types(graph.input))
         tensors = [reelgrad.from_numpy(array.copy()) for array in arrays]
-        if REFUSED.match(case.name):
-            with pytest.raises(RuntimeError, match="not supported"):
-                model.run(tensors)
-            continue
         for actual, expected, kind in zip(model.run(tensors), outputs, element_types(graph.output), strict=True):
             rounding = max(ROUNDING.get(each, 0) for each in types)
             np.testing.assert_allclose(

@@ -210,7 +210,8 @@ TEST_CASE("a model file with wrong metadata is an error that names the cause") {
     save(weights, folder / "bad", changed);
     check_error([&] { nn::load_classifier(folder / "bad"); }, {"bad", cause});
   };
-  refused("format_version", "2", "version 2");
+  refused("format_version", "2", "no graph");
+  refused("format_version", "3", "version 3");
   refused("architecture", "vgg", "vgg");
   refused("classes", R"(["a","b"])", "5.weight");
   refused("classes", "[1]", "list of strings");

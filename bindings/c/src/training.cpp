@@ -34,7 +34,8 @@ constexpr const char* random_key = ".random";
 
 template <class Optimizer>
 Optimizer& usable(Optimizer* optimizer) {
-  require(given(optimizer, "optimizer")->network == optimizer->classifier->model,
+  given(optimizer, "optimizer");
+  require(optimizer->network == optimizer->classifier->model,
           "the model has had new classes since this optimiser was created; create another");
   return *optimizer;
 }

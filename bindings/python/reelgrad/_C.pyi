@@ -171,110 +171,6 @@ def log_softmax(input: reelgrad.Tensor, dim: int) -> reelgrad.Tensor: ...
 def matmul(input: reelgrad.Tensor, other: reelgrad.Tensor) -> reelgrad.Tensor: ...
 def cat(tensors: Sequence[reelgrad.Tensor], dim: int) -> reelgrad.Tensor: ...
 def stack(tensors: Sequence[reelgrad.Tensor], dim: int) -> reelgrad.Tensor: ...
-def linear(
-    input: reelgrad.Tensor,
-    weight: reelgrad.Tensor,
-    bias: reelgrad.Tensor | None = None,
-    *,
-    relu: bool = False,
-    negative_slope: float = 0.0,
-) -> reelgrad.Tensor: ...
-def conv1d(
-    input: reelgrad.Tensor,
-    weight: reelgrad.Tensor,
-    bias: reelgrad.Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | str | Sequence[int | Sequence[int]] = 0,
-    dilation: int | Sequence[int] = 1,
-    groups: int = 1,
-) -> reelgrad.Tensor: ...
-def conv2d(
-    input: reelgrad.Tensor,
-    weight: reelgrad.Tensor,
-    bias: reelgrad.Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | str | Sequence[int | Sequence[int]] = 0,
-    dilation: int | Sequence[int] = 1,
-    groups: int = 1,
-) -> reelgrad.Tensor: ...
-def conv_transpose2d(
-    input: reelgrad.Tensor,
-    weight: reelgrad.Tensor,
-    bias: reelgrad.Tensor | None = None,
-    stride: int | Sequence[int] = 1,
-    padding: int | str | Sequence[int | Sequence[int]] = 0,
-    output_padding: int | Sequence[int] = 0,
-    groups: int = 1,
-    dilation: int | Sequence[int] = 1,
-) -> reelgrad.Tensor: ...
-def max_pool2d(
-    input: reelgrad.Tensor,
-    kernel_size: int | Sequence[int],
-    stride: int | Sequence[int] | None,
-    padding: int | str | Sequence[int | Sequence[int]],
-    dilation: int | Sequence[int],
-    ceil_mode: bool,
-    return_indices: bool,
-) -> list[reelgrad.Tensor]: ...
-def avg_pool2d(
-    input: reelgrad.Tensor,
-    kernel_size: int | Sequence[int],
-    stride: int | Sequence[int] | None = None,
-    padding: int | str | Sequence[int | Sequence[int]] = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> reelgrad.Tensor: ...
-def adaptive_avg_pool2d(input: reelgrad.Tensor, output_size: int | Sequence[int]) -> reelgrad.Tensor: ...
-def cross_entropy(
-    input: reelgrad.Tensor,
-    target: reelgrad.Tensor,
-    weight: reelgrad.Tensor | None,
-    ignore_index: int,
-    reduction: str,
-    label_smoothing: float,
-) -> reelgrad.Tensor: ...
-def nll_loss(
-    input: reelgrad.Tensor,
-    target: reelgrad.Tensor,
-    weight: reelgrad.Tensor | None,
-    ignore_index: int,
-    reduction: str,
-) -> reelgrad.Tensor: ...
-def mse_loss(input: reelgrad.Tensor, target: reelgrad.Tensor, reduction: str) -> reelgrad.Tensor: ...
-def binary_cross_entropy_with_logits(
-    input: reelgrad.Tensor,
-    target: reelgrad.Tensor,
-    weight: reelgrad.Tensor | None,
-    reduction: str,
-    pos_weight: reelgrad.Tensor | None,
-) -> reelgrad.Tensor: ...
-def batch_norm_with_stats(
-    input: reelgrad.Tensor,
-    running_mean: reelgrad.Tensor | None,
-    running_var: reelgrad.Tensor | None,
-    weight: reelgrad.Tensor | None,
-    bias: reelgrad.Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
-    biased_running_var: bool,
-    use_global_stats: bool,
-    fix_gamma: bool,
-    relu: bool,
-    return_stats: bool,
-) -> list[reelgrad.Tensor]: ...
-def hardtanh(input: reelgrad.Tensor, min_val: float, max_val: float) -> reelgrad.Tensor: ...
-def leaky_relu(input: reelgrad.Tensor, negative_slope: float) -> reelgrad.Tensor: ...
-def gelu(input: reelgrad.Tensor, approximate: str = "none") -> reelgrad.Tensor: ...
-def dropout(input: reelgrad.Tensor, p: float, training: bool) -> reelgrad.Tensor: ...
-def dropout2d(input: reelgrad.Tensor, p: float, training: bool) -> reelgrad.Tensor: ...
-def pad(
-    input: reelgrad.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
-) -> reelgrad.Tensor: ...
-def interpolate(
-    input: reelgrad.Tensor, size: Sequence[int], scale_factor: Sequence[float]
-) -> reelgrad.Tensor: ...
 def is_grad_enabled() -> bool: ...
 def set_grad_enabled(arg: bool, /) -> None: ...
 def is_anomaly_enabled() -> bool: ...
@@ -320,91 +216,278 @@ def gradcheck(
     arg7: bool,
     /,
 ) -> bool: ...
-
-class Layer:
-    def tensors(self) -> list[tuple[str, reelgrad.Tensor]]: ...
-    def replace_tensor(self, arg0: str, arg1: reelgrad.Tensor, /) -> None: ...
-    def train(self, arg: bool, /) -> None: ...
-
-def run_layers(layers: Sequence[Layer], input: reelgrad.Tensor) -> reelgrad.Tensor: ...
-def linear_layer(arg0: int, arg1: int, arg2: bool, /) -> Layer: ...
-def conv1d_layer(
-    arg0: int,
-    arg1: int,
-    arg2: int | Sequence[int],
-    arg3: int | Sequence[int],
-    arg4: int | str | Sequence[int | Sequence[int]],
-    arg5: int | Sequence[int],
-    arg6: int,
-    arg7: bool,
-    arg8: str,
-    /,
-) -> Layer: ...
-def conv2d_layer(
-    arg0: int,
-    arg1: int,
-    arg2: int | Sequence[int],
-    arg3: int | Sequence[int],
-    arg4: int | str | Sequence[int | Sequence[int]],
-    arg5: int | Sequence[int],
-    arg6: int,
-    arg7: bool,
-    arg8: str,
-    /,
-) -> Layer: ...
-def conv_transpose2d_layer(
-    arg0: int,
-    arg1: int,
-    arg2: int | Sequence[int],
-    arg3: int | Sequence[int],
-    arg4: int | str | Sequence[int | Sequence[int]],
-    arg5: int | Sequence[int],
-    arg6: int,
-    arg7: bool,
-    arg8: int | Sequence[int],
-    /,
-) -> Layer: ...
-def batch_norm_layer(
-    spatial_dims: int,
-    num_features: int,
+def linear(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    *,
+    relu: bool = False,
+    negative_slope: float = 0.0,
+) -> reelgrad.Tensor: ...
+def conv1d(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> reelgrad.Tensor: ...
+def conv_transpose1d(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> reelgrad.Tensor: ...
+def conv2d(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> reelgrad.Tensor: ...
+def conv_transpose2d(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> reelgrad.Tensor: ...
+def conv3d(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> reelgrad.Tensor: ...
+def conv_transpose3d(
+    input: reelgrad.Tensor,
+    weight: reelgrad.Tensor,
+    bias: reelgrad.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> reelgrad.Tensor: ...
+def max_pool1d(
+    input: reelgrad.Tensor,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None,
+    padding: int | str | Sequence[int | Sequence[int]],
+    dilation: int | Sequence[int],
+    ceil_mode: bool,
+    return_indices: bool,
+) -> list[reelgrad.Tensor]: ...
+def adaptive_max_pool1d(
+    arg0: reelgrad.Tensor, arg1: int | Sequence[int], arg2: bool, /
+) -> list[reelgrad.Tensor]: ...
+def max_pool2d(
+    input: reelgrad.Tensor,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None,
+    padding: int | str | Sequence[int | Sequence[int]],
+    dilation: int | Sequence[int],
+    ceil_mode: bool,
+    return_indices: bool,
+) -> list[reelgrad.Tensor]: ...
+def adaptive_max_pool2d(
+    arg0: reelgrad.Tensor, arg1: int | Sequence[int], arg2: bool, /
+) -> list[reelgrad.Tensor]: ...
+def max_pool3d(
+    input: reelgrad.Tensor,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None,
+    padding: int | str | Sequence[int | Sequence[int]],
+    dilation: int | Sequence[int],
+    ceil_mode: bool,
+    return_indices: bool,
+) -> list[reelgrad.Tensor]: ...
+def adaptive_max_pool3d(
+    arg0: reelgrad.Tensor, arg1: int | Sequence[int], arg2: bool, /
+) -> list[reelgrad.Tensor]: ...
+def avg_pool1d(
+    input: reelgrad.Tensor,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> reelgrad.Tensor: ...
+def adaptive_avg_pool1d(arg0: reelgrad.Tensor, arg1: int | Sequence[int], /) -> reelgrad.Tensor: ...
+def avg_pool2d(
+    input: reelgrad.Tensor,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> reelgrad.Tensor: ...
+def adaptive_avg_pool2d(arg0: reelgrad.Tensor, arg1: int | Sequence[int], /) -> reelgrad.Tensor: ...
+def avg_pool3d(
+    input: reelgrad.Tensor,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | str | Sequence[int | Sequence[int]] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> reelgrad.Tensor: ...
+def adaptive_avg_pool3d(arg0: reelgrad.Tensor, arg1: int | Sequence[int], /) -> reelgrad.Tensor: ...
+def pad(
+    input: reelgrad.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> reelgrad.Tensor: ...
+def interpolate(
+    arg0: reelgrad.Tensor, arg1: Sequence[int], arg2: Sequence[float], arg3: str, arg4: bool, arg5: bool, /
+) -> reelgrad.Tensor: ...
+def pixel_shuffle(input: reelgrad.Tensor, upscale_factor: int) -> reelgrad.Tensor: ...
+def pixel_unshuffle(input: reelgrad.Tensor, downscale_factor: int) -> reelgrad.Tensor: ...
+def relu_(arg: reelgrad.Tensor, /) -> None: ...
+def silu_(arg: reelgrad.Tensor, /) -> None: ...
+def leaky_relu(arg0: reelgrad.Tensor, arg1: float, /) -> reelgrad.Tensor: ...
+def leaky_relu_(arg0: reelgrad.Tensor, arg1: float, /) -> None: ...
+def hardtanh(arg0: reelgrad.Tensor, arg1: float, arg2: float, /) -> reelgrad.Tensor: ...
+def hardtanh_(arg0: reelgrad.Tensor, arg1: float, arg2: float, /) -> None: ...
+def hardswish(arg: reelgrad.Tensor, /) -> reelgrad.Tensor: ...
+def hardswish_(arg: reelgrad.Tensor, /) -> None: ...
+def hardsigmoid(arg: reelgrad.Tensor, /) -> reelgrad.Tensor: ...
+def hardsigmoid_(arg: reelgrad.Tensor, /) -> None: ...
+def elu(arg0: reelgrad.Tensor, arg1: float, /) -> reelgrad.Tensor: ...
+def elu_(arg0: reelgrad.Tensor, arg1: float, /) -> None: ...
+def celu(arg0: reelgrad.Tensor, arg1: float, /) -> reelgrad.Tensor: ...
+def celu_(arg0: reelgrad.Tensor, arg1: float, /) -> None: ...
+def selu(arg: reelgrad.Tensor, /) -> reelgrad.Tensor: ...
+def selu_(arg: reelgrad.Tensor, /) -> None: ...
+def mish(arg: reelgrad.Tensor, /) -> reelgrad.Tensor: ...
+def mish_(arg: reelgrad.Tensor, /) -> None: ...
+def dropout(arg0: reelgrad.Tensor, arg1: float, arg2: bool, /) -> reelgrad.Tensor: ...
+def dropout_(arg0: reelgrad.Tensor, arg1: float, arg2: bool, /) -> None: ...
+def dropout2d(arg0: reelgrad.Tensor, arg1: float, arg2: bool, /) -> reelgrad.Tensor: ...
+def dropout2d_(arg0: reelgrad.Tensor, arg1: float, arg2: bool, /) -> None: ...
+def logsigmoid(input: reelgrad.Tensor) -> reelgrad.Tensor: ...
+def prelu(input: reelgrad.Tensor, weight: reelgrad.Tensor) -> reelgrad.Tensor: ...
+def softplus(input: reelgrad.Tensor, beta: float = 1.0, threshold: float = 20.0) -> reelgrad.Tensor: ...
+def gelu(input: reelgrad.Tensor, approximate: str = "none") -> reelgrad.Tensor: ...
+def batch_norm_with_stats(
+    input: reelgrad.Tensor,
+    running_mean: reelgrad.Tensor | None,
+    running_var: reelgrad.Tensor | None,
+    weight: reelgrad.Tensor | None,
+    bias: reelgrad.Tensor | None,
+    training: bool,
+    momentum: float,
     eps: float,
-    momentum: float | None,
-    weight: bool,
-    bias: bool,
-    has_running_stats: bool,
-    track_running_stats: bool,
     biased_running_var: bool,
     use_global_stats: bool,
     fix_gamma: bool,
     relu: bool,
-) -> Layer: ...
-def relu_layer() -> Layer: ...
-def leaky_relu_layer(arg: float, /) -> Layer: ...
-def max_pool2d_layer(
-    arg0: int | Sequence[int],
-    arg1: int | Sequence[int],
-    arg2: int | str | Sequence[int | Sequence[int]],
-    arg3: int | Sequence[int],
-    arg4: bool,
-    /,
-) -> Layer: ...
+    return_stats: bool,
+    batch_count: reelgrad.Tensor | None,
+) -> list[reelgrad.Tensor]: ...
+def group_norm(
+    input: reelgrad.Tensor,
+    num_groups: int,
+    weight: reelgrad.Tensor | None = None,
+    bias: reelgrad.Tensor | None = None,
+    eps: float = 1e-05,
+) -> reelgrad.Tensor: ...
+def layer_norm(
+    input: reelgrad.Tensor,
+    normalized_shape: Sequence[int],
+    weight: reelgrad.Tensor | None = None,
+    bias: reelgrad.Tensor | None = None,
+    eps: float = 1e-05,
+) -> reelgrad.Tensor: ...
+def instance_norm(
+    input: reelgrad.Tensor,
+    running_mean: reelgrad.Tensor | None = None,
+    running_var: reelgrad.Tensor | None = None,
+    weight: reelgrad.Tensor | None = None,
+    bias: reelgrad.Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-05,
+) -> reelgrad.Tensor: ...
+def local_response_norm(
+    input: reelgrad.Tensor, size: int, alpha: float = 0.0001, beta: float = 0.75, k: float = 1.0
+) -> reelgrad.Tensor: ...
+def normalize(
+    input: reelgrad.Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12
+) -> reelgrad.Tensor: ...
+def cross_entropy(
+    input: reelgrad.Tensor,
+    target: reelgrad.Tensor,
+    weight: reelgrad.Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    label_smoothing: float,
+) -> reelgrad.Tensor: ...
+def nll_loss(
+    input: reelgrad.Tensor,
+    target: reelgrad.Tensor,
+    weight: reelgrad.Tensor | None,
+    ignore_index: int,
+    reduction: str,
+) -> reelgrad.Tensor: ...
+def mse_loss(input: reelgrad.Tensor, target: reelgrad.Tensor, reduction: str) -> reelgrad.Tensor: ...
+def binary_cross_entropy_with_logits(
+    input: reelgrad.Tensor,
+    target: reelgrad.Tensor,
+    weight: reelgrad.Tensor | None,
+    reduction: str,
+    pos_weight: reelgrad.Tensor | None,
+) -> reelgrad.Tensor: ...
+def binary_cross_entropy(
+    input: reelgrad.Tensor, target: reelgrad.Tensor, weight: reelgrad.Tensor | None, reduction: str
+) -> reelgrad.Tensor: ...
+def l1_loss(arg0: reelgrad.Tensor, arg1: reelgrad.Tensor, arg2: str, /) -> reelgrad.Tensor: ...
+def smooth_l1_loss(
+    arg0: reelgrad.Tensor, arg1: reelgrad.Tensor, arg2: str, arg3: float, /
+) -> reelgrad.Tensor: ...
+def huber_loss(
+    arg0: reelgrad.Tensor, arg1: reelgrad.Tensor, arg2: str, arg3: float, /
+) -> reelgrad.Tensor: ...
+def kl_div(arg0: reelgrad.Tensor, arg1: reelgrad.Tensor, arg2: str, arg3: bool, /) -> reelgrad.Tensor: ...
 def uniform_(arg0: reelgrad.Tensor, arg1: float, arg2: float, /) -> None: ...
 def normal_(arg0: reelgrad.Tensor, arg1: float, arg2: float, /) -> None: ...
 def xavier_(arg0: reelgrad.Tensor, arg1: bool, arg2: float, /) -> None: ...
 def kaiming_(arg0: reelgrad.Tensor, arg1: bool, arg2: float, arg3: str, /) -> None: ...
+def trunc_normal_(arg0: reelgrad.Tensor, arg1: float, arg2: float, arg3: float, arg4: float, /) -> None: ...
+def orthogonal_(arg0: reelgrad.Tensor, arg1: float, /) -> None: ...
+def model_names() -> list[str]: ...
+
+class Model:
+    def modules(self) -> list[tuple[str, str, str]]: ...
+    def state_dict(self) -> dict[str, reelgrad.Tensor]: ...
+    def forward(self, arg: reelgrad.Tensor, /) -> reelgrad.Tensor: ...
+
+def make_model(arg0: str, arg1: Sequence[int], arg2: int, /) -> Model: ...
 
 class Optimizer:
-    def add_group(self, arg: Sequence[reelgrad.Tensor], /) -> None: ...
-    def set_options(self, arg: Sequence[Mapping[str, float]], /) -> None: ...
-    def step(self) -> None: ...
+    def __init__(self, arg0: str, arg1: Sequence[reelgrad.Tensor], arg2: Mapping[str, float], /) -> None: ...
+    def add_group(self, arg0: Sequence[reelgrad.Tensor], arg1: Mapping[str, float], /) -> None: ...
+    def step(self, arg: Sequence[Mapping[str, float]], /) -> None: ...
+    def buffer_names(self) -> list[str]: ...
     def state_dict(self) -> dict[str, reelgrad.Tensor]: ...
     def load_state_dict(self, arg: Mapping[str, reelgrad.Tensor], /) -> None: ...
 
-def sgd(arg: Sequence[reelgrad.Tensor], /) -> Optimizer: ...
-def adam(arg: Sequence[reelgrad.Tensor], /) -> Optimizer: ...
-def adamw(arg: Sequence[reelgrad.Tensor], /) -> Optimizer: ...
-def rmsprop(arg: Sequence[reelgrad.Tensor], /) -> Optimizer: ...
 def clip_grad_norm_(arg0: Sequence[reelgrad.Tensor], arg1: float, arg2: float, arg3: bool, /) -> float: ...
+def update_averages(
+    arg0: Sequence[reelgrad.Tensor], arg1: Sequence[reelgrad.Tensor], arg2: float, /
+) -> None: ...
 def step_lr(arg0: float, arg1: int, arg2: int, arg3: float, /) -> float: ...
 def linear_lr(arg0: float, arg1: int, arg2: float, arg3: float, arg4: int, /) -> float: ...
 def cosine_lr(arg0: float, arg1: int, arg2: int, arg3: float, /) -> float: ...
@@ -421,6 +504,14 @@ def one_cycle(
     arg9: bool,
     /,
 ) -> tuple[float, float]: ...
+
+class Plateau:
+    def __init__(
+        self, arg0: str, arg1: float, arg2: int, arg3: float, arg4: str, arg5: int, arg6: float, /
+    ) -> None: ...
+    def observe(self, arg0: float, arg1: float, arg2: int, arg3: int, /) -> tuple[bool, float, int, int]: ...
+    def reduced(self, arg0: float, arg1: float, /) -> float: ...
+
 def profile(action: Callable[[], object], imagined_threads: int, /) -> list[Any]: ...
 def version() -> str: ...
 def set_num_threads(num: int) -> None: ...
@@ -437,12 +528,33 @@ def set_rng_state(arg0: int, arg1: int, /) -> None: ...
 def save(arg0: Mapping[str, reelgrad.Tensor], arg1: bytes, arg2: Mapping[str, str], /) -> None: ...
 def load(arg: bytes, /) -> tuple[dict[str, reelgrad.Tensor], dict[str, str]]: ...
 def export_onnx(
-    arg0: Callable[[reelgrad.Tensor], reelgrad.Tensor],
-    arg1: reelgrad.Tensor,
+    arg0: Callable[[Sequence[reelgrad.Tensor]], Sequence[reelgrad.Tensor]],
+    arg1: Sequence[reelgrad.Tensor],
     arg2: bytes,
     arg3: Mapping[str, reelgrad.Tensor],
-    arg4: str,
-    arg5: str,
-    arg6: bool,
+    arg4: Sequence[str],
+    arg5: Sequence[str],
+    arg6: Sequence[str],
+    arg7: Mapping[str, str],
     /,
 ) -> None: ...
+def onnx_operators() -> list[str]: ...
+def import_onnx(arg: bytes, /) -> OnnxGraph: ...
+
+class OnnxGraph:
+    def input_names(self) -> list[str]: ...
+    def output_names(self) -> list[str]: ...
+    def metadata(self) -> dict[str, str]: ...
+    def value_names(self) -> list[str]: ...
+    def state_names(self) -> list[str]: ...
+    def layers(self) -> list[list[str]]: ...
+    def state_dict(self) -> dict[str, reelgrad.Tensor]: ...
+    def run(
+        self,
+        arg0: Sequence[reelgrad.Tensor],
+        arg1: Sequence[bool],
+        arg2: bool,
+        arg3: Sequence[reelgrad.Tensor],
+        arg4: Sequence[str],
+        /,
+    ) -> list[reelgrad.Tensor]: ...

@@ -57,6 +57,8 @@ void bind_tensor_class(nb::module_& m) {
   m.def("shape", [](const Tensor& x) { return as_ints(x.shape()); });
   m.def("strides", [](const Tensor& x) { return as_ints(x.strides()); });
   m.def("is_contiguous", [](const Tensor& x) { return x.is_contiguous(); });
+  // Unlike `data_ptr`, this is not for writing, so the tensor can still be read late.
+  m.def("address", [](const Tensor& x) { return reinterpret_cast<std::uintptr_t>(x.data_ptr()); });
   m.def("change_count", [](const Tensor& x) { return x.version(); });
 }
 

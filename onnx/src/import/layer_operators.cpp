@@ -13,9 +13,9 @@ namespace reelgrad::detail::onnx {
 namespace {
 
 Tensor run_gemm(Call& c) {
-  check(c.input().dim() == 2 && c.input(1).dim() == 2, "its operands {} and {} must be matrices",
-        c.input().shape(), c.input(1).shape());
-  const Tensor x = c.node.integer("transA", 0) != 0 ? c.input().transpose(0, 1) : c.input();
+  check(c.input(1).dim() == 2, "its second operand {} must be a matrix", c.input(1).shape());
+  const bool transposes = c.node.integer("transA", 0) != 0 && c.input().dim() > 1;
+  const Tensor x = transposes ? c.input().transpose(-2, -1) : c.input();
   const Tensor weight = c.node.integer("transB", 0) != 0 ? c.input(1) : c.input(1).transpose(0, 1);
   const double alpha = c.node.number("alpha", 1), beta = c.node.number("beta", 1);
   if (alpha == 1 && (!c.has(2) || (beta == 1 && c.input(2).shape() == Shape{weight.size(0)})))

@@ -148,9 +148,23 @@ Tensor run_gather_elements(Call& c) {
 Tensor run_scatter_elements(Call& c) {
   const int64_t dim = c.dim(c.node.integer("axis", 0));
   const std::string_view reduction = c.node.text("reduction", "none");
-  check(reduction == "none" || reduction == "add", "its reduction {:.40} is not supported", reduction);
-  return (reduction == "add" ? scatter_add : scatter)(c.input(), dim, positions_from_start(c, dim),
-                                                      c.input(2));
+  const Tensor positions = positions_from_start(c, dim), updates = c.input(2);
+  Tensor x = c.input();
+  if (reduction == "none") return scatter(x, dim, positions, updates);
+  if (reduction == "add") return scatter_add(x, dim, positions, updates);
+  if (reduction == "mean") {
+    const Tensor counts = scatter_add(ones_like(x), dim, positions, ones_like(updates));
+    x = scatter_add(x, dim, positions, updates);
+    return is_floating_point(x.dtype()) ? x / counts : floor_divide(x, counts);
+  }
+  check(reduction == "mul" || reduction == "min" || reduction == "max", "its reduction {:.40} is not supported",
+        reduction);
+  for (int64_t i = 0; i < positions.size(dim); ++i) {  // within a slice, no two updates meet
+    const Tensor places = positions.slice(dim, i, i + 1), update = updates.slice(dim, i, i + 1);
+    const Tensor old = gather(x, dim, places);
+    x = scatter(x, dim, places, reduction == "mul" ? old * update : reduction == "min" ? minimum(old, update) : maximum(old, update));
+  }
+  return x;
 }
 
 Tensor run_expand(Call& c) {
@@ -190,8 +204,13 @@ Tensor run_pad(Call& c) {
   if (margins.empty()) return x;
 
   const std::string_view name = c.node.text("mode", "constant");
-  if (name == "constant")
-    return pad(x, margins, {.value = c.has(2) ? c.input(2).item() : c.node.number("value", 0)});
+  if (name == "constant") {
+    Integers cuts = margins;  // which come last, as they may reach into the other side's padding
+    for (int64_t& cut : cuts) cut = std::min<int64_t>(cut, 0);
+    for (int64_t& margin : margins) margin = std::max<int64_t>(margin, 0);
+    x = pad(x, margins, {.value = c.has(2) ? c.input(2).item() : c.node.number("value", 0)});
+    return std::ranges::min(cuts) < 0 ? pad(x, cuts) : x;
+  }
   check(name == "reflect" || name == "edge" || name == "wrap", "its mode {:.40} is not supported", name);
   const PadMode mode = name == "reflect" ? PadMode::reflect
                        : name == "edge"  ? PadMode::replicate

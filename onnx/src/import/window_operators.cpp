@@ -199,10 +199,12 @@ Tensor run_average_pool(Call& c) {
                    {s.plane(&Slide::stride), s.plane_padding(), is_ceil_mode(c), counts_padding}),
         s);
   }
-  Shape one_channel = x.shape();
-  one_channel[0] = one_channel[1] = 1;
-  const Tensor counts =
-      pool_by_taps(ones(one_channel, {.dtype = x.dtype()}), s, is_ceil_mode(c), counts_padding, 0, add);
+  Tensor counts = ones({}, {.dtype = x.dtype()});  // the product of those along each dimension
+  for (const Slide& slide : std::span(s.all).last(s.count)) {
+    const Tensor line = ones({1, 1, slide.input}, {.dtype = x.dtype()});
+    const Slides along = {{Slide(), Slide(), slide}, 1};
+    counts = counts.unsqueeze(-1) * pool_by_taps(line, along, is_ceil_mode(c), counts_padding, 0, add).flatten();
+  }
   return pool_by_taps(x, s, is_ceil_mode(c), 0, 0, add) / counts;
 }
 

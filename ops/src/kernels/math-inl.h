@@ -116,6 +116,14 @@ HWY_INLINE Vec<T> tanh_of(Vec<T> x) {
   }
 }
 
+/// log(1 + x). The quotient undoes the rounding of 1 + x.
+template <class T>
+HWY_INLINE Vec<T> log1p_of(Vec<T> x) {
+  const Vec<T> one = splat<T>(1), sum = one + x;
+  return hn::IfThenElse(hn::Or(hn::Eq(sum, one), hn::Eq(x, splat(highest<T>))), x,
+                        log_of<T>(sum) * (x / (sum - one)));
+}
+
 template <class T>
 HWY_INLINE Vec<T> sigmoid_of(Vec<T> x) {
   return splat<T>(1) / (splat<T>(1) + exp_of<T>(hn::Neg(x)));

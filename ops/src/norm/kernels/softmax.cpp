@@ -78,12 +78,20 @@ template <class T>
 void softmax_lines(Lines lines, bool logarithm, const T* input, T* output) {
   for_bundles<T>(lines, [&](const Bundle<T>& bundle) {
     const Vec<T> largest = bundle.largest(input);
+    // For a logarithm the largest terms, which are 1, are counted apart, so that they do not swamp the others.
+    Vec<T> ones = zero<T>();
     const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
-      const Vec<T> power = exp_of<T>(load(input + i, part) - largest);
-      if (!logarithm) store(power, output + i, part);
-      return power;
+      const Vec<T> exponent = load(input + i, part) - largest, power = exp_of<T>(exponent);
+      if (!logarithm) {
+        store(power, output + i, part);
+        return power;
+      }
+      const auto is_one = exponent == zero<T>();
+      ones = ones + keep_first<T>(hn::IfThenElseZero(is_one, power), part);
+      return hn::IfThenZeroElse(is_one, power);
     });
-    const Vec<T> norm = logarithm ? log_of<T>(total) : splat<T>(1) / total;
+    if (bundle.single_line) ones = splat(sum_lanes<T>(ones));
+    const Vec<T> norm = logarithm ? log1p_of<T>(total + (ones - splat<T>(1))) : splat<T>(1) / total;
     bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
       store(logarithm ? (load(input + i, part) - largest) - norm : load(output + i, part) * norm, output + i,
             part);

@@ -71,14 +71,6 @@ HWY_INLINE Vec<T> expm1_of(Vec<T> x) {
   }
 }
 
-/// The quotient makes up for the rounding of 1 + x.
-template <class T>
-HWY_INLINE Vec<T> log1p_of(Vec<T> x) {
-  const Vec<T> one = splat<T>(1), sum = one + x;
-  return hn::IfThenElse(hn::Or(hn::Eq(sum, one), hn::Eq(x, splat(highest<T>))), x,
-                        log_of<T>(sum) * (x / (sum - one)));
-}
-
 /// Highway reduces an angle accurately up to here.
 inline constexpr float largest_fast_angle = 39000;
 

@@ -328,10 +328,10 @@ class Module:
         refuse("load_state_dict", assign=assign)
         before = {tensor: tensor.detach().clone() for tensor in (*self.parameters(), *self.buffers())}
         # Values that are the module's own memory, under other keys perhaps, must not change while they load.
-        places = {_C.data_ptr(tensor) for tensor in before}
+        places = {_C.address(tensor) for tensor in before}
         state = {
             key: value.detach().clone()
-            if isinstance(value, Tensor) and _C.data_ptr(value) in places
+            if isinstance(value, Tensor) and _C.address(value) in places
             else value
             for key, value in state_dict.items()
         }
