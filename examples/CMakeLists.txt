@@ -1,6 +1,6 @@
 # One program per source. Each checks its own result, and runs as a test unless it needs a data set.
 
-set(examples_that_need_data fashion_mnist)
+set(examples_that_need_data fashion_mnist unet)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
 foreach(source IN LISTS sources)

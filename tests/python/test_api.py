@@ -41,15 +41,16 @@ class Wrapper(nn.Module):
         return self.inner(x)
 
 
-def test_sequential_fuses_beside_and_inside_python_modules():
+def test_layers_fuse_however_they_are_put_together():
     class Renamed(nn.BatchNorm2d):
         pass
 
     layers, x = [nn.Conv2d(3, 16, 1), Renamed(16), nn.ReLU(), nn.MaxPool2d(2)], rg.randn(8, 3, 32, 32)
     apart = nn.Sequential(*map(Wrapper, layers))
     fused = bytes_kept_by(lambda: nn.Sequential(*layers)(x))
-    assert fused < 0.8 * bytes_kept_by(lambda: apart(x))  # the normalised values are never stored
+    assert fused < 2 * 8 * 16 * 32 * 32 * 4  # the normalised values are never stored
     for model in (
+        apart,
         Wrapper(nn.Sequential(*layers)),
         nn.Sequential(Wrapper(nn.Identity()), *layers, nn.Identity()),
         copy.deepcopy(nn.Sequential(*layers)),
@@ -245,7 +246,7 @@ print(*sorted(packages - sys.stdlib_module_names))
         ("F.conv2d(x, x, padding=(1, 1, 1, 1))", ValueError, "4 entries for 2"),
         ("F.conv2d(x.numpy(), x)", TypeError, "ndarray"),
         ("F.mse_loss(x, x, reduction='all')", ValueError, "'none' 'mean' 'sum'"),
-        ("F.interpolate(x, 8, mode='bilinear')", NotImplementedError, "bilinear"),
+        ("F.interpolate(x, 8, mode='bilinear', antialias=True)", NotImplementedError, "antialias"),
         ("x.to('cuda')", NotImplementedError, "CPU only"),
         ("x[2]", IndexError, "index 2"),
         ("x[:, [0, 3]]", IndexError, "index 3"),

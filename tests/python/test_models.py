@@ -188,9 +188,7 @@ def test_signatures_start_as_pytorchs(path):
     ours, theirs = (eval(f"t.{path}", {"t": t}) for t in (reelgrad, torch))
     for name in ours.__all__:
         pair = getattr(ours, name), getattr(theirs, name)
-        if all(inspect.isfunction(x) or inspect.isclass(x) for x in pair) and name not in (
-            "Parameter",
-            "max_pool2d",
-        ):
+        if all(inspect.isfunction(x) or inspect.isclass(x) for x in pair) and name != "Parameter":
             mine, expected = map(positional_parameters, pair)
-            assert mine == expected[: len(mine)], name
+            # PyTorch's max poolings show only (*args, **kwargs).
+            assert mine == expected[: len(mine)] or ("max_pool" in name and not expected), name

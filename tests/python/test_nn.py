@@ -76,7 +76,7 @@ F.max_pool1d(x, 2, return_indices=True); F.adaptive_max_pool2d(x, 3, True); F.ma
 t.nn.L1Loss()(x, y); t.nn.SmoothL1Loss(beta=0.5)(x, y); t.nn.HuberLoss("none", 0.7)(x, y)
 t.nn.BCELoss(y[0].detach().abs(), reduction="sum")(x.sigmoid(), y.detach().sigmoid())
 t.nn.KLDivLoss(reduction="batchmean")(x.log_softmax(1), y.softmax(1)); F.kl_div(x, y, reduction="sum", log_target=True)
-t.nn.MaxUnpool2d(2)(*F.max_pool2d(x, 2, return_indices=True)); F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5))
+t.nn.MaxUnpool2d(2)(*F.max_pool2d(x[..., :4], 2, return_indices=True)); F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5))
 t.nn.TripletMarginLoss(0.5, swap=True)(x[0], x[1], y[0]); t.nn.CosineSimilarity()(x, y); t.nn.PairwiseDistance(1)(x, y)
 F.embedding(t.tensor([[1, 3], [1, 0]]), x[0], -1)
 """

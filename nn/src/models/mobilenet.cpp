@@ -26,6 +26,7 @@ class InvertedResidual final : public Module {
       : layers_(register_module(key, std::move(layers))), keeps_shape_(keeps_shape) {}
 
   Tensor forward(const Tensor& x) const override { return keeps_shape_ ? layers_(x) + x : layers_(x); }
+  std::string extra_repr() const override { return keeps_shape_ ? "residual=true" : "residual=false"; }
 
  private:
   const Module& layers_;

@@ -55,11 +55,12 @@ namespace no_adl {
 
 Tensor hardsigmoid(const Tensor& input) {
   const Tensor x = detail::as_floating("hardsigmoid", input);
+  constexpr double slope = 1.0F / 6;  // PyTorch rounds it to float32 in every dtype
   return autograd::record({.name = "hardsigmoid", .inputs = {x}, .saved = {x}},
                           detail::timed_evaluate("hardsigmoid", Formula::hardsigmoid, {x}),
                           [](const BackwardContext& context) -> Gradients {
                             return {detail::piecewise_gradient(context, Formula::hardtanh_gradient,
-                                                               context.saved(0), {-3, 3, 1.0 / 6})};
+                                                               context.saved(0), {-3, 3, slope})};
                           });
 }
 
