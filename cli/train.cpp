@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <reelgrad/core/runtime.h>
 #include <reelgrad/train/diagnostics.h>
+#include <reelgrad/train/fine_tune.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -85,7 +86,8 @@ void warn_about(const TrainingData& data, const nn::TrainOptions& options, bool 
 }
 
 /// Small data sets get smaller batches and more epochs, or they would end after a handful of steps.
-nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& train) {
+nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& train,
+                             const nn::Classifier& classifier) {
   nn::TrainOptions options = arguments.options;
   const auto fitting =
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(train.size() / 50)));
@@ -98,9 +100,9 @@ nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& tra
   if (!options.lr && options.optimizer == "sgd") {
     options.lr = 0.05 * std::min(1.0, std::sqrt(static_cast<double>(options.batch_size) / 128));
   }
-  // Exporters fold batch norm into the convolutions, which then bear less.
-  if (!options.backbone_lr && arguments.is_onnx() && !arguments.freeze)
-    options.backbone_lr = options.lr.value_or(1e-3) / 10;
+  const double backbone_scale = nn::default_backbone_scale(classifier);
+  if (!options.backbone_lr && backbone_scale != 1 && !arguments.freeze)
+    options.backbone_lr = options.lr.value_or(1e-3) * backbone_scale;
   options.feature_cache_bytes = feature_cache_bytes(arguments);
   options.max_grad_norm = 5;
   options.augmentation = chosen_augmentation(arguments.augment, train.image_shape());
@@ -159,7 +161,7 @@ int run_train(const TrainArguments& arguments) {
 
   const TrainingData data = open_data_for(arguments, start, first_release);
   const nn::Classifier classifier = start.classifier_for(data.train);
-  nn::TrainOptions options = options_for(arguments, data.train);
+  nn::TrainOptions options = options_for(arguments, data.train, classifier);
   options.notes["init fingerprint"] = start.fingerprint();
   options.notes[trained_note] = fingerprints_text(data.train);
   options.notes[held_out_note] = fingerprints_text(data.validation);

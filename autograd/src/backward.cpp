@@ -73,7 +73,7 @@ class BackwardPass {
     bool replayed = false;  // the pass has a use for the gradient of an input
   };
   struct LeafState {
-    Tensor leaf;  // undefined if only its hooks are left
+    Tensor leaf;  // undefined, or frozen since, if only its hooks want the gradient
     GradientSlot slot;
   };
 
@@ -98,7 +98,7 @@ class BackwardPass {
 
   bool takes_gradient(const Edge& edge, const Tensor& leaf) const {
     if (wanted_ != nullptr) return leaf_states_.contains(edge.leaf_hooks.get());
-    return leaf.defined() ? impl(leaf).requires_grad : edge.leaf_hooks && !edge.leaf_hooks->empty();
+    return (leaf.defined() && impl(leaf).requires_grad) || (edge.leaf_hooks && !edge.leaf_hooks->empty());
   }
 
   void find_entries() {
@@ -169,7 +169,9 @@ class BackwardPass {
     if (slot == nullptr || --slot->uses_left > 0 || edge.entry || !slot->sum.defined()) return;
     slot->sum = edge.leaf_hooks->run(std::move(slot->sum));
     const Tensor& leaf = leaf_states_.at(edge.leaf_hooks.get()).leaf;
-    if (wanted_ != nullptr || !leaf.defined()) return;
+    if (wanted_ != nullptr || !leaf.defined() || !impl(leaf).requires_grad) return;
+    check<AutogradError>(leaf.is_leaf(), "{}: leaf {} has since become the result of an in-place op", caller_,
+                         leaf.shape());
     add_to_grad(impl(leaf), std::exchange(slot->sum, {}));
     if (options_.on_leaf_ready) options_.on_leaf_ready(leaf);
   }

@@ -126,5 +126,32 @@ TEST_CASE("numbers are decimal, and a run outlives its reader and stops well on 
   here.run(lenet + "--out d --epochs 10", "trap '' HUP", SIGHUP, "val loss").check(0, {"epoch 10/10"});
 }
 
+TEST_CASE("an ONNX backbone is described, fine-tuned and resumed, and its run needs no other file") {
+  const Workspace here;
+  nn::Sequential source = nn::make_model("resnet20", {3, 12, 12}, 7);
+  source.eval();
+  export_onnx([&](const Tensor& x) { return softmax(source(x), 1); }, zeros({1, 3, 12, 12}),
+              here / "backbone.onnx", {.names = source.state_dict(), .dynamic_batch = false});
+  here.run("info backbone.onnx").check(0, {"operator set: 17", "[1, 3, 12, 12]", "Conv", "with 7 classes"});
+
+  const std::string train = "train --model backbone.onnx --data photos --epochs 3 --out ";
+  here.run(train + "whole").check(0, {"dropped the closing Softmax", "now has 3", "0.0001 for the backbone"});
+  here.run(train + "kept --freeze").check(0);
+  here.run(train + "computed --freeze --cache-mb 0").check(0);
+  CHECK(here.model("kept") == here.model("computed"));
+  const std::string long_train = "train --model backbone.onnx --data photos --epochs 12 --out ";
+  here.run(long_train + "straight").check(0);
+  here.run(long_train + "stopped", "true", SIGINT, "batches of").check(128 + SIGINT);
+
+  std::filesystem::remove(here / "backbone.onnx");
+  here.run(long_train + "stopped --resume").check(0);
+  CHECK(here.model("stopped") == here.model("straight"));
+  here.run("eval whole --data photos").check(0);
+  here.run("predict whole photos/red/0.JPG").check(0);
+  here.run("info whole").check(0, {"architecture: onnx", "classes (3)"});
+  here.run("export whole tuned.onnx").check(0);
+  here.run("info tuned.onnx").check(0, {"with 3 classes", "from the file's metadata"});
+}
+
 }  // namespace
 }  // namespace reelgrad::testing

@@ -38,6 +38,7 @@ class ImageWriter(Writer):
             self.emit("array = x0.detach().numpy()")
         self.mode = "with t.no_grad(): " if self.chance(0.15) else ""
         self.clipped = set()  # values whose ties are exact on any implementation
+        self.evaluated = set()  # batch norms
         self.saved = set()  # the memory that PyTorch's graph reads
         self.spoilt = False  # whether some of that has changed, which leaves no gradient to agree on
         with torch.autograd.graph.saved_tensors_hooks(self.note_saved, lambda x: x):
@@ -83,7 +84,11 @@ class ImageWriter(Writer):
         # Few or nearly equal values in a channel magnify rounding errors.
         varied = values[:, 0].numel() >= 9 and values.std((0, 2, 3)).min() > 0.1 * values.abs().mean() + 0.02
         norm = self.layer("norm", f"nn.BatchNorm2d({self.channels}, affine={self.chance(0.9)})")
-        return self.compute(f"{norm}.train({bool(varied) and self.chance(0.65)})({x})")
+        # PyTorch's gradient of an earlier evaluation would silently use the statistics that training has moved.
+        training = bool(varied) and self.chance(0.65) and norm not in self.evaluated
+        if not training:
+            self.evaluated.add(norm)
+        return self.compute(f"{norm}.train({training})({x})")
 
     def may_change(self, x):
         return not (self.value(x).is_leaf and self.value(x).requires_grad) and not self.is_saved(x)

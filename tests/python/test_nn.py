@@ -74,7 +74,7 @@ FUNCTIONS = {
 F.normalize(x); F.normalize(x, 1, -1); F.cosine_similarity(x, y[:1], 2); F.pairwise_distance(x, y)
 F.max_pool1d(x, 2, return_indices=True); F.adaptive_max_pool2d(x, 3, True); F.max_pool3d(x[None], 2, 1, 1, 1, False, True)
 t.nn.L1Loss()(x, y); t.nn.SmoothL1Loss(beta=0.5)(x, y); t.nn.HuberLoss("none", 0.7)(x, y)
-t.nn.BCELoss(y[0].detach().abs(), reduction="sum")(x.sigmoid(), y.detach().sigmoid())
+t.nn.BCELoss(y[0].detach().abs(), reduction="sum")(0.2 + 0.6 * x.sigmoid(), y.detach().sigmoid())
 t.nn.KLDivLoss(reduction="batchmean")(x.log_softmax(1), y.softmax(1)); F.kl_div(x, y, reduction="sum", log_target=True)
 t.nn.MaxUnpool2d(2)(*F.max_pool2d(x[..., :4], 2, return_indices=True)); F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5))
 t.nn.TripletMarginLoss(0.5, swap=True)(x[0], x[1], y[0]); t.nn.CosineSimilarity()(x, y); t.nn.PairwiseDistance(1)(x, y)

@@ -49,7 +49,9 @@ def build(name: str) -> torch.nn.Module:
         if norms:
             momenta = [norm.momentum for norm in norms]
             for norm in norms:
-                norm.momentum = 0.9
+                norm.momentum = (
+                    1  # or the first variance of 1 would swamp small ones, and all logits be alike
+                )
             model(pictures(name, 4))
             for norm, momentum in zip(norms, momenta, strict=True):
                 norm.momentum = momentum

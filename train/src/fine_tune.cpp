@@ -181,8 +181,8 @@ std::optional<ModelParts> split_at_head(const Classifier& classifier) {
                      bias = tensors.at(last.inputs[2])](const Tensor& x) { return linear(x, weight, bias); }};
 }
 
-void export_classifier(const Classifier& classifier, const std::filesystem::path& path) {
-  Metadata metadata = pack_classifier(classifier).metadata;
+void export_classifier(const Classifier& classifier, const std::filesystem::path& path, Metadata metadata) {
+  metadata.merge(pack_classifier(classifier).metadata);
   metadata.erase("format");
   if (classifier.model->is_training()) classifier.model->eval();
   export_onnx(std::cref(*classifier.model), blank_batch(classifier, 1), path,

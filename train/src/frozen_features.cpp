@@ -4,6 +4,7 @@
 #include <reelgrad/core/factory.h>
 #include <reelgrad/nn/batch_norm.h>
 #include <reelgrad/nn/sequential.h>
+#include <reelgrad/train/fine_tune.h>
 
 #include <algorithm>
 #include <typeinfo>
@@ -46,12 +47,19 @@ std::function<Tensor(const Tensor&)> in_sequence(LayerChain::const_iterator firs
 
 std::optional<FrozenSplit> split_frozen(const nn::Classifier& classifier) {
   nn::enter_training_mode(*classifier.model);
-  LayerChain chain;
-  append_chain(classifier.model, chain);
-
   const RngGuard keep_random_numbers;
   const auto guard = no_grad();
   Tensor x = zeros(classifier.preprocessing.image_shape).unsqueeze(0);
+  if (const auto parts = nn::split_at_head(classifier)) {
+    if (!nn::fine_tuning_groups(*classifier.model).backbone.empty()) return {};
+    const auto draws = get_rng_state().draws;
+    parts->features(x);
+    if (get_rng_state().draws != draws) return {};
+    return FrozenSplit{parts->features, parts->head};
+  }
+
+  LayerChain chain;
+  append_chain(classifier.model, chain);
   bool has_weights = false;
   auto cut = chain.cbegin();
   for (; cut != chain.cend() && !learns(**cut); ++cut) {

@@ -11,7 +11,8 @@ struct FrozenSplit {
 };
 
 /// Cuts before the first layer that trains or is random. Nothing if no weights come before it, or the model
-/// does not show its order of layers. Leaves the model in training mode.
+/// does not show its order of layers. An imported model is cut at its head. Leaves the model in training
+/// mode.
 std::optional<FrozenSplit> split_frozen(const nn::Classifier& classifier);
 
 /// Runs a model on the images of a data set, and keeps what its fixed part gives. Each image passes that part

@@ -1,10 +1,10 @@
 #include <reelgrad/core/factory.h>
 #include <reelgrad/distributed/data_parallel.h>
-#include <reelgrad/nn/models.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
 #include <reelgrad/optim/guarded_step.h>
 #include <reelgrad/optim/rates.h>
+#include <reelgrad/train/fine_tune.h>
 #include <reelgrad/train/train.h>
 
 #include <algorithm>
@@ -67,13 +67,9 @@ StateDict copy_changing_state(const nn::Module& model) {
 
 /// With `backbone_lr`, its second group is the backbone.
 std::unique_ptr<optim::Optimizer> optimizer_for(const nn::Module& model, const nn::TrainOptions& options) {
-  std::vector<Tensor> first, backbone;
-  const std::vector<std::string> head =
-      options.backbone_lr ? nn::head_keys(model) : std::vector<std::string>();
-  for (const auto& [name, parameter] : model.named_parameters()) {
-    const bool in_backbone = options.backbone_lr && std::find(head.begin(), head.end(), name) == head.end();
-    if (parameter.requires_grad()) (in_backbone ? backbone : first).push_back(parameter);
-  }
+  auto [backbone, first] =
+      options.backbone_lr ? nn::fine_tuning_groups(model) : nn::FineTuningGroups{{}, model.parameters()};
+  std::erase_if(first, [](const Tensor& parameter) { return !parameter.requires_grad(); });
   check(!first.empty(), "train: the model{} has no parameter that requires a gradient",
         backbone.empty() ? "" : "'s head");
   auto optimizer = optim::make_optimizer(options.optimizer, first, optimizer_options(options));

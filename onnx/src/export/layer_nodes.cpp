@@ -92,7 +92,8 @@ Name conv_node(const Step& s, const char* type) {
   }
   const Name value =
       s.node("Pad", {s.node(type, {s.input(0), s.input(1)}, attributes), s.graph.integers(margins)});
-  return s.input(2).empty() ? value : s.node("Add", {value, per_channel(s, s.input(2))});
+  const bool has_bias = s.inputs.size() > 2 && !s.input(2).empty();
+  return has_bias ? s.node("Add", {value, per_channel(s, s.input(2))}) : value;
 }
 
 Name filled(const Step& s, const Shape& shape, double value) {

@@ -130,8 +130,10 @@ class Exporter {
     return value.name;
   }
 
-  /// Whether this is a custom function that other ops computed, which then stand for it.
+  /// Whether this is a custom function that other ops computed, which then stand for it. A 3-D convolution
+  /// is computed in that way too, but has a node of its own.
   bool is_composite(const TracedOp& traced) const {
+    if (traced.op.name == "conv3d" || traced.op.name == "conv_transpose3d") return false;
     return std::all_of(traced.computed.begin(), traced.computed.end(), [&](const Tensor& tensor) {
       const auto found = by_tensor_.find(&impl(tensor));
       return found != by_tensor_.end() && found->second->is_computed;

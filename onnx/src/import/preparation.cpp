@@ -131,9 +131,11 @@ class Preparer {
     if (!graph_.initializers.contains(origin) && has_float_initializers_ &&
         !node.is_one_of({"Conv", "ConvTranspose", "Gemm"}))
       return false;
-    // Group norm is written as an instance norm, with ones and zeros, between two reshapes.
+    // Group norm is written as an instance norm, with ones and zeros, between two reshapes. PyTorch makes up
+    // the same, under names of its own, for an instance norm that has no weights.
     if (node.type == "InstanceNormalization" &&
-        comes_from(node.inputs[0], [](const Node& n) { return n.type == "Reshape"; }))
+        (origin.starts_with("val_") ||
+         comes_from(node.inputs[0], [](const Node& n) { return n.type == "Reshape"; })))
       return false;
     if (is_weight_input(node, i)) return true;
     // What scales or shifts the images themselves is their normalisation.
@@ -181,6 +183,8 @@ class Preparer {
       }
     }
     if (follows_parameter || !layer.empty()) learned_.insert(node.outputs.begin(), node.outputs.end());
+    if (node.is_one_of({"Reshape", "Transpose"}) && node.inputs[0] == last_layer_output_)
+      last_layer_output_ = node.outputs[0];
     if (layer.empty()) return;
     const bool is_bias =
         node.type == "Add" && std::count(node.inputs.begin(), node.inputs.end(), last_layer_output_) > 0;

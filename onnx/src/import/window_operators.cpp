@@ -199,11 +199,14 @@ Tensor run_average_pool(Call& c) {
                    {s.plane(&Slide::stride), s.plane_padding(), is_ceil_mode(c), counts_padding}),
         s);
   }
+  // With dilation, the standard's own cases count ceil mode's overhang as padding.
+  const bool counts_overhang = counts_padding && s.volume(&Slide::dilation) != Size3d(1);
   Tensor counts = ones({}, {.dtype = x.dtype()});  // the product of those along each dimension
   for (const Slide& slide : std::span(s.all).last(s.count)) {
     const Tensor line = ones({1, 1, slide.input}, {.dtype = x.dtype()});
     const Slides along = {{Slide(), Slide(), slide}, 1};
-    counts = counts.unsqueeze(-1) * pool_by_taps(line, along, is_ceil_mode(c), counts_padding, 0, add).flatten();
+    counts = counts.unsqueeze(-1) *
+             pool_by_taps(line, along, is_ceil_mode(c), counts_padding, counts_overhang, add).flatten();
   }
   return pool_by_taps(x, s, is_ceil_mode(c), 0, 0, add) / counts;
 }

@@ -43,8 +43,8 @@ Transformed slope_reference(const Tensor& saved, kernels::Activation activation)
 }  // namespace
 
 bool ActivationRule::reads_output(kernels::Activation activation) {
-  using enum kernels::Activation::Kind;
-  return activation.kind == clamp || (activation.kind == leaky_relu && activation.p >= 0);
+  constexpr auto relu = kernels::Activation::relu();
+  return activation.kind == relu.kind && activation.p == relu.p && activation.q == relu.q;
 }
 
 Gradients ActivationRule::gradients(const BackwardContext& context) const {

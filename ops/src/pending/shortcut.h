@@ -14,7 +14,8 @@ struct ActivationRule final : Rule {
   ActivationRule(kernels::Activation function, autograd::GradientRule unfused)
       : activation(function), alone(std::move(unfused)) {}
 
-  /// Whether the output tells the slope, and so is the tensor saved. Otherwise that is the input.
+  /// Whether the output is the tensor saved, or else the input. As in PyTorch only ReLU saves its output, so
+  /// `y = relu6(x); y += skip` has a gradient.
   static bool reads_output(kernels::Activation activation);
   autograd::Gradients gradients(const autograd::BackwardContext& context) const override;
 

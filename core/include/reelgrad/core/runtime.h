@@ -13,7 +13,7 @@ namespace reelgrad {
 std::string_view version();
 
 /// How many threads share an op, the caller included: 1 to 1024. The default is `REELGRAD_NUM_THREADS`,
-/// or else the cores that the process may use.
+/// or else the cores that the process may use, within its CPU quota.
 void set_num_threads(int count);
 int get_num_threads();
 

@@ -78,7 +78,9 @@ struct ModelParts {
 /// Nothing unless the model is an imported one that ends in a linear layer, as it does after `replace_head`.
 std::optional<ModelParts> split_at_head(const Classifier& classifier);
 
-/// Writes an ONNX file from normalised images [N, C, H, W] to logits. Its metadata is that of a model file.
-void export_classifier(const Classifier& classifier, const std::filesystem::path& path);
+/// Writes an ONNX file from normalised images [N, C, H, W] to logits. Its metadata is that of a model file,
+/// with `metadata` on top.
+void export_classifier(const Classifier& classifier, const std::filesystem::path& path,
+                       Metadata metadata = {});
 
 }  // namespace reelgrad::nn
