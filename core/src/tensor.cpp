@@ -145,10 +145,7 @@ void* Tensor::mutable_data_ptr() const {
   return data;
 }
 
-std::uint64_t Tensor::version() const {
-  const detail::TensorImpl& self = impl(*this);
-  return self.own_version ? *self.own_version : self.storage->version;
-}
+std::uint64_t Tensor::version() const { return impl(*this).version(); }
 
 void Tensor::require_dtype(DType wanted) const {
   detail::check(dtype() == wanted, "tensor {} holds {}, but was read as {}", shape(), dtype(), wanted);
@@ -177,8 +174,7 @@ template std::int64_t Tensor::only() const;
 
 bool Tensor::requires_grad() const {
   detail::TensorImpl& self = impl(*this);
-  if (self.base && std::atomic_ref(self.recorded_changes) != self.base->recorded_changes)
-    detail::follow_base(*this);
+  if (self.base && std::atomic_ref(self.changes_followed) != self.base->changes()) detail::follow_base(*this);
   return self.requires_grad;
 }
 

@@ -32,10 +32,14 @@ struct TensorImpl {
   std::shared_ptr<GradientHooks> leaf_hooks;
   bool retains_grad = false;
 
-  std::shared_ptr<TensorImpl> base;  // of a view: the tensor, itself no view, whose history it follows
-  /// How many in-place changes the tape has recorded. A view whose count is not its base's is out of date.
-  std::uint64_t recorded_changes = 0;
+  std::shared_ptr<TensorImpl> base;    // of a view: the tensor, itself no view, whose history it follows
+  std::uint64_t recorded_changes = 0;  // in-place changes of it or its views that the tape has recorded
+  std::uint64_t changes_followed =
+      0;                           // of a view, which is out of date unless this is its base's `changes()`
   bool is_untracked_view = false;  // it shares memory with a tensor that the tape does not connect it to
+
+  std::uint64_t version() const { return own_version ? *own_version : storage->version; }
+  std::uint64_t changes() const { return version() + recorded_changes; }
 };
 
 /// Gives a view the history that its base has now. Defined with the views, in ops.

@@ -131,6 +131,9 @@ std::optional<size_t> LabelTable::find_file_column(const PictureIndex& pictures)
   Columns with_extension = columns;
   std::erase_if(with_extension, [&](size_t c) { return !has_picture_extension(cell_of(sample[0], c)); });
   if (!with_extension.empty()) columns = with_extension;
+  if (columns.size() > 1 &&
+      std::count_if(columns.begin(), columns.end(), [&](size_t c) { return named[c] == most; }) == 1)
+    std::erase_if(columns, [&](size_t c) { return named[c] < most; });
   check_file(columns.size() == 1, path_, "the columns {} all name pictures; choose one with --file-column",
              titles(columns));
   return columns[0];

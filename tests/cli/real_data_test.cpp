@@ -141,7 +141,7 @@ TEST_CASE("an ONNX backbone is described, fine-tuned and resumed, and its run ne
   CHECK(here.model("kept") == here.model("computed"));
   const std::string long_train = "train --model backbone.onnx --data photos --epochs 12 --out ";
   here.run(long_train + "straight").check(0);
-  here.run(long_train + "stopped", "true", SIGINT, "batches of").check(128 + SIGINT);
+  here.run(long_train + "stopped", "true", SIGINT, "2/12").check(128 + SIGINT);
 
   std::filesystem::remove(here / "backbone.onnx");
   here.run(long_train + "stopped --resume").check(0);

@@ -349,7 +349,7 @@ TEST_CASE("a host in C sets the thread count and the log sink") {
   };
   check_ok(rg_set_log_sink(sink, &heard));
   check_ok(rg_set_log_level(RG_LOG_DEBUG));
-  rg::conv2d(rg::ones({1, 1, 7, 13}), rg::ones({1, 1, 3, 3}));
+  rg::conv2d(rg::ones({1, 1, 7, 13}), rg::ones({1, 1, 3, 3})).sum();
   check_ok(rg_set_log_level(RG_LOG_OFF));
   check_ok(rg_set_log_sink(nullptr, nullptr));
   CHECK(heard.find("conv") != std::string::npos);

@@ -60,7 +60,7 @@ prepare_compilers() {
   read -ra includes < <(pkg-config --cflags "${modules[@]}")
   read -ra links < <(pkg-config --libs "${modules[@]}")
   cc=("$CC" -std=c99 "${warnings[@]}" "${includes[@]}")
-  cxx=("$CXX" -std=c++20 "${warnings[@]}" "${includes[@]}")
+  cxx=("$CXX" -std=c++20 "${warnings[@]}" "${includes[@]}" -DOMPI_SKIP_MPICXX) # Open MPI's C++ part warns
   # g++ takes this in place of the header, and so compiles each program several times faster.
   "${cxx[@]}" -x c++-header -w -c prefix/include/reelgrad/reelgrad.h -o prefix/include/reelgrad/reelgrad.h.gch
 }

@@ -12,7 +12,7 @@ sed 's/.*/#include <&>/' "$root/tests/released/headers.txt" >headers.cpp
 while read -r header; do
   [[ -f prefix/include/$header ]] || fail "$header is no longer installed"
 done <"$root/tests/released/headers.txt"
-"${cxx[@]}" -DOMPI_SKIP_MPICXX -fsyntax-only headers.cpp
+"${cxx[@]}" -fsyntax-only headers.cpp
 
 for example in examples/*; do
   case $example in

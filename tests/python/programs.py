@@ -26,13 +26,19 @@ def values_of(tensor):
     return None if tensor is None else tensor.detach().clone().numpy()
 
 
+def refreshed(tensor):
+    """Until asked for this, PyTorch takes a view for a leaf if its base has only since joined the graph."""
+    getattr(tensor, "grad_fn", None)
+    return tensor
+
+
 class Run:
     """The variables of a program on one framework, and all that the program has observed."""
 
     def __init__(self, t, dtype):
         self.t, self.dtype, self.seen, self.error, self.length = t, dtype, {}, None, 0
         self.untold = set()
-        helpers = self.randn, self.seeded, self.see, self.hook, self.together
+        helpers = self.randn, self.seeded, self.see, self.hook, self.together, refreshed
         self.names = {"t": t, "nn": t.nn, "F": t.nn.functional} | {f.__name__: f for f in helpers}
 
     def randn(self, seed, *shape):
@@ -62,8 +68,7 @@ class Run:
             self.seen[key] = self.seen.get(key, 0) + values_of(gradient)
             return gradient * factor if factor else None
 
-        getattr(tensor, "grad_fn", None)  # or PyTorch 2.13 crashes on a view whose base has changed
-        return tensor.register_hook(run)
+        return refreshed(tensor).register_hook(run)
 
     def together(self, *readers):
         with ThreadPoolExecutor(len(readers)) as pool:
@@ -159,7 +164,12 @@ def keeping_copies():
 
 
 def without_needless_refusals(statement):
-    """The same for a PyTorch that frees no graph, and makes each view on its own."""
+    """The same for a PyTorch that frees no graph, makes each view on its own, and keeps views up to date."""
+    statement = re.sub(
+        r"^(v\d+)(\[.*\]) ([+*]=) (.*)", r"_ = \1\2; _ \3 \4; refreshed(\1)\2 = _; del _", statement
+    )
+    if not statement.startswith("del") and not re.match(r"v\d+ = ", statement):
+        statement = re.sub(r"\bv\d+\b", r"refreshed(\g<0>)", statement)
     statement = statement.replace("retain_graph=False", "retain_graph=True")
     return re.sub(r"\.unbind\((\d)\)\[(\d+)\]", r".select(\1, \2)", statement)
 

@@ -95,7 +95,9 @@ class TapeWriter(Writer):
 
     def layer(self):
         if x := self.pick(lambda x: x.shape[-1:] == (4,)):
-            self.define("v", f"{self.choice(('first', 'second'))}({x})")
+            # For any other rank PyTorch's result happens to be a view, which loses its hooks when it changes.
+            ending = "" if self.value(x).ndim == 2 else ".clone()"
+            self.define("v", f"{self.choice(('first', 'second'))}({x}){ending}")
 
     def view(self):
         x = self.pick()
@@ -162,7 +164,7 @@ class TapeWriter(Writer):
 
     def retain(self):
         if x := self.pick(lambda x: x.requires_grad):
-            self.emit(f"{x}.retain_grad()")
+            self.emit(f"refreshed({x}).retain_grad()")
 
     def freeze(self):
         frozen = self.choice(("first", "second", "first.bias", "second.weight", "w1"))

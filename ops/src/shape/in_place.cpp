@@ -85,7 +85,7 @@ void move_values(const Tensor& target, const Tensor& old, const Tensor& result, 
 }  // namespace detail
 
 Tensor autograd::apply_in_place(const Tensor& target, const std::function<Tensor(const Tensor& old)>& op) {
-  if (is_recorded(target)) detail::check_can_record_change(target);
+  if (is_recorded(target)) detail::begin_recorded_change(target);
   detail::check_elements_distinct("an in-place op", target);
   const std::uint64_t entries_before = detail::entries_made();
   const Tensor old = detail::stand_in_for(target);
@@ -102,7 +102,7 @@ Tensor autograd::apply_in_place(const Tensor& target, const std::function<Tensor
     detail::end_loan(old, 1);
     return target.copy_(result);
   }
-  if (recorded) detail::check_can_record_change(target);
+  if (recorded) detail::begin_recorded_change(target);
   const auto saved_results = recorded ? detail::saved_copies_of(result) : std::vector<detail::SavedTensor*>();
   detail::move_values(target, old, result, 1 + std::ssize(saved_results));
   for (detail::SavedTensor* saved : saved_results) {
@@ -116,7 +116,7 @@ Tensor autograd::apply_in_place(const Tensor& target, const std::function<Tensor
 Tensor Tensor::copy_(const Tensor& source) const {
   Tensor result;
   if (is_floating_point(dtype()) && (autograd::is_recorded(*this) || autograd::is_recorded(source))) {
-    detail::check_can_record_change(*this);
+    detail::begin_recorded_change(*this);
     detail::broadcast_strides("copy_", source, shape());
     const Tensor values = source.to(dtype()).expand(shape());
     result = autograd::record(

@@ -78,6 +78,23 @@ class Region {
   int64_t offset_;
 };
 
+void take_history_from(const Tensor& base, const Tensor& view) {
+  const auto rule = [region = Region(view, base)](const BackwardContext& context) -> Gradients {
+    return {region.place(context.grad())};
+  };
+  set_history(view, {make_entry({.name = "view", .inputs = {base}}, {&view, 1}, as_rule(rule)), 0, {}});
+}
+
+/// Whether a hook waits on the view, or on one that it was taken through.
+bool has_hooks_above(const Tensor& base, const Tensor& view) {
+  for (Edge edge = edge_of(view); edge.entry && edge.entry != impl(base).producer;) {
+    const auto& hooks = edge.entry->outputs[edge.output_index].hooks;
+    if (hooks && !hooks->empty()) return true;
+    edge = Edge(edge.entry->inputs[0]);
+  }
+  return false;
+}
+
 }  // namespace
 
 Tensor record_view(const autograd::Op& op, const Tensor& view, autograd::GradientRule rule) {
@@ -88,7 +105,7 @@ Tensor record_view(const autograd::Op& op, const Tensor& view, autograd::Gradien
   if (is_grad_enabled() && is_floating_point(input.dtype())) {
     const Tensor base = base_of(input);
     self.base = TensorAccess::handle(base.defined() ? base : input);
-    self.recorded_changes = self.base->recorded_changes;
+    self.changes_followed = self.base->changes();
   }
   return output;
 }
@@ -97,18 +114,14 @@ void follow_base(const Tensor& view) {
   static std::recursive_mutex mutex;  // threads may share a view that they only read
   const std::lock_guard lock(mutex);
   TensorImpl& self = impl(view);
-  if (self.recorded_changes == self.base->recorded_changes) return;
-  if (const Tensor base = base_of(view); base.defined() && base.requires_grad()) {
-    const Region region(view, base);
-    const auto rule = [region](const BackwardContext& context) -> Gradients {
-      return {region.place(context.grad())};
-    };
-    set_history(view, {make_entry({.name = "view", .inputs = {base}}, {&view, 1}, as_rule(rule)), 0, {}});
-  }
-  std::atomic_ref(self.recorded_changes) = self.base->recorded_changes;
+  const std::uint64_t changes = self.base->changes();
+  if (self.changes_followed == changes) return;
+  if (const Tensor base = base_of(view); base.defined() && (base.requires_grad() || self.producer))
+    take_history_from(base, view);
+  std::atomic_ref(self.changes_followed) = changes;
 }
 
-void check_can_record_change(const Tensor& target) {
+void begin_recorded_change(const Tensor& target) {
   const Tensor base = base_of(target), owner = base.defined() ? base : target;
   check<AutogradError>(
       !(owner.requires_grad() || target.requires_grad()) || !owner.is_leaf(),
@@ -121,6 +134,8 @@ void check_can_record_change(const Tensor& target) {
       "change of it would be lost to the gradient; clone it first",
       target.shape());
   check_elements_distinct("an in-place op", owner);
+  // As in PyTorch, the gradient of the old values goes straight to the base.
+  if (base.defined() && has_hooks_above(base, target)) take_history_from(base, target);
 }
 
 void record_change(const Tensor& target, const Tensor& result) {
@@ -133,6 +148,7 @@ void record_change(const Tensor& target, const Tensor& result) {
     set_history(target, edge_of(result));
   }
   ++impl(base.defined() ? base : target).recorded_changes;
+  if (base.defined() && target.retains_grad()) follow_base(target);
 }
 
 }  // namespace reelgrad::detail

@@ -10,8 +10,8 @@ namespace reelgrad::detail {
 /// `record` for an op whose output is a `raw_view` of its first input.
 Tensor record_view(const autograd::Op& op, const Tensor& view, autograd::GradientRule rule);
 
-/// Throws if the tape could not follow a recorded change of `target`.
-void check_can_record_change(const Tensor& target);
+/// Comes before the op of a recorded change of `target`, and throws if the tape could not follow it.
+void begin_recorded_change(const Tensor& target);
 
 /// Tells the tape that `target` holds the values of `result`, which an op has just produced.
 void record_change(const Tensor& target, const Tensor& result);
