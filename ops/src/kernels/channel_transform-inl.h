@@ -25,9 +25,9 @@ struct VectorActivation {
     } else if constexpr (Which == leaky_relu) {
       return hn::IfThenElse(hn::Gt(x, zero()), x, x * p);
     } else if constexpr (Which == silu) {
-      return x / (splat(1.0F) + exp_of<float>(hn::Neg(x)));
+      return silu_of<float>(x);
     } else if constexpr (Which == hardswish) {
-      return x * hn::Min(hn::Max(x + splat(3.0F), zero()), splat(6.0F)) / splat(6.0F);
+      return x * hn::Min(hn::Max((x + splat(3.0F)) * splat<float>(1.0 / 6), zero()), splat(1.0F));
     } else if constexpr (Which == gelu) {
       return x * normal_cdf_of<float>(x);
     } else {
@@ -42,10 +42,9 @@ struct VectorActivation {
     } else if constexpr (Which == leaky_relu) {
       return hn::IfThenElse(hn::Gt(x, zero()), g, g * p);
     } else if constexpr (Which == silu) {
-      const Floats one = splat(1.0F), s = sigmoid_of<float>(x);
-      return g * s * hn::MulAdd(x, one - s, one);
+      return g * silu_slope_of<float>(x);
     } else if constexpr (Which == hardswish) {
-      const Floats between = g * (x / splat(3.0F) + splat(0.5F));
+      const Floats between = g * hn::MulAdd(x, splat<float>(1.0 / 3), splat(0.5F));
       return hn::IfThenZeroElse(hn::Le(x, splat(-3.0F)), hn::IfThenElse(hn::Lt(x, splat(3.0F)), between, g));
     } else if constexpr (Which == gelu) {
       return g * hn::MulAdd(x, normal_pdf_of<float>(x), normal_cdf_of<float>(x));

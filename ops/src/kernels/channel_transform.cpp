@@ -71,7 +71,7 @@ template <class VectorActivation, class CoefficientsAt>
 HWY_INLINE void transform_run(const VectorActivation& activation, const CoefficientsAt& coefficients,
                               const float* x, const float* addend, float* y, int64_t count, bool packing) {
   for_vectors<float>(count, [&](int64_t i, auto width) REELGRAD_INLINE {
-    const Coefficients k = coefficients(i);
+    const Coefficients& k = coefficients(i);
     if (!packing) streamed(x + i);  // a kernel that packs has fetched ahead itself
     const Floats value = activation.value(mapped_sum(k, load(x + i, width), addend, i, width)) * k.scale;
     packing ? store(value, y + i) : store(value, y + i, width);
@@ -84,7 +84,7 @@ HWY_INLINE void gradient_run(const VectorActivation& activation, const Coefficie
                              const float* x, const float* addend, const float* gradient, float* result,
                              int64_t count, const Add& add) {
   for_vectors<float>(count, [&](int64_t i, auto width) REELGRAD_INLINE {
-    const Coefficients k = coefficients(i);
+    const Coefficients& k = coefficients(i);
     const Floats source = load(streamed(x + i), width);
     const Floats value = activation.gradient(load(streamed(gradient + i), width) * k.scale,
                                              mapped_sum(k, source, addend, i, width));
@@ -174,7 +174,7 @@ void transform_rows(const ChannelLayout& layout, const TensorPiece& piece, const
       for (int64_t c = 0; c < channels; ++c) {
         const Coefficients k = plane_coefficients(here, c);
         transform_run(
-            activation, [&](int64_t) REELGRAD_INLINE { return k; }, from + c * plane,
+            activation, [&](int64_t) REELGRAD_INLINE { return std::cref(k); }, from + c * plane,
             advanced(here.addend, c * plane), to + c * pitch, length, packing);
       }
     });
@@ -220,7 +220,7 @@ void gradient_of_piece(const ChannelLayout& layout, const TensorPiece& piece, co
           // Two sums of products take turns, to hide the multiply-add's latency.
           Floats values = zero(), products = zero(), resting = zero();
           gradient_run(
-              activation, [&](int64_t) REELGRAD_INLINE { return k; }, x + first,
+              activation, [&](int64_t) REELGRAD_INLINE { return std::cref(k); }, x + first,
               advanced(transform.addend, first), gradient + first, advanced(result, first),
               std::min(longest_float_sum, piece.pixels.end - start),
               [&](int64_t, Floats value, Floats centred) REELGRAD_INLINE {

@@ -94,6 +94,26 @@ HWY_INLINE Vec<T> exp_of(Vec<T> x) {
   }
 }
 
+/// exp(x) for the activations, in half the operations: within 2e-7, with 0 below about -88 and infinity above
+/// 88.3. NaN may become a number.
+template <class T>
+HWY_INLINE Vec<T> quick_exp_of(Vec<T> x) {
+  if constexpr (std::is_same_v<T, float>) {
+    // exp(x) = 2^n * exp(r). Adding `rounder` leaves n + 127, the bits of 2^n's exponent, at the low end.
+    const Floats rounder = splat(0x1.8p23F + 127), held = hn::Max(hn::Min(x, splat(89.0F)), splat(-88.0F));
+    const Floats rounded = hn::MulAdd(held, splat(std::numbers::log2e_v<float>), rounder),
+                 n = rounded - rounder;
+    const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), held));
+    Floats series = splat(0.00829022937F);
+    REELGRAD_UNROLL
+    for (const float term : {0.0418983921F, 0.166676402F, 0.499991447F, 0.999999702F, 1.0F})
+      series = hn::MulAdd(series, r, splat(term));
+    return series * hn::BitCast(Tag<T>(), hn::ShiftLeft<23>(hn::BitCast(Tag<uint32_t>(), rounded)));
+  } else {
+    return exp_of<T>(x);
+  }
+}
+
 template <class T>
 HWY_INLINE Vec<T> log_of(Vec<T> x) {
   if constexpr (std::is_same_v<T, float>) {
@@ -126,7 +146,18 @@ HWY_INLINE Vec<T> log1p_of(Vec<T> x) {
 
 template <class T>
 HWY_INLINE Vec<T> sigmoid_of(Vec<T> x) {
-  return splat<T>(1) / (splat<T>(1) + exp_of<T>(hn::Neg(x)));
+  return nan_or<T>(x, splat<T>(1) / (splat<T>(1) + quick_exp_of<T>(hn::Neg(x))));
+}
+
+template <class T>
+HWY_INLINE Vec<T> silu_of(Vec<T> x) {
+  return x / (splat<T>(1) + quick_exp_of<T>(hn::Neg(x)));
+}
+
+template <class T>
+HWY_INLINE Vec<T> silu_slope_of(Vec<T> x) {
+  const Vec<T> one = splat<T>(1), s = one / (one + quick_exp_of<T>(hn::Neg(x)));
+  return s * hn::MulAdd(x, one - s, one);
 }
 
 /// log(1 + exp(x)), without overflow.
@@ -141,10 +172,10 @@ HWY_INLINE Vec<T> softplus_of(Vec<T> x) {
   }
 }
 
-/// The standard normal density.
+/// The standard normal density. NaN may become a number.
 template <class T>
 HWY_INLINE Vec<T> normal_pdf_of(Vec<T> x) {
-  return exp_of<T>(splat<T>(-0.5) * x * x) * splat<T>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  return quick_exp_of<T>(splat<T>(-0.5) * x * x) * splat<T>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
 /// The standard normal distribution function.

@@ -75,11 +75,7 @@ void map_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
                 s = sigmoid_of<T>(x * hn::MulAdd(x * x, splat<T>(gelu_cubic), linear));
         return g * hn::MulAdd(x * s * (one - s), hn::MulAdd(x * x, splat<T>(3 * gelu_cubic), linear), s);
       });
-    case Formula::silu_gradient:
-      return chunk.map([&](V g, V x, V) {
-        const V s = sigmoid_of<T>(x);
-        return g * s * hn::MulAdd(x, one - s, one);
-      });
+    case Formula::silu_gradient: return chunk.map([&](V g, V x, V) { return g * silu_slope_of<T>(x); });
     case Formula::relu_gradient:
       return chunk.map([&](V g, V y, V) { return hn::IfThenZeroElse(hn::Le(y, none), g); });
     case Formula::leaky_relu_gradient:
@@ -185,7 +181,7 @@ void map_function(Formula formula, Constants constants, const Chunk<T>& chunk) {
       return chunk.map([&](V a, V, V) {
         return a * sigmoid_of<T>(a * hn::MulAdd(a * a, splat<T>(gelu_cubic), splat<T>(gelu_linear)));
       });
-    case Formula::silu: return chunk.map([&](V a, V, V) { return a / (one + exp_of<T>(hn::Neg(a))); });
+    case Formula::silu: return chunk.map([&](V a, V, V) { return silu_of<T>(a); });
     case Formula::sigmoid: return chunk.map([&](V a, V, V) { return sigmoid_of<T>(a); });
     case Formula::tanh: return chunk.map([&](V a, V, V) { return tanh_of<T>(a); });
     default: return map_rounding(formula, constants, chunk);
