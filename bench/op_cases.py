@@ -164,7 +164,8 @@ def mixed_dtypes(_: Any, __: Any) -> Cases:
 
 def reductions(torch: Any, _: Any) -> Cases:
     def along(name: str, dims: Any) -> Callable[..., Any]:
-        return lambda x: getattr(torch, name)(x, dim=dims)
+        options = {"p": 2} if name == "norm" else {}
+        return lambda x: getattr(torch, name)(x, dim=dims, **options)
 
     places = {"channels": 1, "pixels": (2, 3), "all but channels": (0, 2, 3)}
     names = "sum", "mean", "amax", "var", "std", "norm", "logsumexp"
