@@ -44,7 +44,9 @@ TEST_CASE("backward hooks see and replace the gradients of all inputs and output
   ProductAndSum module;
   const Tensor a = rg::tensor({3.0}, {.requires_grad = true}), b = rg::tensor({5.0});
   Tensors seen_in, seen_out;
-  module.register_full_backward_pre_hook([](Tensors& out) { if (out[1].defined()) out[1] = out[1] * 10; });
+  module.register_full_backward_pre_hook([](Tensors& out) {
+    if (out[1].defined()) out[1] = out[1] * 10;
+  });
   module.register_full_backward_hook([&](Tensors& in, const Tensors& out) {
     seen_in = in, seen_out = out;
     if (in[0].defined()) in[0] = -in[0];

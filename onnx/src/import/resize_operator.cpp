@@ -109,7 +109,8 @@ class Resizer {
     if (coordinates_ == "asymmetric") return i / s.scale;
     if (coordinates_ == "pytorch_half_pixel") return s.output > 1 ? centred : 0;
     if (coordinates_ == "tf_half_pixel_for_nn") return centred + 0.5;
-    if (coordinates_ == "align_corners") return s.output > 1 ? i * last / static_cast<double>(s.output - 1) : 0;
+    if (coordinates_ == "align_corners")
+      return s.output > 1 ? i * last / static_cast<double>(s.output - 1) : 0;
     if (coordinates_ == "half_pixel_symmetric")
       return centred + (last + 1) / 2 * (1 - static_cast<double>(s.output) / s.length());
     check(is_cropping(), "its coordinate_transformation_mode {:.40} is not supported", coordinates_);

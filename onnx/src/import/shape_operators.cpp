@@ -157,12 +157,15 @@ Tensor run_scatter_elements(Call& c) {
     x = scatter_add(x, dim, positions, updates);
     return is_floating_point(x.dtype()) ? x / counts : floor_divide(x, counts);
   }
-  check(reduction == "mul" || reduction == "min" || reduction == "max", "its reduction {:.40} is not supported",
-        reduction);
+  check(reduction == "mul" || reduction == "min" || reduction == "max",
+        "its reduction {:.40} is not supported", reduction);
   for (int64_t i = 0; i < positions.size(dim); ++i) {  // within a slice, no two updates meet
     const Tensor places = positions.slice(dim, i, i + 1), update = updates.slice(dim, i, i + 1);
     const Tensor old = gather(x, dim, places);
-    x = scatter(x, dim, places, reduction == "mul" ? old * update : reduction == "min" ? minimum(old, update) : maximum(old, update));
+    x = scatter(x, dim, places,
+                reduction == "mul"   ? old * update
+                : reduction == "min" ? minimum(old, update)
+                                     : maximum(old, update));
   }
   return x;
 }

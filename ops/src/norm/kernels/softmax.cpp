@@ -78,7 +78,8 @@ template <class T>
 void softmax_lines(Lines lines, bool logarithm, const T* input, T* output) {
   for_bundles<T>(lines, [&](const Bundle<T>& bundle) {
     const Vec<T> largest = bundle.largest(input);
-    // For a logarithm the largest terms, which are 1, are counted apart, so that they do not swamp the others.
+    // For a logarithm the largest terms, which are 1, are counted apart, so that they do not swamp the
+    // others.
     Vec<T> ones = zero<T>();
     const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
       const Vec<T> exponent = load(input + i, part) - largest, power = exp_of<T>(exponent);
