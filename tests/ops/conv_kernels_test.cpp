@@ -119,10 +119,12 @@ void check_conv_kernels(const std::function<ConvAlgorithm<float>()>& algorithm, 
                                                      .transform = of_x.kernel,
                                                      .source = x.data<float>(),
                                                      .sums = &gradient_sums};
-      kernel.backward != nullptr
-          ? kernel.backward(g, input, gradient, {w.data<float>()}, output, joint_dw.mutable_data<float>())
-          : conv_backward_in_turn(kernel, g, input, gradient, {w.data<float>()}, output,
-                                  joint_dw.mutable_data<float>());
+      if (kernel.joins(g)) {
+        kernel.backward(g, input, gradient, {w.data<float>()}, output, joint_dw.mutable_data<float>());
+      } else {
+        kernel.input_gradient(g, whole_dy.data<float>(), {w.data<float>()}, output);
+        joint_dw.copy_(dw);
+      }
       return std::vector{
           y, finished_y, dx, dw, joint_dx, joint_dw, totals_of(moments), totals_of(gradient_sums)};
     });

@@ -173,10 +173,9 @@ TEST_CASE("hand-written blocks take few passes over memory") {
   };
   CHECK(passes(residual_block, false).empty());
   CHECK(passes(inverted_residual_block, false).empty());
-  // In training, each batch norm takes one pass backward, and the block's output is written once.
-  const std::string gradient = "batch_norm input gradient, ";
-  CHECK(passes(residual_block, true) == gradient + gradient + "batch_norm+add+activation");
-  CHECK(passes(inverted_residual_block, true) == gradient + gradient + gradient + "batch_norm+add");
+  // In training, the block's output is written once.
+  CHECK(passes(residual_block, true) == "batch_norm+add+activation");
+  CHECK(passes(inverted_residual_block, true) == "batch_norm+add");
 }
 
 TEST_CASE("hand-written blocks keep one tensor for each convolution") {

@@ -39,10 +39,12 @@ HWY_INLINE Stored<To> convert(From value) {
 
 template <class To, class From>
 HWY_INLINE void convert_neighbours(Stored<To>* __restrict to, const From* __restrict from, int64_t count) {
-  if constexpr (rounds_to_integer<To,
-                                  From>) {  // vectors convert to int32, which nearly always holds them all
+  // Vectors convert between floats and int32, which nearly always holds all the values.
+  if constexpr (rounds_to_integer<To, From> ||
+                (std::is_floating_point_v<To> && std::is_same_v<From, int64_t>)) {
     int held = 1;
-    for (int64_t i = 0; i < count; ++i) held &= std::abs(from[i]) < From(0x1p31) ? 1 : 0;
+    for (int64_t i = 0; i < count; ++i)
+      held &= (from[i] < From(0x1p31) ? 1 : 0) & (from[i] > From(-0x1p31) ? 1 : 0);
     if (held != 0) {
       for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(static_cast<std::int32_t>(from[i]));
       return;
@@ -64,6 +66,8 @@ void convert_block(void* target, const void* source, const CopiedBlock& given) {
       convert_neighbours<To>(to, from, block.count);
     } else if (std::is_same_v<Stored<To>, From> && block.target.step == 1 && block.source.step == 0) {
       std::fill_n(to, block.count, convert<To>(*from));
+    } else if (sizeof(From) == 1 && block.target.step == 1 && block.source.step == 3) {
+      for (int64_t i = 0; i < block.count; ++i) to[i] = convert<To>(from[3 * i]);  // a colour of a picture
     } else {
       for (int64_t i = 0; i < block.count; ++i)
         to[i * block.target.step] = convert<To>(from[i * block.source.step]);

@@ -75,7 +75,7 @@ Name softplus_node(const Step& s) {
 }
 
 Name huber_node(const Step& s) {
-  const Name distance = s.node("Abs", {s.input()}),
+  const Name distance = s.node("Abs", {s.node("Sub", s.inputs)}),
              near = s.node("Min", {distance, s.scalar(s.number("delta"))});
   return times(s, s.node("Mul", {near, s.node("Sub", {distance, times(s, near, 0.5)})}), s.number("scale"));
 }

@@ -56,21 +56,9 @@ Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Ten
       kernels::conv_forward<T>(g, {a}, {b}, {.data = result, .bias = data_or_null<T>(shift)});
     });
   }
-  return autograd::record(
-      conv_op("conv2d", g, {x, w, bias}), y,
-      [g, is_fused, is_frozen = !w.requires_grad()](const autograd::BackwardContext& context) {
-        const Tensor dy = context.grad().contiguous();
-        autograd::Gradients gradients(3);
-        if (is_fused && !is_grad_enabled()) {
-          std::tie(gradients[0], gradients[1]) = fused_conv_backward(g, context, dy, is_frozen);
-        } else {
-          if (context.needs_grad(1)) gradients[1] = conv_dw(g, context.saved(0), dy);
-          if (context.needs_grad(0))
-            gradients[0] = conv_dx(g, dy, context.saved(1), take_gradient_sum(context, 0));
-        }
-        if (context.needs_grad(2)) gradients[2] = sum(dy, {0, 2, 3});
-        return gradients;
-      });
+  const auto rule = std::make_shared<ConvRule>();
+  rule->geometry = g, rule->is_fused = is_fused, rule->is_frozen = !w.requires_grad();
+  return record_typed(conv_op("conv2d", g, {x, w, bias}), y, rule);
 }
 
 /// Adds to `sum` if that is defined.
@@ -114,6 +102,20 @@ Tensor checked_conv2d(std::string_view op, const Tensor& input, const Tensor& we
 }
 
 }  // namespace
+
+autograd::Gradients ConvRule::gradients(const autograd::BackwardContext& context) const {
+  const Tensor dy = context.grad().contiguous();
+  autograd::Gradients results(3);
+  if (is_fused && !is_grad_enabled()) {
+    std::tie(results[0], results[1]) = fused_conv_backward(*this, context, dy);
+  } else {
+    if (context.needs_grad(1)) results[1] = conv_dw(geometry, context.saved(0), dy);
+    if (context.needs_grad(0))
+      results[0] = conv_dx(geometry, dy, context.saved(1), take_gradient_sum(context, 0));
+  }
+  if (context.needs_grad(2)) results[2] = sum(dy, {0, 2, 3});
+  return results;
+}
 
 }  // namespace detail
 

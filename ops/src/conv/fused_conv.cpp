@@ -91,9 +91,9 @@ Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x
   return y;
 }
 
-std::pair<Tensor, Tensor> fused_conv_backward(const kernels::ConvGeometry& geometry,
-                                              const autograd::BackwardContext& context, const Tensor& dy,
-                                              bool is_frozen) {
+std::pair<Tensor, Tensor> fused_conv_backward(const ConvRule& rule, const autograd::BackwardContext& context,
+                                              const Tensor& dy) {
+  const kernels::ConvGeometry& geometry = rule.geometry;
   Tensor dw;
   Transformed x;
   kernels::ConvInput<float> input = {nullptr};
@@ -110,7 +110,7 @@ std::pair<Tensor, Tensor> fused_conv_backward(const kernels::ConvGeometry& geome
   }
 
   const Tensor w = packed("conv2d", context.saved(1));
-  const auto prepared = is_frozen ? prepared_forms_of(w) : nullptr;
+  const auto prepared = rule.is_frozen ? prepared_forms_of(w) : nullptr;
   const kernels::ConvWeights<float> weights = {w.data<float>(), prepared.get()};
   Tensor dx = take_gradient_sum(context, 0);
   const bool accumulate = dx.defined();
@@ -122,13 +122,26 @@ std::pair<Tensor, Tensor> fused_conv_backward(const kernels::ConvGeometry& geome
                                              .source = data_or_null<float>(shortcut.slope().source),
                                              .sums = shortcut.sums()};
   if (dw.defined()) {
+    Transformed gradient = parts_of(dy);
+    if (!gradient.addend_has_gain || !kernels::joins_gradients(geometry)) gradient = {dy};
+    const kernels::ConvInput<float> incoming = {gradient.source.data<float>(), gradient.for_kernel()};
     const OpTimer timer("conv2d gradients", dx, w, conv_work(geometry, 2));
-    kernels::conv_backward(geometry, input, dy.data<float>(), weights, output, writable<float>(dw));
+    kernels::conv_backward(geometry, input, incoming, weights, output, writable<float>(dw));
   } else {
     const OpTimer timer("conv2d input gradient", dy, w, conv_work(geometry));
     kernels::conv_input_gradient(geometry, dy.data<float>(), weights, output);
   }
   return {shortcut.deliver(std::move(dx)), dw};
+}
+
+bool loads_pending_gradient(const autograd::BackwardContext& context, const Edge& edge) {
+  const TapeEntry* entry = private_producer(context, edge);
+  const auto* rule = entry != nullptr ? dynamic_cast<const ConvRule*>(entry->rule.get()) : nullptr;
+  const auto is_needed = [&](int input) {
+    return BackwardStep::of(context).slot_for(entry->inputs[input]) != nullptr;
+  };
+  return rule != nullptr && rule->is_fused && is_needed(0) && is_needed(1) && !is_needed(2) &&
+         kernels::joins_gradients(rule->geometry);
 }
 
 }  // namespace reelgrad::detail

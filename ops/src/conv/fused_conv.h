@@ -2,8 +2,7 @@
 
 // The float32 convolution, which does the work of the ops around it: see ops/src/pending/.
 
-#include <reelgrad/autograd/function.h>
-
+#include "autograd/src/tape.h"
 #include "ops/src/conv/kernels/conv.h"
 
 namespace reelgrad::detail {
@@ -22,9 +21,21 @@ inline Shape conv_y_shape(const kernels::ConvGeometry& g) {
 Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w,
                           const Tensor& bias);
 
-/// What the rule of an entry that saved x and w is to return for the two. Not recorded.
-std::pair<Tensor, Tensor> fused_conv_backward(const kernels::ConvGeometry& geometry,
-                                              const autograd::BackwardContext& context, const Tensor& dy,
-                                              bool is_frozen);
+/// The rule of a convolution's output. The op's inputs are x, w and the bias, and it saves the first two.
+struct ConvRule final : Rule {
+  autograd::Gradients gradients(const autograd::BackwardContext& context) const override;
+
+  kernels::ConvGeometry geometry;
+  bool is_fused = false;
+  bool is_frozen = false;
+};
+
+/// What that rule is to return for x and w. Not recorded.
+std::pair<Tensor, Tensor> fused_conv_backward(const ConvRule& rule, const autograd::BackwardContext& context,
+                                              const Tensor& dy);
+
+/// Whether the only reader of a gradient sent along `edge` is a convolution that can work it out as it loads
+/// it.
+bool loads_pending_gradient(const autograd::BackwardContext& context, const Edge& edge);
 
 }  // namespace reelgrad::detail

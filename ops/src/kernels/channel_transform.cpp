@@ -73,6 +73,7 @@ HWY_INLINE void transform_run(const VectorActivation& activation, const Coeffici
   for_vectors<float>(count, [&](int64_t i, auto width) REELGRAD_INLINE {
     const Coefficients& k = coefficients(i);
     if (!packing) streamed(x + i);  // a kernel that packs has fetched ahead itself
+    if (!packing && addend != nullptr) streamed(addend + i);
     const Floats value = activation.value(mapped_sum(k, load(x + i, width), addend, i, width)) * k.scale;
     packing ? store(value, y + i) : store(value, y + i, width);
   });

@@ -28,14 +28,20 @@ void check_paired(const char* op, const Tensor& input, const Tensor& target,
   }
 }
 
-Tensor scaled_huber(const Tensor& difference, double delta, double scale) {
-  const auto slope = [=](const Tensor& saved) { return clamp(saved, -delta, delta) * scale; };
+Tensor scaled_huber(const Tensor& input, const Tensor& target, double delta, double scale) {
+  const auto rule = [=](const BackwardContext& context) -> Gradients {
+    const Tensor &g = context.grad(), a = context.saved(0), b = context.saved(1);
+    const Tensor gradient =
+        is_grad_enabled() ? g * clamp(a - b, -delta, delta) * scale
+                          : detail::evaluate("backward", Formula::huber_gradient, {g, a, b}, {delta, scale});
+    return {gradient, detail::gradient_of(context, 1, [&] { return -gradient; })};
+  };
+  const auto x = detail::promote("huber", input, target);
   return autograd::record({.name = "huber",
-                           .inputs = {difference},
-                           .saved = {difference},
+                           .inputs = {x.a, x.b},
+                           .saved = {x.a, x.b},
                            .attributes = {{"delta", delta}, {"scale", scale}}},
-                          detail::timed_evaluate("huber", Formula::huber, {difference}, {delta, scale}),
-                          detail::slope_rule(slope, Formula::huber_gradient, {delta, scale}));
+                          detail::timed_evaluate("huber", Formula::huber, {x.a, x.b}, {delta, scale}), rule);
 }
 
 Gradients binary_cross_entropy_rule(const BackwardContext& context) {
@@ -97,14 +103,14 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& o
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
   check_paired("huber_loss", input, target);
   detail::check(options.delta > 0, "huber_loss: delta {} must be positive", options.delta);
-  return reduce_losses(scaled_huber(input - target, options.delta, 1), options.reduction);
+  return reduce_losses(scaled_huber(input, target, options.delta, 1), options.reduction);
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options) {
   check_paired("smooth_l1_loss", input, target);
   detail::check(options.beta >= 0, "smooth_l1_loss: beta {} must not be negative", options.beta);
   if (options.beta == 0) return l1_loss(input, target, {options.reduction});
-  return reduce_losses(scaled_huber(input - target, options.beta, 1 / options.beta), options.reduction);
+  return reduce_losses(scaled_huber(input, target, options.beta, 1 / options.beta), options.reduction);
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivLossOptions& options) {

@@ -9,12 +9,28 @@
 #include "autograd/src/tape.h"
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
+#include "ops/src/conv/fused_conv.h"
 #include "ops/src/norm/batch_norm.h"
 
 namespace reelgrad::detail {
 namespace {
 
-/// The rule in two passes over memory: one for the sums, unless they were handed over, and one for dx.
+/// dx = gain * dy + map(x), or without the map if x is null.
+template <class T>
+void write_input_gradient(const kernels::ChannelLayout& layout, const T* x, kernels::ChannelMap<T>* maps,
+                          const T* dy, T* dx) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (x != nullptr)
+      return kernels::apply_transform(layout, x, {.maps = maps, .addend = dy, .addend_has_gain = true}, dx);
+    for (int64_t c = 0; c < layout.channels; ++c) maps[c] = {.slope = maps[c].gain, .offset = -0.0F};
+    kernels::apply_transform(layout, dy, {.maps = maps}, dx);
+  } else {
+    kernels::batch_norm_kernels<T>().input_gradient(layout, x, maps, dy, dx);
+  }
+}
+
+/// The rule in up to two passes over memory: one for the sums, unless they were handed over, and one for dx,
+/// unless the convolution before it can work that out on its way.
 template <class T>
 autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
                                                const autograd::BackwardContext& context) {
@@ -25,7 +41,9 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
   const bool overwrite = pooled == nullptr && is_disposable(context.grad());
   const Tensor input = context.saved(BatchNormRule::saved_input);
   const Shape& shape = step.entry.input_kinds[0].shape;
-  const ChannelPlanes planes(shape, pooled == nullptr);
+  // The transform's kernels take small planes as they lie.
+  constexpr bool has_transform = std::is_same_v<T, float>;
+  const ChannelPlanes planes(shape, pooled == nullptr && !has_transform);
   const Tensor x = input.defined() ? planes.arrange(input) : Tensor();
   const Tensor dy = pooled != nullptr ? pooled->values : planes.arrange(context.grad());
   const int64_t channels = shape[1];
@@ -40,7 +58,11 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
     sums = summed->sums;
   } else if (through_statistics || context.needs_grad(1) || context.needs_grad(2)) {
     const OpTimer timer("batch_norm gradient sums", context.grad(), {}, {.bytes = 2 * size_in_bytes(dy)});
-    sums = kernel.gradient_sums(planes.layout(), x.data<T>(), maps.data(), dy.data<T>());
+    if constexpr (has_transform) {
+      kernels::transform_gradient(planes.layout(), x.data<T>(), {maps.data()}, dy.data<T>(), nullptr, &sums);
+    } else {
+      sums = kernel.gradient_sums(planes.layout(), x.data<T>(), maps.data(), dy.data<T>());
+    }
   }
   std::vector<double> shift_gradient(channels), scale_gradient(channels);
   for (int64_t c = 0; c < channels; ++c) {
@@ -63,6 +85,16 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
     maps[c].slope = static_cast<T>(slope);
     maps[c].offset = static_cast<T>(slope * (maps[c].centre - rule.mean[c]) - gain * totals[c] / count);
   }
+  if constexpr (has_transform) {
+    if (through_statistics && pooled == nullptr && can_read_later(x) && can_read_later(dy) &&
+        loads_pending_gradient(context, step.entry.inputs[0])) {
+      gradients[0] = deferred({.source = x,
+                               .maps = std::make_shared<decltype(maps)>(std::move(maps)),
+                               .addend = dy,
+                               .addend_has_gain = true});
+      return gradients;
+    }
+  }
   const Tensor dx = overwrite ? dy : empty(shape, {.dtype = dy.dtype()});
   const OpTimer timer("batch_norm input gradient", input.defined() ? input : dx, {},
                       {.bytes = (through_statistics ? 2 : 1) * size_in_bytes(dx) + size_in_bytes(dy)});
@@ -72,7 +104,7 @@ autograd::Gradients fused_batch_norm_gradients(const BatchNormRule& rule,
                                  {planes_of(dy.shape()).plane, pooled->winners.data<std::int32_t>()},
                                  writable<T>(dx));
   } else {
-    kernel.input_gradient(planes.layout(), source, maps.data(), dy.data<T>(), writable<T>(dx));
+    write_input_gradient(planes.layout(), source, maps.data(), dy.data<T>(), writable<T>(dx));
   }
   gradients[0] = planes.restore(dx);
   return gradients;

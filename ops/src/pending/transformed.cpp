@@ -80,10 +80,11 @@ kernels::ChannelLayout Transformed::layout() const {
 
 kernels::ChannelTransform Transformed::for_kernel() const {
   return {maps ? maps->data() : nullptr, data_or_null<float>(addend), activation,
-          plane_scales ? plane_scales->data() : nullptr};
+          plane_scales ? plane_scales->data() : nullptr, addend_has_gain};
 }
 
 std::string Transformed::name() const {
+  if (addend_has_gain) return "batch_norm input gradient";
   std::string text;
   for (const auto& [is_present, part] : {std::pair{maps != nullptr, "batch_norm"},
                                          {addend.defined(), "add"},

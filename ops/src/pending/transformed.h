@@ -22,6 +22,7 @@ struct Transformed {
   Tensor addend = {};
   kernels::Activation activation = {};
   std::shared_ptr<const std::vector<float>> plane_scales = {};  // [N, C]
+  bool addend_has_gain = false;  // as in `ChannelTransform`; only a convolution's rule meets such a value
 
   bool is_activated() const { return activation.kind != kernels::Activation::Kind::none; }
   bool is_identity() const { return !maps && !addend.defined() && !is_activated() && !plane_scales; }

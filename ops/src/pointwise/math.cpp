@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autograd/src/trace.h"
 #include "ops/src/pointwise/elementwise.h"
 
 namespace reelgrad {
@@ -52,8 +53,12 @@ Gradients pow_rule(const BackwardContext& context) {
 
 Tensor clamp_integers(const Tensor& input, double low, double high) {
   const auto bound = [](double value) { return full({}, value, {.dtype = int64}); };
-  return minimum(maximum(input.to(int64), bound(low)), bound(high))
-      .to(input.dtype() == bool_ ? int64 : input.dtype());
+  const DType dtype = input.dtype() == bool_ ? int64 : input.dtype();
+  // Export needs ops that it can write, with bounds that are integers.
+  if (detail::Trace::current() != nullptr)
+    return minimum(maximum(input.to(int64), bound(low)), bound(high)).to(dtype);
+  return detail::timed_evaluate("clamp", Formula::hold_between, {bound(low), bound(high), input}, {},
+                                empty(input.shape(), {.dtype = dtype}));
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <set>
 #include <type_traits>
 
-#include "core/src/allocator.h"
 #include "core/src/log.h"
 
 namespace reelgrad::kernels {
@@ -109,59 +108,26 @@ void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, c
   algorithm_for<T>(geometry).weight_gradient(geometry, x, dy, dw);
 }
 
-template <class T>
-void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, ConvWeights<T> w,
-                   const ConvOutput<T>& dx, T* dw) {
-  conv_backward(geometry, x, ConvInput<T>{dy}, w, dx, dw);
+bool joins_gradients(const ConvGeometry& geometry) { return choose_conv_algorithm(geometry).joins(geometry); }
+
+void conv_backward(const ConvGeometry& geometry, const ConvInput<float>& x, const ConvInput<float>& dy,
+                   ConvWeights<float> w, const ConvOutput<float>& dx, float* dw) {
+  const ConvAlgorithm<float> algorithm = algorithm_for<float>(geometry);
+  if (algorithm.joins(geometry)) return algorithm.backward(geometry, x, dy, w, dx, dw);
+  algorithm.weight_gradient(geometry, x, dy.data, dw);
+  algorithm.input_gradient(geometry, dy.data, w, dx);
 }
 
-template <class T>
-void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const ConvInput<T>& dy,
-                   ConvWeights<T> w, const ConvOutput<T>& dx, T* dw) {
-  const ConvAlgorithm<T> algorithm = algorithm_for<T>(geometry);
-  if (algorithm.backward != nullptr) return algorithm.backward(geometry, x, dy, w, dx, dw);
-  conv_backward_in_turn(algorithm, geometry, x, dy, w, dx, dw);
-}
-
-template <class T>
-void conv_backward_in_turn(const ConvAlgorithm<T>& algorithm, const ConvGeometry& geometry,
-                           const ConvInput<T>& x, const ConvInput<T>& dy, ConvWeights<T> w,
-                           const ConvOutput<T>& dx, T* dw) {
-  const T* gradient = dy.data;
-  detail::Buffer written;
-  if constexpr (std::is_same_v<T, float>) {
-    if (!dy.transform.is_identity()) {
-      written = detail::Buffer(geometry.batch * geometry.out_channels * geometry.output_plane() *
-                               int64_t{sizeof(T)});
-      apply_transform(geometry.output_layout(), dy.data, dy.transform, static_cast<T*>(written.data()));
-      gradient = static_cast<T*>(written.data());
-    }
-  }
-  algorithm.weight_gradient(geometry, x, gradient, dw);
-  algorithm.input_gradient(geometry, gradient, w, dx);
-}
-
-template void conv_backward_in_turn(const ConvAlgorithm<float>&, const ConvGeometry&, const ConvInput<float>&,
-                                    const ConvInput<float>&, ConvWeights<float>, const ConvOutput<float>&,
-                                    float*);
-template void conv_backward(const ConvGeometry&, const ConvInput<float>&, const ConvInput<float>&,
-                            ConvWeights<float>, const ConvOutput<float>&, float*);
-template void conv_backward(const ConvGeometry&, const ConvInput<double>&, const ConvInput<double>&,
-                            ConvWeights<double>, const ConvOutput<double>&, double*);
 template void conv_forward(const ConvGeometry&, const ConvInput<float>&, ConvWeights<float>,
                            const ConvOutput<float>&);
 template void conv_input_gradient(const ConvGeometry&, const float*, ConvWeights<float>,
                                   const ConvOutput<float>&);
 template void conv_weight_gradient(const ConvGeometry&, const ConvInput<float>&, const float*, float*);
-template void conv_backward(const ConvGeometry&, const ConvInput<float>&, const float*, ConvWeights<float>,
-                            const ConvOutput<float>&, float*);
 template void conv_forward(const ConvGeometry&, const ConvInput<double>&, ConvWeights<double>,
                            const ConvOutput<double>&);
 template void conv_input_gradient(const ConvGeometry&, const double*, ConvWeights<double>,
                                   const ConvOutput<double>&);
 template void conv_weight_gradient(const ConvGeometry&, const ConvInput<double>&, const double*, double*);
-template void conv_backward(const ConvGeometry&, const ConvInput<double>&, const double*, ConvWeights<double>,
-                            const ConvOutput<double>&, double*);
 
 }  // namespace reelgrad::kernels
 

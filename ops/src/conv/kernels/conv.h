@@ -76,14 +76,13 @@ void conv_input_gradient(const ConvGeometry& geometry, const T* dy, ConvWeights<
                          const ConvOutput<T>& dx);
 template <class T>
 void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, T* dw);
-/// Both gradients, where it can from one read of x and dy. They may round otherwise than each does alone.
-template <class T>
-void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, ConvWeights<T> w,
-                   const ConvOutput<T>& dx, T* dw);
-/// The same where dy has a transform too, as batch norm's input gradient has.
-template <class T>
-void conv_backward(const ConvGeometry& geometry, const ConvInput<T>& x, const ConvInput<T>& dy,
-                   ConvWeights<T> w, const ConvOutput<T>& dx, T* dw);
+
+/// Whether `conv_backward` takes both gradients from one read of x and dy. They may then round otherwise than
+/// each does alone.
+bool joins_gradients(const ConvGeometry& geometry);
+/// Both gradients. Where it joins them, dy may have a transform too, as batch norm's input gradient has.
+void conv_backward(const ConvGeometry& geometry, const ConvInput<float>& x, const ConvInput<float>& dy,
+                   ConvWeights<float> w, const ConvOutput<float>& dx, float* dw);
 
 /// One way to compute the passes. It hands each finished piece of y or dx to an `Epilogue`.
 template <class T>
@@ -92,16 +91,10 @@ struct ConvAlgorithm {
   decltype(&conv_forward<T>) forward;
   decltype(&conv_input_gradient<T>) input_gradient;
   decltype(&conv_weight_gradient<T>) weight_gradient;
-  /// Null unless it can do better than the two passes in turn.
-  void (*backward)(const ConvGeometry& geometry, const ConvInput<T>& x, const ConvInput<T>& dy,
-                   ConvWeights<T> w, const ConvOutput<T>& dx, T* dw) = nullptr;
+  /// The shapes for which `backward` does better than the two passes in turn. It takes no others.
+  decltype(&joins_gradients) joins = [](const ConvGeometry&) { return false; };
+  decltype(&conv_backward) backward = nullptr;
 };
-
-/// Both gradients by the algorithm's two passes, with dy written out first if it has a transform.
-template <class T>
-void conv_backward_in_turn(const ConvAlgorithm<T>& algorithm, const ConvGeometry& geometry,
-                           const ConvInput<T>& x, const ConvInput<T>& dy, ConvWeights<T> w,
-                           const ConvOutput<T>& dx, T* dw);
 
 // Each is for the active instruction set.
 

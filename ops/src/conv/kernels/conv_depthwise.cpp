@@ -225,7 +225,10 @@ void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const flo
 
 }  // namespace
 
-ConvAlgorithm<float> algorithm() { return {"depthwise", forward, input_gradient, weight_gradient, backward}; }
+ConvAlgorithm<float> algorithm() {
+  return {"depthwise", forward, input_gradient, weight_gradient, [](const ConvGeometry&) { return true; },
+          backward};
+}
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE::depthwise
 HWY_AFTER_NAMESPACE();

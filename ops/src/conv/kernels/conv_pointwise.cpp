@@ -236,7 +236,10 @@ void backward(const ConvGeometry& g, const ConvInput<float>& x, const ConvInput<
 
 }  // namespace
 
-ConvAlgorithm<float> algorithm() { return {"pointwise", forward, input_gradient, weight_gradient, backward}; }
+ConvAlgorithm<float> algorithm() {
+  return {"pointwise", forward, input_gradient, weight_gradient, [](const ConvGeometry&) { return true; },
+          backward};
+}
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE::pointwise
 HWY_AFTER_NAMESPACE();

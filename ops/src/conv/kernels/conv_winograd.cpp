@@ -355,21 +355,26 @@ void weight_gradient(const ConvGeometry& g, const ConvInput<float>& x, const flo
   gradients_streaming_tiles(g, x, {dy}, nullptr, {nullptr}, dw);
 }
 
-void backward(const ConvGeometry& g, const ConvInput<float>& x, const ConvInput<float>& dy,
-              ConvWeights<float> w, const ConvOutput<float>& dx, float* dw) {
-  // Together they keep the transformed weights and their sums in cache, and cannot cut an image into tasks.
+/// Together the gradients keep the transformed weights and their sums in cache, and cannot cut an image into
+/// tasks.
+bool joins(const ConvGeometry& g) {
   constexpr int64_t most_filters = 4096;
   const Tiling blocks = cut_into_blocks(g, g.in_channels + g.out_channels);
-  if (streams_weights(g) || g.in_channels * g.out_channels > most_filters || blocks.columns.count > 1 ||
-      blocks.images.count < count_chunks(g))
-    return conv_backward_in_turn(winograd_conv(), g, x, dy, w, dx, dw);
+  return !streams_weights(g) && g.in_channels * g.out_channels <= most_filters && blocks.columns.count == 1 &&
+         blocks.images.count >= count_chunks(g);
+}
+
+void backward(const ConvGeometry& g, const ConvInput<float>& x, const ConvInput<float>& dy,
+              ConvWeights<float> w, const ConvOutput<float>& dx, float* dw) {
   const WholeWeights weights(reversed(g), {w.data, true, false}, w.prepared);
   gradients_streaming_tiles(g, x, dy, &weights, dx, dw);
 }
 
 }  // namespace
 
-ConvAlgorithm<float> algorithm() { return {"Winograd", forward, input_gradient, weight_gradient, backward}; }
+ConvAlgorithm<float> algorithm() {
+  return {"Winograd", forward, input_gradient, weight_gradient, joins, backward};
+}
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE::winograd
 HWY_AFTER_NAMESPACE();

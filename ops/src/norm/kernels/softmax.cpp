@@ -22,28 +22,35 @@ struct Bundle {
   int64_t last_width;
   bool single_line;
 
-  /// Calls `body(offset, width)` for each vector.
+  /// Calls `body(offset, width)` for each of the vectors from `first` up to `end`.
+  template <class Body>
+  HWY_INLINE void each(int64_t first, int64_t end, const Body& body) const {
+    const int64_t whole = width < lanes_of<T> ? 0 : last_width < width ? steps - 1 : steps;
+    const int64_t step = stride, middle = std::min(whole, end);
+    int64_t i = first, at = start + first * step;
+    for (; i < middle; ++i, at += step) body(at, Whole());
+    if constexpr (lanes_of<T> != 1) {
+      for (; i < end; ++i, at += step) body(at, last_width);
+    }
+  }
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
-    for (int64_t i = 0; i < steps; ++i) {
-      const int64_t part = i + 1 < steps ? width : last_width;
-      if (lanes_of<T> == 1 || part == lanes_of<T>) {
-        body(start + i * stride, Whole());
-      } else {
-        body(start + i * stride, part);
-      }
-    }
+    each(0, steps, body);
   }
 
   /// The sum of `term(offset, width)` over each line. Kahan's compensation keeps long lines accurate.
   template <class Term>
   HWY_INLINE Vec<T> sum(const Term& term) const {
     Vec<T> total = zero<T>(), excess = zero<T>();
-    each([&](int64_t i, auto part) REELGRAD_INLINE {
-      const Vec<T> addend = keep_first<T>(term(i, part), part) - excess, next = total + addend;
+    constexpr int64_t plain_terms = 8;  // between two compensations, which would otherwise set the pace
+    for (int64_t first = 0; first < steps; first += plain_terms) {
+      Vec<T> few = zero<T>();
+      each(first, std::min(steps, first + plain_terms),
+           [&](int64_t i, auto part) REELGRAD_INLINE { few = few + keep_first<T>(term(i, part), part); });
+      const Vec<T> addend = few - excess, next = total + addend;
       excess = hn::IfThenElseZero(hn::IsFinite(next), (next - total) - addend);
       total = next;
-    });
+    }
     return single_line ? splat(sum_lanes<T>(total)) : total;
   }
 
@@ -56,6 +63,12 @@ struct Bundle {
     return single_line ? hn::MaxOfLanes(Tag<T>(), result) : result;
   }
 };
+
+/// exp(x) for an `x` that is not above zero.
+template <class T>
+HWY_INLINE Vec<T> share_of(Vec<T> x) {
+  return nan_or<T>(x, quick_exp_of<T>(x));
+}
 
 template <class T, class Body>
 HWY_INLINE void for_bundles(Lines lines, const Body& body) {
@@ -82,7 +95,7 @@ void softmax_lines(Lines lines, bool logarithm, const T* input, T* output) {
     // others.
     Vec<T> ones = zero<T>();
     const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
-      const Vec<T> exponent = load(input + i, part) - largest, power = exp_of<T>(exponent);
+      const Vec<T> exponent = load(input + i, part) - largest, power = share_of<T>(exponent);
       if (!logarithm) {
         store(power, output + i, part);
         return power;
@@ -109,7 +122,7 @@ void softmax_gradient_lines(Lines lines, bool logarithm, const T* gradient, cons
     });
     bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
       const Vec<T> g = load(gradient + i, part), y = load(output + i, part);
-      store(logarithm ? hn::NegMulAdd(exp_of<T>(y), total, g) : y * (g - total), input_gradient + i, part);
+      store(logarithm ? hn::NegMulAdd(share_of<T>(y), total, g) : y * (g - total), input_gradient + i, part);
     });
   });
 }

@@ -3,6 +3,7 @@
 
 #include "ops/src/pointwise/kernels/elementwise.h"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -73,6 +74,14 @@ void map_chunk(DType dtype, Formula formula, Constants constants, const void* co
   }
 }
 
+/// Whether a result computed in the `working` dtype already has the bytes of one in `output`.
+bool needs_no_conversion(Formula formula, DType working, DType output) {
+  constexpr Formula truths[] = {Formula::equal, Formula::not_equal, Formula::less, Formula::less_or_equal};
+  constexpr Formula logic[] = {Formula::bitwise_and, Formula::bitwise_or, Formula::bitwise_xor};
+  if (working != uint8 || output != bool_) return working == output;
+  return std::ranges::count(truths, formula) + std::ranges::count(logic, formula) > 0;
+}
+
 }  // namespace
 
 void elementwise(Formula formula, Constants constants, const Shape& shape,
@@ -81,6 +90,7 @@ void elementwise(Formula formula, Constants constants, const Shape& shape,
   const int64_t chunk_size = chunk_bytes / element_size(working);
   const int64_t multiple = is_floating_point(working) ? widest_vector : 1;
   const BlockCopier write = block_copier(output_dtype, working);
+  const bool as_computed = needs_no_conversion(formula, working, output_dtype);
   std::optional<detail::StridedLoop<1>> loops[3];
   for (std::size_t i = 0; i < inputs.size(); ++i) loops[i].emplace(shape, std::array{inputs[i].strides});
   detail::parallel_ranges(shape.numel(), detail::elements_per_task, [&](int64_t begin, int64_t end) {
@@ -95,7 +105,7 @@ void elementwise(Formula formula, Constants constants, const Shape& shape,
       for (std::size_t i = 0; i < 3; ++i)
         from[i] = readers[i] ? readers[i]->read(begin, count, padded) : from[0];
       void* to = static_cast<std::byte*>(output) + begin * element_size(output_dtype);
-      const bool direct = output_dtype == working && count == padded;
+      const bool direct = as_computed && count == padded;
       map_chunk(working, formula, constants, from, direct ? to : results.bytes, padded);
       if (!direct) write(to, results.bytes, {count});
       begin += count;

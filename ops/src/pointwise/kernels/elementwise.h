@@ -17,6 +17,7 @@ enum class Formula : std::uint8_t {
   bitwise_and,
   bitwise_or,
   bitwise_xor,
+  hold_between,  // c, raised to a and then lowered to b
 
   // For integers and floats.
   add,
@@ -63,7 +64,7 @@ enum class Formula : std::uint8_t {
   prelu,  // with slope b
   hardsigmoid,
   hardswish,
-  huber,                 // with delta p, times q
+  huber,                 // of a - b, with delta p, times q
   binary_cross_entropy,  // NaN unless both are in [0, 1]
   normal_cdf,
   clamp,       // to [p, q]

@@ -95,7 +95,8 @@ void map_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
         return g * splat<T>(2 * std::numbers::inv_sqrtpi) * exp_of<T>(hn::Neg(x * x));
       });
     case Formula::huber_gradient:
-      return chunk.map([&](V g, V x, V) { return g * q * clamp_of<T>(x, hn::Neg(p), p); });
+      return chunk.map(
+          [&](V g, V x, V target) { return g * q * held_between<T>(x - target, hn::Neg(p), p); });
     case Formula::binary_cross_entropy_gradient:
       return chunk.map([&](V g, V x, V target) {
         return g * (x - target) / hn::Max((one - x) * x, splat<T>(least_bernoulli_variance));
@@ -122,9 +123,9 @@ void map_activation_or_loss(Formula formula, Constants constants, const Chunk<T>
     case Formula::hardsigmoid: return chunk.map([&](V a, V, V) { return hardsigmoid_of<T>(a); });
     case Formula::hardswish: return chunk.map([&](V a, V, V) { return a * hardsigmoid_of<T>(a); });
     case Formula::huber:
-      return chunk.map([&](V a, V, V) {
-        const V inner = clamp_of<T>(a, hn::Neg(p), p);
-        return q * inner * hn::NegMulAdd(inner, splat<T>(0.5), a);
+      return chunk.map([&](V a, V b, V) {
+        const V inner = held_between<T>(a - b, hn::Neg(p), p);
+        return q * inner * hn::NegMulAdd(inner, splat<T>(0.5), a - b);
       });
     case Formula::binary_cross_entropy:
       return chunk.map([&](V a, V b, V) { return binary_cross_entropy_of<T>(a, b); });

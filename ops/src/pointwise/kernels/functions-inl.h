@@ -23,6 +23,12 @@ HWY_INLINE Vec<T> clamp_of(Vec<T> x, Vec<T> low, Vec<T> high) {
   return smaller<T>(larger<T>(x, low), high);
 }
 
+/// `clamp_of` for bounds that are not NaN.
+template <class T>
+HWY_INLINE Vec<T> held_between(Vec<T> x, Vec<T> low, Vec<T> high) {
+  return nan_or<T>(x, hn::Min(hn::Max(x, low), high));
+}
+
 template <class T>
 HWY_INLINE Vec<T> sign_of(Vec<T> x) {
   const Vec<T> one = splat<T>(1);
@@ -141,7 +147,7 @@ HWY_INLINE Vec<T> floor_quotient_of(Vec<T> a, Vec<T> b) {
 
 template <class T>
 HWY_INLINE Vec<T> hardsigmoid_of(Vec<T> x) {
-  return clamp_of<T>((x + splat<T>(3)) * splat<T>(1.0 / 6), zero<T>(), splat<T>(1));
+  return held_between<T>((x + splat<T>(3)) * splat<T>(1.0 / 6), zero<T>(), splat<T>(1));
 }
 
 // With e = exp(x) and n = e * (e + 2), tanh(softplus(x)) is n / (n + 2), which is 1 from here on.

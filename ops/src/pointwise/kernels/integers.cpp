@@ -43,12 +43,43 @@ inline Division divide_downward(int64_t a, int64_t b) {
   return near.rest != 0 && (near.rest < 0) != (b < 0) ? Division{near.quotient - 1, near.rest + b} : near;
 }
 
+/// Whether all operands lie within 2^30 of zero and no divisor is zero. Doubles then divide them exactly
+/// enough to give the whole quotient, and unlike integers they divide in vectors.
+template <class T>
+bool divides_as_doubles(const T* a, const T* b, int64_t count) {
+  const auto high_bits = [](int64_t value) { return (static_cast<std::uint64_t>(value) + (1 << 30)) >> 31; };
+  std::uint64_t excess = 0;
+  for (int64_t i = 0; i < count; ++i) excess |= high_bits(a[i]) | high_bits(b[i]) | (b[i] == 0 ? 1 : 0);
+  return excess == 0;
+}
+
+template <class T>
+void map_division(Formula formula, const T* a, const T* b, T* to, int64_t count) {
+  const bool downward = formula == Formula::floor_divide || formula == Formula::remainder;
+  const bool wants_rest = formula == Formula::remainder || formula == Formula::fmod;
+  if (!divides_as_doubles(a, b, count)) {
+    for (int64_t i = 0; i < count; ++i) {
+      const Division result = downward ? divide_downward(a[i], b[i]) : divide_toward_zero(a[i], b[i]);
+      to[i] = static_cast<T>(wants_rest ? result.rest : result.quotient);
+    }
+    return;
+  }
+  const std::int32_t may_step = downward ? 1 : 0, rest_share = wants_rest ? 1 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto x = static_cast<std::int32_t>(a[i]), y = static_cast<std::int32_t>(b[i]);
+    const auto near = static_cast<std::int32_t>(static_cast<double>(x) / y);
+    const std::int32_t left = x - near * y;
+    const std::int32_t quotient = near - (may_step & (left != 0 ? 1 : 0) & ((left ^ y) < 0 ? 1 : 0));
+    to[i] = static_cast<T>(rest_share * (x - quotient * y) + (1 - rest_share) * quotient);
+  }
+}
+
 template <class T>
 void map_integers(Formula formula, const void* const* inputs, void* output, int64_t count) {
   using W = Wrapping<T>;
+  const T *first = static_cast<const T*>(inputs[0]), *second = static_cast<const T*>(inputs[1]);
   const auto map = [=](const auto& function) {
-    const T *a = static_cast<const T*>(inputs[0]), *b = static_cast<const T*>(inputs[1]),
-            *c = static_cast<const T*>(inputs[2]);
+    const T *a = first, *b = second, *c = static_cast<const T*>(inputs[2]);
     T* to = static_cast<T*>(output);
     for (int64_t i = 0, end = count; i < end; ++i) to[i] = static_cast<T>(function(a[i], b[i], c[i]));
   };
@@ -68,10 +99,11 @@ void map_integers(Formula formula, const void* const* inputs, void* output, int6
     case Formula::sign: return map([](T a, T, T) { return a > 0 ? 1 : a == 0 ? 0 : -1; });
     case Formula::power: return map([](T a, T b, T) { return integer_power(a, b); });
     case Formula::relu: return map([](T a, T, T) { return std::max<T>(a, 0); });
-    case Formula::floor_divide: return map([](T a, T b, T) { return divide_downward(a, b).quotient; });
-    case Formula::trunc_divide: return map([](T a, T b, T) { return divide_toward_zero(a, b).quotient; });
-    case Formula::remainder: return map([](T a, T b, T) { return divide_downward(a, b).rest; });
-    case Formula::fmod: return map([](T a, T b, T) { return divide_toward_zero(a, b).rest; });
+    case Formula::floor_divide:
+    case Formula::trunc_divide:
+    case Formula::remainder:
+    case Formula::fmod: return map_division(formula, first, second, static_cast<T*>(output), count);
+    case Formula::hold_between: return map([](T a, T b, T c) { return std::min(std::max(c, a), b); });
     case Formula::bitwise_and: return map([](T a, T b, T) { return a & b; });
     case Formula::bitwise_or: return map([](T a, T b, T) { return a | b; });
     case Formula::bitwise_xor: return map([](T a, T b, T) { return a ^ b; });

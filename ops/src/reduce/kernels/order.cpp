@@ -25,6 +25,22 @@ std::uint64_t order_key(T value) {
   }
 }
 
+/// Leaves the `count` lowest of `rank(0)` to `rank(length - 1)` in `best`, in order. For a few of many, as
+/// most are turned away by one comparison.
+template <class Rank>
+void keep_lowest(Ranked* best, int64_t count, int64_t length, const Rank& rank) {
+  std::fill_n(best, count, ~Ranked{0});
+  Ranked bar = best[0];
+  for (int64_t i = 0; i < length; ++i) {
+    const Ranked candidate = rank(i);
+    if (candidate >= bar) continue;
+    int64_t place = count - 1;
+    for (; place > 0 && best[place - 1] > candidate; --place) best[place] = best[place - 1];
+    best[place] = candidate;
+    bar = best[count - 1];
+  }
+}
+
 /// Puts the `count` lowest first, in order.
 void sort_first(Ranked* all, int64_t length, int64_t count) {
   constexpr int64_t heap_share = 16;  // a heap wins while most elements are turned away at its top
@@ -38,6 +54,7 @@ void sort_first(Ranked* all, int64_t length, int64_t count) {
 template <class T>
 void rank_lines(Lines lines, int64_t count, bool descending, const T* input, int64_t* positions) {
   constexpr int64_t cost_per_element = 8;  // in elements of a plain pass
+  constexpr int64_t most_kept_by_insertion = 8;
   const Lines results = {lines.outer, count, lines.inner};
   const std::uint64_t inversion = descending ? UINT64_MAX : 0;
   const int64_t grain = detail::rows_per_task(cost_per_element * lines.length);
@@ -46,10 +63,15 @@ void rank_lines(Lines lines, int64_t count, bool descending, const T* input, int
     Ranked* const ranked = scratch.data();
     for (int64_t line = begin; line < end; ++line) {
       const T* from = input + lines.start(line);
-      for (int64_t i = 0; i < lines.length; ++i)
-        ranked[i] =
-            Ranked{order_key(from[i * lines.inner]) ^ inversion} << 64 | static_cast<std::uint64_t>(i);
-      sort_first(ranked, lines.length, count);
+      const auto rank = [=](int64_t i) {
+        return Ranked{order_key(from[i * lines.inner]) ^ inversion} << 64 | static_cast<std::uint64_t>(i);
+      };
+      if (count <= most_kept_by_insertion) {
+        keep_lowest(ranked, count, lines.length, rank);
+      } else {
+        for (int64_t i = 0; i < lines.length; ++i) ranked[i] = rank(i);
+        sort_first(ranked, lines.length, count);
+      }
       int64_t* to = positions + results.start(line);
       for (int64_t i = 0; i < count; ++i) to[i * lines.inner] = static_cast<int64_t>(ranked[i]);
     }
