@@ -46,7 +46,7 @@ Gradients pow_rule(const BackwardContext& context) {
     return exponent.dim() == 0 && exponent.item() != 0 ? gradient : where(exponent == 0, 0, gradient);
   };
   const auto for_exponent = [&] {
-    return g * where((base == 0) * (exponent >= 0), 0, pow(base, exponent) * log(base));
+    return g * where((base == 0) * (exponent >= 0), 0, context.saved(2) * log(base));
   };
   return {gradient_of(context, 0, for_base), gradient_of(context, 1, for_exponent)};
 }
@@ -80,8 +80,10 @@ Tensor sqrt(const Tensor& input) {
 
 Tensor pow(Operand base, Operand exponent) {
   const auto x = detail::promote("pow", std::move(base), std::move(exponent));
-  return autograd::record({.name = "pow", .inputs = {x.a, x.b}, .saved = {x.a, x.b}}, raise_to(x.a, x.b),
-                          pow_rule);
+  const Tensor y = raise_to(x.a, x.b);
+  return autograd::record(
+      {.name = "pow", .inputs = {x.a, x.b}, .saved = {x.a, x.b, autograd::is_recorded(x.b) ? y : Tensor()}},
+      y, pow_rule);
 }
 
 Tensor abs(const Tensor& input) {

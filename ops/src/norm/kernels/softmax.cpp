@@ -70,61 +70,112 @@ HWY_INLINE Vec<T> share_of(Vec<T> x) {
   return nan_or<T>(x, quick_exp_of<T>(x));
 }
 
-template <class T, class Body>
-HWY_INLINE void for_bundles(Lines lines, const Body& body) {
-  constexpr int64_t width = lanes_of<T>;
-  const int64_t per_outer = ceil_div(lines.inner, width), row_steps = ceil_div(lines.length, width);
+/// What a bundle reads and writes. `second` may be null.
+template <class T>
+struct Operands {
+  const T *first, *second;
+  T* output;
+};
+
+template <class T>
+using BundleKernel = void (*)(const Bundle<T>& bundle, Operands<T> operands, bool logarithm);
+
+/// Runs `kernel` on `columns` lines that lie side by side. Planes are often a multiple of 4 KiB apart, and
+/// would evict each other between a bundle's passes, so the lines are copied together first.
+template <class T>
+void run_side_by_side(Lines lines, int64_t columns, Operands<T> given, bool logarithm,
+                      BundleKernel<T> kernel) {
+  const int64_t pitch = (ceil_div(columns, lanes_of<T>) | 1) * lanes_of<T>, size = lines.length * pitch;
+  const Scratch<T> memory((given.second != nullptr ? 2 : 1) * size);
+  T *const first = memory.data(), *const second = given.second != nullptr ? first + size : nullptr;
+  for (int64_t i = 0; i < lines.length; ++i) {
+    copy_row(first + i * pitch, given.first + i * lines.inner, columns);
+    if (second != nullptr) copy_row(second + i * pitch, given.second + i * lines.inner, columns);
+  }
+  for (int64_t column = 0; column < columns; column += lanes_of<T>) {
+    const int64_t width = std::min(lanes_of<T>, columns - column);
+    kernel({column, pitch, lines.length, width, width, false}, {first, second, first}, logarithm);
+  }
+  for (int64_t i = 0; i < lines.length; ++i)
+    copy_row(given.output + i * lines.inner, first + i * pitch, columns);
+}
+
+template <class T>
+void for_bundles(Lines lines, Operands<T> all, bool logarithm, BundleKernel<T> kernel) {
+  constexpr int64_t width = lanes_of<T>, elements_at_once = 8192;
+  const int64_t row_steps = ceil_div(lines.length, width);
+  const int64_t most =
+      round_up(std::max<int64_t>(1, elements_at_once / std::max<int64_t>(1, lines.length)), width);
+  const int64_t per_outer = ceil_div(lines.inner, most);
   // An exponential costs several times a trip to memory, so tasks are smaller than usual.
-  const int64_t grain = detail::rows_per_task(4 * lines.length * std::min(lines.inner, width));
+  const int64_t grain = detail::rows_per_task(4 * lines.length * std::min(lines.inner, most));
   parallel_ranges(lines.outer * per_outer, grain, [&](int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; ++item) {
-      const int64_t column = item % per_outer * width, columns = std::min(width, lines.inner - column);
+      const int64_t column = item % per_outer * most, columns = std::min(most, lines.inner - column);
       const int64_t start = item / per_outer * lines.length * lines.inner + column;
-      body(lines.inner == 1
-               ? Bundle<T>{start, width, row_steps, width, lines.length - (row_steps - 1) * width, true}
-               : Bundle<T>{start, lines.inner, lines.length, columns, columns, false});
+      if (lines.inner == 1) {
+        kernel({start, width, row_steps, width, lines.length - (row_steps - 1) * width, true}, all,
+               logarithm);
+      } else if (columns <= width) {
+        kernel({start, lines.inner, lines.length, columns, columns, false}, all, logarithm);
+      } else {
+        run_side_by_side<T>(
+            lines, columns,
+            {all.first + start, all.second != nullptr ? all.second + start : nullptr, all.output + start},
+            logarithm, kernel);
+      }
     }
   });
 }
 
 template <class T>
-void softmax_lines(Lines lines, bool logarithm, const T* input, T* output) {
-  for_bundles<T>(lines, [&](const Bundle<T>& bundle) {
-    const Vec<T> largest = bundle.largest(input);
-    // For a logarithm the largest terms, which are 1, are counted apart, so that they do not swamp the
-    // others.
-    Vec<T> ones = zero<T>();
-    const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
-      const Vec<T> exponent = load(input + i, part) - largest, power = share_of<T>(exponent);
-      if (!logarithm) {
-        store(power, output + i, part);
-        return power;
-      }
-      const auto is_one = exponent == zero<T>();
-      ones = ones + keep_first<T>(hn::IfThenElseZero(is_one, power), part);
-      return hn::IfThenZeroElse(is_one, power);
-    });
-    if (bundle.single_line) ones = splat(sum_lanes<T>(ones));
-    const Vec<T> norm = logarithm ? log1p_of<T>(total + (ones - splat<T>(1))) : splat<T>(1) / total;
-    bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
-      store(logarithm ? (load(input + i, part) - largest) - norm : load(output + i, part) * norm, output + i,
-            part);
-    });
+void softmax_bundle(const Bundle<T>& bundle, Operands<T> operands, bool logarithm) {
+  const T* const input = operands.first;
+  T* const output = operands.output;
+  const Vec<T> largest = bundle.largest(input);
+  // For a logarithm the largest terms, which are 1, are counted apart, so that they do not swamp the
+  // others.
+  Vec<T> ones = zero<T>();
+  const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
+    const Vec<T> exponent = load(input + i, part) - largest, power = share_of<T>(exponent);
+    if (!logarithm) {
+      store(power, output + i, part);
+      return power;
+    }
+    const auto is_one = exponent == zero<T>();
+    ones = ones + keep_first<T>(hn::IfThenElseZero(is_one, power), part);
+    return hn::IfThenZeroElse(is_one, power);
   });
+  if (bundle.single_line) ones = splat(sum_lanes<T>(ones));
+  const Vec<T> norm = logarithm ? log1p_of<T>(total + (ones - splat<T>(1))) : splat<T>(1) / total;
+  bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
+    store(logarithm ? (load(input + i, part) - largest) - norm : load(output + i, part) * norm, output + i,
+          part);
+  });
+}
+
+template <class T>
+void gradient_bundle(const Bundle<T>& bundle, Operands<T> operands, bool logarithm) {
+  const T *const gradient = operands.first, *const output = operands.second;
+  T* const input_gradient = operands.output;
+  const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
+    return logarithm ? load(gradient + i, part) : load(gradient + i, part) * load(output + i, part);
+  });
+  bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
+    const Vec<T> g = load(gradient + i, part), y = load(output + i, part);
+    store(logarithm ? hn::NegMulAdd(share_of<T>(y), total, g) : y * (g - total), input_gradient + i, part);
+  });
+}
+
+template <class T>
+void softmax_lines(Lines lines, bool logarithm, const T* input, T* output) {
+  for_bundles<T>(lines, {input, nullptr, output}, logarithm, softmax_bundle<T>);
 }
 
 template <class T>
 void softmax_gradient_lines(Lines lines, bool logarithm, const T* gradient, const T* output,
                             T* input_gradient) {
-  for_bundles<T>(lines, [&](const Bundle<T>& bundle) {
-    const Vec<T> total = bundle.sum([&](int64_t i, auto part) REELGRAD_INLINE {
-      return logarithm ? load(gradient + i, part) : load(gradient + i, part) * load(output + i, part);
-    });
-    bundle.each([&](int64_t i, auto part) REELGRAD_INLINE {
-      const Vec<T> g = load(gradient + i, part), y = load(output + i, part);
-      store(logarithm ? hn::NegMulAdd(share_of<T>(y), total, g) : y * (g - total), input_gradient + i, part);
-    });
-  });
+  for_bundles<T>(lines, {gradient, output, input_gradient}, logarithm, gradient_bundle<T>);
 }
 
 }  // namespace

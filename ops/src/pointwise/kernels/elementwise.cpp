@@ -35,6 +35,8 @@ class ChunkReader {
   const void* read(int64_t begin, int64_t count, int64_t padded) {
     const int64_t step = loop_.step(0);
     if (loop_.shape().size() == 1 && step == 0 && staged_ >= padded) return stage_.bytes;
+    if (loop_.shape().size() == 1 && step == 1 && in_place_ && count == padded)
+      return data_ + begin * from_size_;
     const std::byte* found = stage_.bytes;
     std::byte* to = stage_.bytes;
     loop_.for_blocks(begin, begin + count, [&](const auto& at, int64_t length, int64_t runs) {
@@ -93,9 +95,14 @@ void elementwise(Formula formula, Constants constants, const Shape& shape,
   const bool as_computed = needs_no_conversion(formula, working, output_dtype);
   std::optional<detail::StridedLoop<1>> loops[3];
   for (std::size_t i = 0; i < inputs.size(); ++i) loops[i].emplace(shape, std::array{inputs[i].strides});
-  detail::parallel_ranges(shape.numel(), detail::elements_per_task, [&](int64_t begin, int64_t end) {
-    std::optional<ChunkReader> readers[3];
-    for (std::size_t i = 0; i < inputs.size(); ++i) readers[i].emplace(inputs[i], *loops[i], working);
+  const int64_t grain = detail::elements_per_task * (working == uint8 ? 4 : 1);
+  detail::parallel_ranges(shape.numel(), grain, [&](int64_t begin, int64_t end) {
+    // Spare readers rather than optional ones, whose stages the compiler would fill with zeros for each task.
+    const auto reader = [&](std::size_t i) {
+      return i < inputs.size() ? ChunkReader(inputs[i], *loops[i], working)
+                               : ChunkReader(inputs[0], *loops[0], working);
+    };
+    ChunkReader readers[3] = {reader(0), reader(1), reader(2)};
     Stage results;
     while (begin < end) {
       const int64_t left = end - begin;
@@ -103,7 +110,7 @@ void elementwise(Formula formula, Constants constants, const Shape& shape,
       const int64_t padded = std::max(count, multiple);
       const void* from[3] = {};
       for (std::size_t i = 0; i < 3; ++i)
-        from[i] = readers[i] ? readers[i]->read(begin, count, padded) : from[0];
+        from[i] = i < inputs.size() ? readers[i].read(begin, count, padded) : from[0];
       void* to = static_cast<std::byte*>(output) + begin * element_size(output_dtype);
       const bool direct = as_computed && count == padded;
       map_chunk(working, formula, constants, from, direct ? to : results.bytes, padded);

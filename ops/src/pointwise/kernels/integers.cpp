@@ -81,6 +81,7 @@ void map_integers(Formula formula, const void* const* inputs, void* output, int6
   const auto map = [=](const auto& function) {
     const T *a = first, *b = second, *c = static_cast<const T*>(inputs[2]);
     T* to = static_cast<T*>(output);
+#pragma GCC unroll 2
     for (int64_t i = 0, end = count; i < end; ++i) to[i] = static_cast<T>(function(a[i], b[i], c[i]));
   };
   switch (formula) {

@@ -80,8 +80,11 @@ void scatter(const Scatter& plan, DType dtype, void* target, const void* source)
   detail::parallel_ranges(plan.target.outer * blocks, grain, [&](int64_t begin, int64_t end) {
     detail::with_type(dtype, [&]<class T>(T) {
       for (int64_t item = begin; item < end; ++item) {
-        scatter_block(plan, item / blocks, detail::even_part(inner, blocks, item % blocks),
-                      static_cast<T*>(target), static_cast<const T*>(source));
+        // An item may be one element, which would not pay for the divisions.
+        const int64_t outer = blocks == 1 ? item : item / blocks;
+        const auto columns =
+            blocks == 1 ? detail::Range{0, inner} : detail::even_part(inner, blocks, item % blocks);
+        scatter_block(plan, outer, columns, static_cast<T*>(target), static_cast<const T*>(source));
       }
     });
   });
