@@ -9,11 +9,12 @@ import tempfile
 from pathlib import Path
 
 import imported
-import ops
 import profiles
 import training
 from networks import GROUPS, NETWORKS
 from sides import ISA_NAMES, Build
+
+import ops
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -40,7 +41,12 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("in place of the comparison with PyTorch").add_argument
     add("--against", type=Path, metavar="BUILD", help="compare with another build folder, or its worker")
     add("--onnx", action="store_true", help="time imported ONNX files, against ONNX Runtime")
-    add("--ops", nargs="*", metavar="WORD", help="time each op against PyTorch, or those with a WORD in their name")
+    add(
+        "--ops",
+        nargs="*",
+        metavar="WORD",
+        help="time each op against PyTorch, or those with a WORD in their name",
+    )
     add("--profile", action="store_true", help="print our time by op; with --onnx, that of evaluation")
     add("--replay", type=int, nargs="?", const=16, metavar="N", help="estimate a step on N threads, or 16")
     return parser

@@ -172,8 +172,14 @@ def reductions(torch: Any, _: Any) -> Cases:
     return {
         **on("x", torch, "sum mean max argmax"),
         **{f"{name} over {place}": along(name, dims) for name in names for place, dims in places.items()},
-        **{f"{name} over channels": along(name, 1) for name in ("max", "argmax", "cumsum", "softmax", "log_softmax")},
-        **{f"{name} over rows": along(name, -1) for name in ("sum", "max", "cumsum", "softmax", "log_softmax")},
+        **{
+            f"{name} over channels": along(name, 1)
+            for name in ("max", "argmax", "cumsum", "softmax", "log_softmax")
+        },
+        **{
+            f"{name} over rows": along(name, -1)
+            for name in ("sum", "max", "cumsum", "softmax", "log_softmax")
+        },
         "any": lambda mask: mask.any(),
         "all over channels": lambda mask: mask.all(1),
         "sort": lambda logits: logits.sort(1),
@@ -216,11 +222,14 @@ def losses(_: Any, f: Any) -> Cases:
     def paired(name: str) -> Callable[..., Any]:
         return lambda p, target: getattr(f, name)(p, target, reduction="sum" if name == "kl_div" else "mean")
 
-    names = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div binary_cross_entropy binary_cross_entropy_with_logits"
+    names = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div"
+    names += " binary_cross_entropy binary_cross_entropy_with_logits"
     return {
         **{name: paired(name) for name in names.split()},
         "cross_entropy": lambda logits, labels: f.cross_entropy(logits, labels),
-        "cross_entropy, smoothed": lambda logits, labels: f.cross_entropy(logits, labels, label_smoothing=0.1),
+        "cross_entropy, smoothed": lambda logits, labels: f.cross_entropy(
+            logits, labels, label_smoothing=0.1
+        ),
         "cross_entropy of probabilities": lambda x, target: f.cross_entropy(x, target),
         "cross_entropy per pixel": lambda scores, pixel_labels: f.cross_entropy(scores, pixel_labels),
         "nll_loss per pixel": lambda scores, pixel_labels: f.nll_loss(scores, pixel_labels),

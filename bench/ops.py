@@ -20,7 +20,9 @@ def time_op(name: str, ours: Side, peer: Side, threads: int, options: Namespace)
     if len(found) != len(expected) or not all(
         math.isclose(*pair, rel_tol=tolerance, abs_tol=1e-12) for pair in zip(found, expected, strict=True)
     ):
-        raise SystemExit(f"{name}: the sizes of the result and gradients are {found}, and in PyTorch {expected}")
+        raise SystemExit(
+            f"{name}: the sizes of the result and gradients are {found}, and in PyTorch {expected}"
+        )
     seconds = options.seconds * TURN_SHARE
     turns = {"ours": ours.turn("time", seconds=seconds), "peer": peer.turn("time", seconds=seconds)}
     times = take_turns(turns, options.rounds)
@@ -30,13 +32,20 @@ def time_op(name: str, ours: Side, peer: Side, threads: int, options: Namespace)
 def print_ops(timings: dict[str, Timing], threads: int) -> None:
     ratios = {name: median(timing.ratios) for name, timing in timings.items()}
     rows = (
-        [name, milliseconds(median(timings[name].ours)), milliseconds(median(timings[name].peer)), f"{ratios[name]:.2f}"]
+        [
+            name,
+            milliseconds(median(timings[name].ours)),
+            milliseconds(median(timings[name].peer)),
+            f"{ratios[name]:.2f}",
+        ]
         for name in sorted(ratios, key=ratios.__getitem__)
     )
     title = f"Ops, forward and backward, on {threads} threads, slowest first"
     print_table(title, ["Op", "reelgrad, ms", "PyTorch, ms", "Speed-up"], rows)
     slow = sum(ratio < SLOW for ratio in ratios.values())
-    print(f"\nGeometric mean {geometric_mean(ratios.values()):.2f}; {slow} of {len(ratios)} are below {SLOW}.")
+    print(
+        f"\nGeometric mean {geometric_mean(ratios.values()):.2f}; {slow} of {len(ratios)} are below {SLOW}."
+    )
 
 
 def run(options: Namespace) -> None:

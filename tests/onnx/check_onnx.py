@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 from safetensors.numpy import load_file
+
+import onnx
 
 TOLERANCE = 1e-4
 

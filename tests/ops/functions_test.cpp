@@ -138,6 +138,11 @@ TEST_CASE("whole quotients and what they leave") {
     const rg::Tensor a = rg::tensor({7, -7, 7, -7, 6}), b = rg::tensor({2, 2, -2, -2, -3});
     CHECK(same_bits(row.op(a, b), reference({a, b}).to(rg::int64)));
     check_error([&] { row.op(a, 0); }, {"division", "zero"});
+    for (const int64_t limit : {int64_t{9}, int64_t{1} << 30, int64_t{1} << 31, int64_t{1} << 40}) {
+      const rg::Tensor divisors = rg::randint(1, limit, {99}) * (rg::randint(0, 2, {99}) * 2 - 1);
+      for (const rg::Tensor& x : {rg::randint(-limit, limit, {99}), divisors + rg::randint(-1, 2, {99})})
+        on_each_isa([&] { CHECK(same_bits(row.op(x, divisors), reference({x, divisors}).to(rg::int64))); });
+    }
   }
   on_each_isa([] {
     CHECK(rg::floor_divide(rg::ones({}), 0.1).item() == 9);

@@ -84,7 +84,7 @@ class ImageWriter(Writer):
         # Few or nearly equal values in a channel magnify rounding errors.
         varied = values[:, 0].numel() >= 9 and values.std((0, 2, 3)).min() > 0.1 * values.abs().mean() + 0.02
         norm = self.layer("norm", f"nn.BatchNorm2d({self.channels}, affine={self.chance(0.9)})")
-        # PyTorch's gradient of an earlier evaluation would silently use the statistics that training has moved.
+        # PyTorch's gradient of an earlier evaluation would silently use statistics that training moved.
         training = bool(varied) and self.chance(0.65) and norm not in self.evaluated
         if not training:
             self.evaluated.add(norm)

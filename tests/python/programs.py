@@ -1,4 +1,4 @@
-"""Runs a program, which is a list of Python statements, on PyTorch and on reelgrad, and judges the outcome."""
+"""Runs a program, a list of Python statements, on PyTorch and on reelgrad, and judges the outcome."""
 
 import contextlib
 import enum

@@ -197,7 +197,7 @@ class TapeWriter(Writer):
         x, options = self.pick(lambda x: x.requires_grad), self.options()
         call = f"t.autograd.grad({self.loss()}, {x}, allow_unused=True, {options})"
         if options == "create_graph=True":
-            # Whether the gradient itself is recorded, or a view, depends on formulas. This product is neither.
+            # Whether the gradient is recorded, or a view, depends on formulas. This product is neither.
             call = call.replace("allow_unused", "materialize_grads")
             self.define("v", f"{call}[0] * w0[0, 0].tanh()")
         else:

@@ -31,7 +31,8 @@ def plain(value):
         "DataLoader(rows, 2, sampler=[5, 5, 0])",
         "DataLoader(rows, batch_sampler=BatchSampler(SequentialSampler(rows), 4, False))",
         "DataLoader([np.ones(2, 'float32'), np.zeros(1)], None)",
-        "DataLoader([{'a': Point(i, i / 2), 'b': 'text', 'c': np.int32(i), 'd': i > 0} for i in range(3)], 2)",
+        "DataLoader([{'a': Point(i, i / 2), 'b': 'text', 'c': np.int32(i), 'd': i > 0} "
+        "for i in range(3)], 2)",
     ],
 )
 def test_batches_are_pytorchs(text):

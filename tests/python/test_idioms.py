@@ -82,15 +82,19 @@ y.sum().backward(); x = x.grad + y
         "x = x.view(1, 2, 1, 3).to(memory_format=t.channels_last).contiguous(memory_format=t.channels_last)",
         "x = t.zeros_like(x, memory_format=t.preserve_format) + x.clone(memory_format=t.contiguous_format)",
         "x = t.tensor(x.view(1, 1, 2, 3).permute(0, 3, 1, 2).is_contiguous(memory_format=t.channels_last))",
-        "t.backends.cudnn.benchmark = False; t.backends.cudnn.deterministic = False; t.cuda.manual_seed_all(1)",
+        "t.backends.cudnn.benchmark = False; t.backends.cudnn.deterministic = False\n"
+        "t.cuda.manual_seed_all(1)",
         "x = x.to(t.accelerator.current_accelerator() if t.accelerator.is_available() else 'cpu')",
         "x = x.to(t.device('mps' if t.backends.mps.is_available() else 'cpu'), non_blocking=True)",
         "with t.autocast('cpu', dtype=t.bfloat16, enabled=False): x = x @ x.T",
-        "w = x.requires_grad_(); sgd = t.optim.SGD([w], 0.5); scaler = t.amp.GradScaler('cpu', enabled=False)\n"
+        "w = x.requires_grad_(); sgd = t.optim.SGD([w], 0.5)\n"
+        "scaler = t.amp.GradScaler('cpu', enabled=False)\n"
         "scaler.scale(w.square().sum()).backward(); scaler.unscale_(sgd); scaler.step(sgd); scaler.update()",
-        "x = t.tensor([isinstance(x, t.FloatTensor), isinstance(x, t.LongTensor), x.type().endswith('FloatTensor')])",
+        "x = t.tensor([isinstance(x, t.FloatTensor), isinstance(x, t.LongTensor), "
+        "x.type().endswith('FloatTensor')])",
         "y = x; x.unsqueeze_(0).squeeze_().unsqueeze_(-1); x = y",
-        "x = t.autograd.Variable(x, requires_grad=True) * t.pi + t.finfo(t.float32).eps + t.iinfo(t.uint8).max",
+        "x = t.autograd.Variable(x, requires_grad=True) * t.pi + t.finfo(t.float32).eps "
+        "+ t.iinfo(t.uint8).max",
         "x = t.cat([x.sum(axis=0, keepdims=True), x], axis=0).argmax(axis=1)",
     ],
 )

@@ -23,13 +23,15 @@ def cases(table):
 LAYERS = {
     (3, 4, 9): """
 Conv1d(4, 2, 4, padding="same", padding_mode="replicate"); ConvTranspose1d(4, 6, 3, 2, 1, 1, 2)
-MaxPool1d(3, 2, 1, ceil_mode=True); AvgPool1d(3, 2, 1, True, False); AdaptiveAvgPool1d(4); AdaptiveMaxPool1d(4)
+MaxPool1d(3, 2, 1, ceil_mode=True); AvgPool1d(3, 2, 1, True, False)
+AdaptiveAvgPool1d(4); AdaptiveMaxPool1d(4)
 InstanceNorm1d(4, affine=True); InstanceNorm2d(3); Upsample(13, mode="linear"); Unflatten(-1, (3, -1))
 ReflectionPad1d(2); ConstantPad1d((1, 0), 3); CircularPad1d(1); GLU(1); Unfold(2); Fold((4, 4), 2)
 """,
     (3, 4, 6, 4): """
 GroupNorm(2, 4); GroupNorm(4, 4, 0.1, False); LayerNorm(4); LayerNorm((6, 4), bias=False)
-InstanceNorm2d(4, 0.1, 0.3, True, True); LocalResponseNorm(3, 0.5); Hardswish(); Hardsigmoid(); ELU(0.5); CELU(2)
+InstanceNorm2d(4, 0.1, 0.3, True, True); LocalResponseNorm(3, 0.5)
+Hardswish(); Hardsigmoid(); ELU(0.5); CELU(2)
 SELU(); PReLU(4, 0.1); Mish(); Softplus(2, 1); LogSigmoid(); PixelShuffle(2); PixelUnshuffle(2)
 Upsample(scale_factor=1.5, mode="bilinear"); UpsamplingBilinear2d((4, 7)); UpsamplingNearest2d(scale_factor=2)
 Upsample(5, mode="bicubic"); Upsample(3, mode="area"); Upsample(None, 1.3, "nearest-exact", None, True)
@@ -37,12 +39,14 @@ AdaptiveMaxPool2d((4, None)); DataParallel(nn.Conv2d(4, 2, (2, 3), 1, (0, 1), pa
 ChannelShuffle(2); Softmax2d(); Unfold((2, 3), (2, 1), (0, 1), (1, 2))
 utils.weight_norm(nn.Conv2d(4, 2, 3)); utils.weight_norm(nn.Linear(4, 2), dim=None)
 utils.remove_weight_norm(nn.utils.weight_norm(nn.Conv2d(4, 2, 3), dim=1))
-utils.spectral_norm(nn.Conv2d(4, 2, 3)); utils.spectral_norm(nn.ConvTranspose2d(4, 3, 2), n_power_iterations=2)
+utils.spectral_norm(nn.Conv2d(4, 2, 3))
+utils.spectral_norm(nn.ConvTranspose2d(4, 3, 2), n_power_iterations=2)
 """,
     (2, 12, 8): "Fold((6, 4), (2, 3), (2, 1), (0, 1), (1, 2))",
     (2, 2, 4, 5, 6): """
 Conv3d(2, 4, (2, 3, 1), (1, 2, 1), 1, groups=2); Conv3d(2, 1, 3, padding=(1, 0, 2), padding_mode="circular")
-ConvTranspose3d(2, 3, 2, (2, 1, 2), 0, (1, 0, 0)); MaxPool3d((2, 3, 2), 2, 1); AvgPool3d(2, divisor_override=3)
+ConvTranspose3d(2, 3, 2, (2, 1, 2), 0, (1, 0, 0))
+MaxPool3d((2, 3, 2), 2, 1); AvgPool3d(2, divisor_override=3)
 AdaptiveAvgPool3d((None, 2, 4)); AdaptiveMaxPool3d(3); InstanceNorm3d(2); BatchNorm3d(2)
 Upsample(scale_factor=2, mode="trilinear", align_corners=True); ZeroPad3d(1); ReplicationPad3d((1, 0) * 3)
 """,
@@ -72,12 +76,16 @@ def test_layers(text, shape, rng):
 FUNCTIONS = {
     (3, 4, 5): """
 F.normalize(x); F.normalize(x, 1, -1); F.cosine_similarity(x, y[:1], 2); F.pairwise_distance(x, y)
-F.max_pool1d(x, 2, return_indices=True); F.adaptive_max_pool2d(x, 3, True); F.max_pool3d(x[None], 2, 1, 1, 1, False, True)
+F.max_pool1d(x, 2, return_indices=True); F.adaptive_max_pool2d(x, 3, True)
+F.max_pool3d(x[None], 2, 1, 1, 1, False, True)
 t.nn.L1Loss()(x, y); t.nn.SmoothL1Loss(beta=0.5)(x, y); t.nn.HuberLoss("none", 0.7)(x, y)
 t.nn.BCELoss(y[0].detach().abs(), reduction="sum")(0.2 + 0.6 * x.sigmoid(), y.detach().sigmoid())
-t.nn.KLDivLoss(reduction="batchmean")(x.log_softmax(1), y.softmax(1)); F.kl_div(x, y, reduction="sum", log_target=True)
-t.nn.MaxUnpool2d(2)(*F.max_pool2d(x[..., :4], 2, return_indices=True)); F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5))
-t.nn.TripletMarginLoss(0.5, swap=True)(x[0], x[1], y[0]); t.nn.CosineSimilarity()(x, y); t.nn.PairwiseDistance(1)(x, y)
+t.nn.KLDivLoss(reduction="batchmean")(x.log_softmax(1), y.softmax(1))
+F.kl_div(x, y, reduction="sum", log_target=True)
+t.nn.MaxUnpool2d(2)(*F.max_pool2d(x[..., :4], 2, return_indices=True))
+F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5))
+t.nn.TripletMarginLoss(0.5, swap=True)(x[0], x[1], y[0])
+t.nn.CosineSimilarity()(x, y); t.nn.PairwiseDistance(1)(x, y)
 F.embedding(t.tensor([[1, 3], [1, 0]]), x[0], -1)
 """
 }
@@ -89,7 +97,8 @@ def test_functions(text, shape, rng):
 
 
 @pytest.mark.parametrize(
-    "name", "ReLU LeakyReLU ReLU6 Hardtanh ELU SELU SiLU Hardswish Hardsigmoid Mish".split()
+    "name",
+    ["ReLU", "LeakyReLU", "ReLU6", "Hardtanh", "ELU", "SELU", "SiLU", "Hardswish", "Hardsigmoid", "Mish"],
 )
 @pytest.mark.parametrize("part", [..., np.s_[:, 1:3]], ids=["whole", "view"])
 def test_an_in_place_activation_reaches_views_and_the_tape(name, part, rng):
@@ -216,7 +225,8 @@ def hooked_run(t, register, needs_gradient):
     "register",
     [
         "m.register_forward_pre_hook(lambda m, args: note(args) or (args[2], 5, args[0] + 1))",
-        "m.register_forward_pre_hook(lambda m, args, named: (args, {'shift': -named['shift']}), with_kwargs=True)",
+        "m.register_forward_pre_hook(lambda m, args, named: (args, {'shift': -named['shift']}), "
+        "with_kwargs=True)",
         "m.register_forward_hook(lambda m, args, out: note(args, out) or (out[0] * 2, *out[1:]))",
         "m.register_forward_hook(lambda m, args, named, out: note(named['shift']), with_kwargs=True)",
         "[m.register_forward_hook(lambda *_, n=n: note(n), prepend=n == 2) for n in range(4)][1]",

@@ -1,17 +1,23 @@
 """Exported files must pass the checker, give our results in ONNX Runtime, and import again."""
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 import reelgrad as rg
-from reelgrad.nn import functional as F
+
+import onnx
 
 
 def check_export(function, examples, others, path, **options):
     """`others` are further inputs for the file, with another batch size."""
     names = [f"x{i}" for i in range(len(examples))]
-    rg.onnx.export(function, examples, path, input_names=names, **{"dynamic_axes": dict.fromkeys(names, [0]), **options})
+    rg.onnx.export(
+        function,
+        examples,
+        path,
+        input_names=names,
+        **{"dynamic_axes": {name: [0] for name in names}, **options},
+    )
     onnx.checker.check_model(path, full_check=True)
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 3
@@ -31,7 +37,10 @@ def check_expression(source, dtype, path):
     """Of x, which is [N, 4, 5, 6]."""
     function = eval(f"lambda x: {source}")
     example, other = ((rg.randn(batch, 4, 5, 6) * 3) for batch in (1, 4))
-    example, other = ((x > 0 if dtype == rg.bool else x.abs() if dtype == rg.uint8 else x).to(dtype) for x in (example, other))
+    example, other = (
+        (x > 0 if dtype == rg.bool else x.abs() if dtype == rg.uint8 else x).to(dtype)
+        for x in (example, other)
+    )
     check_export(function, [example], [other], path)
 
 
@@ -44,22 +53,27 @@ F.hardswish(x), F.hardsigmoid(x), F.relu6(x), F.hardtanh(x), F.silu(x), F.leaky_
 F.elu(x, 0.5), F.selu(x), F.celu(x, 2.0), F.prelu(x, weight(x, 4)), F.mish(x)
 F.softplus(x), F.softplus(x, 2.0, 1.0), F.logsigmoid(x)
 F.gelu(x), F.gelu(x, approximate="tanh"), x.erf()
-x.sin(), x.cos(), x.abs().log1p(), x.expm1(), x.abs().rsqrt(), x.reciprocal(), x.trunc(), x.tanh(), x.sigmoid()
+x.sin(), x.cos(), x.abs().log1p(), x.expm1(), x.abs().rsqrt()
+x.reciprocal(), x.trunc(), x.tanh(), x.sigmoid()
 x // 0.75, x % -0.75, x.fmod(0.75)
 x.var(1), x.std((2, 3)), x.logsumexp(1), x.norm(dim=1), x.mean((0, 2))
 x.sum().softmax(0), x.sum().log_softmax(0), x.sum().argmax(), x.sum().cumsum(0), x.sum().sum()
-F.interpolate(x, scale_factor=2, mode="bilinear"), F.interpolate(x, (7, 4), mode="bilinear", align_corners=True)
+F.interpolate(x, scale_factor=2, mode="bilinear")
+F.interpolate(x, (7, 4), mode="bilinear", align_corners=True)
 F.interpolate(x, (3, 11), mode="bilinear"), F.interpolate(x, scale_factor=1.7, mode="bilinear")
 F.interpolate(x[:, 0], 9, mode="linear"), F.interpolate(x[:, None], (3, 7, 8), mode="trilinear")
 F.interpolate(x, (8, 9), mode="bicubic"), F.interpolate(x, (8, 9)), F.interpolate(x, scale_factor=2)
 F.pixel_shuffle(x, 2), F.pixel_shuffle(x[:, None], 2), F.pixel_unshuffle(x[:, :, 1:], 2)
 F.max_pool1d(x[:, 0], 2), F.max_pool3d(x[:, None], 2, 1, 1), F.adaptive_max_pool2d(x, (2, 4))
-F.avg_pool1d(x[:, 0], 3, 2, 1), F.avg_pool3d(x[:, None], 2), F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x, 4)
-F.conv2d(x, weight(x, 2, 4, 3, 3)), F.conv3d(x[:, None], weight(x, 2, 1, 2, 3, 3), weight(x, 2), (2, 1, 1), (1, 0, 1))
+F.avg_pool1d(x[:, 0], 3, 2, 1), F.avg_pool3d(x[:, None], 2)
+F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x, 4)
+F.conv2d(x, weight(x, 2, 4, 3, 3))
+F.conv3d(x[:, None], weight(x, 2, 1, 2, 3, 3), weight(x, 2), (2, 1, 1), (1, 0, 1))
 F.conv_transpose1d(x[:, 0], weight(x, 5, 2, 3), stride=2, output_padding=1)
 F.conv_transpose2d(x, weight(x, 4, 2, 3, 3), weight(x, 2), padding=(0, 2), output_padding=1, dilation=2)
 F.conv_transpose3d(x[:, None], weight(x, 1, 2, 2, 2, 2), stride=2)
-F.l1_loss(x, x.tanh()), F.smooth_l1_loss(x, x.tanh()), F.huber_loss(x, x * 0, delta=2.0), F.mse_loss(x, x.tanh())
+F.l1_loss(x, x.tanh()), F.smooth_l1_loss(x, x.tanh())
+F.huber_loss(x, x * 0, delta=2.0), F.mse_loss(x, x.tanh())
 F.binary_cross_entropy(x.sigmoid(), x.cos().abs()), F.kl_div(x, x.softmax(1), reduction="batchmean")
 F.binary_cross_entropy_with_logits(x, x.cos().abs())
 """.strip().splitlines()
@@ -68,7 +82,8 @@ ANY_DTYPE_OPS = """
 x + x, x * x, rg.maximum(x, x.flip(1)), x.sum(1), x.amax(2), x.cumsum(1)
 x == x.flip(1), x < 1, x != 0, (x > 0) & (x < 2), ~(x > 0), (x > 0) ^ (x > 1), x.any(1), x.all()
 rg.where(x > 0, x, x.flip(2)), x.masked_fill(x > 1, 0), F.pad(x, (1, 2))
-x.flip(1, 3), x.roll(2, 2), x.repeat(1, 2, 1, 1), x.chunk(2, 1), x.transpose(1, 2).flatten(2), x.bool(), x.int()
+x.flip(1, 3), x.roll(2, 2), x.repeat(1, 2, 1, 1), x.chunk(2, 1)
+x.transpose(1, 2).flatten(2), x.bool(), x.int()
 x[:, [0, -1]], x[:, [[0], [1]], :, [2, 3]], x.index_select(2, rg.tensor([4, 0]))
 x.gather(1, (x > 0).long()), x.scatter(1, (x[:, :1] > 0).long(), 1), F.one_hot((x > 0).long(), 3)
 """.strip().splitlines()
@@ -132,7 +147,12 @@ def test_writes(source, tmp_path):
 
 def test_only_whole_writes_are_free(tmp_path):
     rg.onnx.export(lambda x: (x * 2).relu_().add_(x), rg.randn(1, 3), tmp_path / "model.onnx")
-    assert [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node] == ["Mul", "Relu", "Add", "Identity"]
+    assert [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node] == [
+        "Mul",
+        "Relu",
+        "Add",
+        "Identity",
+    ]
 
 
 def test_several_inputs_and_outputs(tmp_path):
@@ -141,7 +161,9 @@ def test_several_inputs_and_outputs(tmp_path):
 
     examples, others = ([rg.randn(n, 3), rg.randn(1, 3), rg.randn(n, 3) > 0] for n in (1, 4))
     path = tmp_path / "model.onnx"
-    check_export(function, examples, others, path, dynamic_axes={"x0": [0], "x2": [0]}, output_names=["masked"])
+    check_export(
+        function, examples, others, path, dynamic_axes={"x0": [0], "x2": [0]}, output_names=["masked"]
+    )
     assert rg.onnx.load(path).output_names == ["masked", "output_1", "output_2"]
 
 

@@ -5,13 +5,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx.parser
 import onnxruntime
 import pytest
 import reelgrad
 import torch
 from torch import nn
+
+import onnx
 
 
 def graph_file(folder, text, opset=17, **weights):
@@ -46,7 +47,9 @@ def check_batch_of_three(path, *shape):
 def torch_file(folder, model, *shape, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(model.eval(), (torch.randn(1, *shape),), folder / "model.onnx", verbose=False, **options)
+        torch.onnx.export(
+            model.eval(), (torch.randn(1, *shape),), folder / "model.onnx", verbose=False, **options
+        )
     return folder / "model.onnx"
 
 
@@ -58,8 +61,12 @@ def ops_run_by(model, x):
 class UNet(nn.Module):
     def __init__(self):
         super().__init__()
-        self.down = nn.Sequential(nn.Conv2d(2, 4, 3, padding=1, padding_mode="reflect"), nn.GroupNorm(2, 4), nn.GELU())
-        self.middle = nn.Sequential(nn.MaxPool2d(2), nn.Conv2d(4, 8, 3, padding=1), nn.InstanceNorm2d(8), nn.PReLU(8))
+        self.down = nn.Sequential(
+            nn.Conv2d(2, 4, 3, padding=1, padding_mode="reflect"), nn.GroupNorm(2, 4), nn.GELU()
+        )
+        self.middle = nn.Sequential(
+            nn.MaxPool2d(2), nn.Conv2d(4, 8, 3, padding=1), nn.InstanceNorm2d(8), nn.PReLU(8)
+        )
         self.up, self.last = nn.ConvTranspose2d(8, 4, 2, 2), nn.Conv2d(26, 3, 1)
 
     def forward(self, x):
@@ -72,13 +79,17 @@ class UNet(nn.Module):
             f.interpolate(low, size=skip.shape[2:], mode="bilinear"),
             f.pad(f.interpolate(low, scale_factor=2), margins),
         ]
-        return f.hardswish(self.last(torch.cat([skip, f.pad(up, margins), f.pad(shuffled, margins), *resized], 1)))
+        return f.hardswish(
+            self.last(torch.cat([skip, f.pad(up, margins), f.pad(shuffled, margins), *resized], 1))
+        )
 
 
 @pytest.mark.parametrize("options", [{"dynamo": True}, {"opset_version": 11}, {"opset_version": 17}], ids=str)
 def test_unet(options, tmp_path):
     theirs = UNet()
-    model = check_batch_of_three(torch_file(tmp_path, theirs, 2, 9, 11, **{"dynamo": False, **options}), 2, 9, 11)
+    model = check_batch_of_three(
+        torch_file(tmp_path, theirs, 2, 9, 11, **{"dynamo": False, **options}), 2, 9, 11
+    )
     assert sum(p.numel() for p in model.parameters()) == sum(p.numel() for p in theirs.parameters())
 
 
@@ -164,13 +175,19 @@ def test_batch_that_the_nodes_would_mix_runs_in_parts(tmp_path):
 
 def test_batch_that_cannot_be_taken_says_why(tmp_path):
     path = graph_file(tmp_path, "(float[1, 4] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }")
-    with pytest.raises(RuntimeError, match="written for batches of 1.*mix the samples.*dynamic batch"):
+    with pytest.raises(RuntimeError, match=r"written for batches of 1.*mix the samples.*dynamic batch"):
         reelgrad.onnx.load(path)(reelgrad.ones(3, 4))
 
 
 def small_network():
     return nn.Sequential(
-        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 2)
+        nn.Conv2d(3, 4, 3),
+        nn.BatchNorm2d(4),
+        nn.ReLU(),
+        nn.Conv2d(4, 4, 3),
+        nn.BatchNorm2d(4),
+        nn.Flatten(),
+        nn.Linear(16, 2),
     )
 
 
@@ -208,7 +225,9 @@ def test_several_inputs_outputs_and_inner_values_export_again(tmp_path):
     with pytest.raises(RuntimeError, match='no value named "z"'):
         model.run([a, b], ["z"])
     reelgrad.onnx.export(model, (a[:1], b[:1]), tmp_path / "again.onnx", dynamic_axes={"a": [0], "b": [0]})
-    for actual, expected in zip(model(a, b=b), runtime(tmp_path / "again.onnx", a.numpy(), b.numpy()), strict=True):
+    for actual, expected in zip(
+        model(a, b=b), runtime(tmp_path / "again.onnx", a.numpy(), b.numpy()), strict=True
+    ):
         check_close(actual, expected)
     again = reelgrad.onnx.load(tmp_path / "again.onnx")
     assert (again.output_names, list(again.state_dict())) == (["y", "total"], ["w"])

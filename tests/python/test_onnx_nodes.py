@@ -8,10 +8,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import reelgrad
 from onnx.backend.test.case import node as node_cases
+
+import onnx
 
 OPERATORS = reelgrad.onnx.operators()
 MODULE_NAMES = {operator.lower() for operator in OPERATORS} | {"rangeop"}
@@ -63,14 +64,16 @@ def check_case(case, path):
     onnx.save(case.model, path)
     types = element_types([*graph.input, *graph.output])
     if not set(types) <= set(HELD_AS):
-        with pytest.raises(OSError, match="element type|not a tensor"):
+        with pytest.raises(OSError, match=r"element type|not a tensor"):
             reelgrad.onnx.load(path)
         return
     model = reelgrad.onnx.load(path)
     for inputs, outputs in case.data_sets:
         arrays = map(as_array, inputs, element_types(graph.input))
         tensors = [reelgrad.from_numpy(array.copy()) for array in arrays]
-        for actual, expected, kind in zip(model.run(tensors), outputs, element_types(graph.output), strict=True):
+        for actual, expected, kind in zip(
+            model.run(tensors), outputs, element_types(graph.output), strict=True
+        ):
             rounding = max(ROUNDING.get(each, 0) for each in types)
             np.testing.assert_allclose(
                 actual.detach().numpy(),

@@ -56,10 +56,13 @@ x.detach() // 0.3; x % (y.abs() + 0.5); 7 % (x.abs() + 1).detach(); x.fmod(0.7);
 t.var_mean(x, 1); t.std_mean(x); x.count_nonzero(0); x.roll((1, -2), (0, 3)); x.tile(2, 1); x.movedim(0, -1)
 x.repeat_interleave(2, 1); x.flatten(1).unflatten(1, x.shape[1:]); x.mT; x.tril(1); x.triu(); x.lerp(y, 0.3)
 t.addcmul(x, x, y, value=2); (x * 1).addcdiv_(y, x.abs() + 1, value=-2); t.outer(x[0, 0, 0], x[1, 1, 1])
-t.addmm(x[0, 0, :, 0], x[0, 0], x[1, 1].T, beta=2); x.masked_select(y > 0); t.where(x > 0); x.where(y > 0, 2.0)
+t.addmm(x[0, 0, :, 0], x[0, 0], x[1, 1].T, beta=2)
+x.masked_select(y > 0); t.where(x > 0); x.where(y > 0, 2.0)
 (x * 2).long().unique(return_inverse=True, return_counts=True); x.argmax(1).flatten().bincount(minlength=9)
-x.scatter(1, x.argmax(1, keepdim=True), x[:, :1] * 2); x.scatter_add(0, x.argsort(0) // 2, x); x.clamp_min(0.1)
-(x.detach() / (y > 0)).nan_to_num(1, 2).clamp(min=-9); ~(x * 9).int() & 6; (x > 0) & True; (x > 0).max(); x.sum(axis=1)
+x.scatter(1, x.argmax(1, keepdim=True), x[:, :1] * 2)
+x.scatter_add(0, x.argsort(0) // 2, x); x.clamp_min(0.1)
+(x.detach() / (y > 0)).nan_to_num(1, 2).clamp(min=-9)
+~(x * 9).int() & 6; (x > 0) & True; (x > 0).max(); x.sum(axis=1)
 """
 
 

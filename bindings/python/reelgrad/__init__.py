@@ -87,13 +87,13 @@ half, float, double, int, long = float16, float32, float64, int32, int64
 __all__ = [
     "ArgumentError", "AutogradError", "Error", "FileError", "GradScaler", "OutOfMemoryError", "Size",
     "accelerator", "amp", "autocast", "autograd", "backends", "bfloat16", "bool", "channels_last",
-    "channels_last_3d", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "cuda", "device",
-    "double", "dtype", "e", "empty_cache", "enable_grad", "float", "float16", "float32", "float64",
-    "get_num_threads", "half", "inf", "inference_mode", "int", "int8", "int16", "int32", "int64",
-    "is_anomaly_enabled", "is_fusion_enabled", "is_grad_enabled", "is_winograd_enabled", "load", "long",
-    "memory_allocated", "memory_format", "models", "nan", "nn", "no_grad", "onnx", "optim", "pi", "preserve_format",
-    "save", "set_fusion_enabled", "set_grad_enabled", "set_num_threads", "set_winograd_enabled", "strided",
-    "uint8", "utils",
+    "channels_last_3d", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
+    "conv_transpose2d", "cuda", "device", "double", "dtype", "e", "empty_cache", "enable_grad", "float",
+    "float16", "float32", "float64", "get_num_threads", "half", "inf", "inference_mode", "int", "int8",
+    "int16", "int32", "int64", "is_anomaly_enabled", "is_fusion_enabled", "is_grad_enabled",
+    "is_winograd_enabled", "load", "long", "memory_allocated", "memory_format", "models", "nan", "nn",
+    "no_grad", "onnx", "optim", "pi", "preserve_format", "save", "set_fusion_enabled", "set_grad_enabled",
+    "set_num_threads", "set_winograd_enabled", "strided", "uint8", "utils",
 ]  # fmt: skip
 __all__ += _factories.__all__
 __all__ += _indexing.__all__

@@ -67,7 +67,7 @@ def _sliced(tensor: Tensor, dim: int, span: slice) -> Tensor:
 
 
 def _locate(tensor: Tensor, index: Any) -> tuple[Tensor, list[Tensor | None]]:
-    """The view that numbers and slices give, and what is still to be picked from it; None takes a dimension."""
+    """The view that numbers and slices give, and what is left to pick from it; None takes a dimension."""
     entries = [_parse(entry) for entry in (index if isinstance(index, tuple) else (index,))]
     spare = tensor.ndim - sum(map(_dims_used, entries))
     if spare < 0 or sum(entry is ... for entry in entries) > 1:

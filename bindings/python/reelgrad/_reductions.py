@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from ._C import Tensor
 
 __all__ = [
-    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "bincount", "count_nonzero", "cumsum", "diff",
-    "logsumexp", "max", "mean", "min", "norm", "sort", "std", "std_mean", "sum", "topk", "unique", "var",
-    "var_mean",
+    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "bincount", "count_nonzero", "cumsum",
+    "diff", "logsumexp", "max", "mean", "min", "norm", "sort", "std", "std_mean", "sum", "topk", "unique",
+    "var", "var_mean",
 ]  # fmt: skip
 
 Dims: TypeAlias = int | Sequence[int] | None

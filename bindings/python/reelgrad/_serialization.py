@@ -81,7 +81,8 @@ def _refuse_pickle(path: Path) -> None:
         start = file.read(9)
         if start.startswith((b"PK\3\4", b"\x80")) and not start.endswith(b"{"):
             raise FileError(
-                f"{path} is a pickle, as torch.save writes, and loading one can run any code. Convert it where "
+                f"{path} is a pickle, as torch.save writes, and loading one can run any code. "
+                "Convert it where "
                 f"PyTorch is installed: safetensors.torch.save_file(torch.load({os.fspath(path)!r}, "
                 "map_location='cpu', weights_only=True), 'model.safetensors'). Of a checkpoint that holds "
                 "more than tensors, pass only the state dict."

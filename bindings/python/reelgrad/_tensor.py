@@ -283,7 +283,7 @@ class Tensor(Methods):
         return False
 
     def type(self, dtype: _types.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Any:
-        """Converts to a dtype, or to a class such as `LongTensor` or its name. Without one, gives that name."""
+        """Converts to a dtype, a class such as `LongTensor`, or its name. Without one, gives that name."""
         if dtype is None:
             return f"reelgrad.{TYPE_NAMES[self.dtype]}Tensor"
         if isinstance(dtype, str):
@@ -319,7 +319,7 @@ _C.set_tensor_class(Tensor)
 
 
 class TensorType:
-    """One of PyTorch's older classes, such as `LongTensor`: it makes tensors of a dtype, and recognises them."""
+    """One of PyTorch's older classes, such as `LongTensor`: it makes and recognises tensors of a dtype."""
 
     def __init__(self, dtype: _types.dtype) -> None:
         self.dtype = dtype

@@ -62,7 +62,9 @@ class OnnxModel(Module):
         """A tensor, or a tuple if the file has several outputs. Inputs may be given by the file's names."""
         rest = self.input_names[len(inputs) :]
         if set(named) != set(rest):
-            raise TypeError(f"the ONNX model takes {self.input_names}, but got {len(inputs)} and {list(named)}")
+            raise TypeError(
+                f"the ONNX model takes {self.input_names}, but got {len(inputs)} and {list(named)}"
+            )
         outputs = self.run([*inputs, *(named[name] for name in rest)])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -137,7 +139,7 @@ def export(
     dynamic = {name for name, axes in (dynamic_axes or {}).items() if axes}
     unbatched = [name for name in names if name not in dynamic] if dynamic & set(names) or not dynamic else []
 
-    def run(inputs: list[Tensor]) -> list[Tensor]:
+    def run(inputs: Sequence[Tensor]) -> list[Tensor]:
         positional, named = _with_tensors(call, list(inputs))
         return _tensors_in(model(*positional, **named))
 

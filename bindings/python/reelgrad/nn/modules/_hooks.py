@@ -65,7 +65,7 @@ def _gated(values: Values, on_gradients: Callable[[Values], Values]) -> Values:
 
     passed = dict(zip(places, _Gate.apply(on_some, *(values[i] for i in places)), strict=True))
     merged = (passed.get(i, value) for i, value in enumerate(values))
-    return getattr(values, "_make", tuple)(merged)  # type: ignore[no-any-return]
+    return getattr(values, "_make", tuple)(merged)
 
 
 class _BackwardHooks:

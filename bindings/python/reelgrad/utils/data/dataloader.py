@@ -85,7 +85,8 @@ class DataLoader:
         orders = bool(shuffle), sampler is not None, batch_sampler is not None
         if sum(orders) + isinstance(dataset, IterableDataset) > 1:
             raise ValueError(
-                "DataLoader: only one of shuffle, sampler, batch_sampler and an IterableDataset can set the order"
+                "DataLoader: only one of shuffle, sampler, batch_sampler and an IterableDataset "
+                "can set the order"
             )
         if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("DataLoader: a batch_sampler leaves no room for batch_size or drop_last")
