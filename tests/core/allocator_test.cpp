@@ -26,8 +26,8 @@ TEST_CASE("large blocks that were freed serve requests of other sizes") {
   rg::empty({8, 1 << 20});
   const std::int64_t before = rg::memory_stats().system_allocations;
   for (const std::int64_t pieces : {64, 3, 16, 1}) {
-    std::vector<rg::Tensor> held;
-    for (std::int64_t i = 0; i < pieces; ++i) held.push_back(rg::empty({(8 << 20) / (pieces + 1)}));
+    std::vector<rg::Tensor> held(pieces);
+    for (rg::Tensor& piece : held) piece = rg::empty({(8 << 20) / (pieces + 1)});
   }
   CHECK(rg::memory_stats().system_allocations == before);
 }

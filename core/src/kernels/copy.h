@@ -26,7 +26,7 @@ using BlockCopier = void (*)(void* target, const void* source, const CopiedBlock
 BlockCopier block_copier(DType target_dtype, DType source_dtype);
 
 /// Operand 0 of the loop is the target and operand 1 the source.
-void copy(const detail::StridedLoop<2>& loop, void* target, DType target_dtype, const void* source,
+void copy(const detail::StridedLoop<2>& given, void* target, DType target_dtype, const void* source,
           DType source_dtype);
 
 /// target += source, with the same operands.

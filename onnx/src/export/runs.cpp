@@ -204,6 +204,7 @@ class Exporter {
 
   Name shape_of(TracedValue& value) {
     std::vector<Shape> shapes;
+    shapes.reserve(value.versions.size());
     for (const Tensor& version : value.versions) shapes.push_back(version.shape());
     const std::optional<Name> shape = batch_.follow(shapes);
     return shape ? *shape : graph_.node("Shape", {name_of(value, "the target of an in-place op")});

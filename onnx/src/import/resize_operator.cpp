@@ -176,7 +176,7 @@ class Resizer {
       }
       const Tensor weight = along(s, tensor(weights, {.dtype = x.dtype()}));
       const Tensor part = index_select(x, s.dim, tensor(sources)) * weight;
-      total = total.defined() ? std::move(total) + part : part;
+      total = total.defined() ? total + part : part;
       total_weight = total_weight.defined() ? total_weight + weight : weight;
     }
     return antialias_ || skips_outside ? total / total_weight : total;

@@ -148,7 +148,7 @@ Tensor run_gather_elements(Call& c) {
 Tensor run_scatter_elements(Call& c) {
   const int64_t dim = c.dim(c.node.integer("axis", 0));
   const std::string_view reduction = c.node.text("reduction", "none");
-  const Tensor positions = positions_from_start(c, dim), updates = c.input(2);
+  const Tensor positions = positions_from_start(c, dim), &updates = c.input(2);
   Tensor x = c.input();
   if (reduction == "none") return scatter(x, dim, positions, updates);
   if (reduction == "add") return scatter_add(x, dim, positions, updates);

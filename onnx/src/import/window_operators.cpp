@@ -148,7 +148,7 @@ Tensor pool_by_taps(Tensor x, Slides slides, bool ceil_mode, double padded, doub
     source = pad_dim(source, dim, 0, std::max<int64_t>(last + s.extent() - source.size(dim), 0), neutral);
     for (int64_t tap = 0; tap < s.kernel; ++tap) {
       const Tensor part = source.slice(dim, tap * s.dilation, tap * s.dilation + last + 1, s.stride);
-      x = tap == 0 ? part : combine(std::move(x), part);
+      x = tap == 0 ? part : combine(x, part);
     }
     ++dim;
   }

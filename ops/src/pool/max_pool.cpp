@@ -114,7 +114,7 @@ struct PooledFirstRule final : Rule {
   enum Saved { saved_winners, saved_winning_sources, saved_witness };
 
   PooledFirstRule(MaxPooling max_pooling, const Transformed& input)
-      : pooling(std::move(max_pooling)), maps(input.maps), activation(input.activation) {}
+      : pooling(max_pooling), maps(input.maps), activation(input.activation) {}
 
   Gradients gradients(const BackwardContext& context) const override {
     Tensor winners = context.saved(saved_winners);

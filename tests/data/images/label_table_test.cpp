@@ -58,8 +58,7 @@ TEST_CASE("a table reads the same however it was saved") {
            "photo\tanimal\ntrain/3.png\tcat\n./train/2.png\tdog\nC:\\data\\train\\1.png\tcat\n",
            "Survey of pets\n,\nphoto,animal\n1,cat\n2,dog\nphoto,animal\n3,cat\n3,cat\n",
            ",image_id,width,label\n1,3,5,cat\n2,2,5,dog\n3,1,5,cat\n",
-           "id,image,annotator,choice\n3,/upload/7/1.png,a,cat\n1,/upload/7/2.png,a,dog\n2,/upload/7/"
-           "3.png,b,cat\n",
+           "id,image,annotator,choice\n3,/up/7/1.png,a,cat\n1,/up/7/2.png,a,dog\n2,/up/7/3.png,b,cat\n",
            "filename, cat, dog\n1.png, 1, 0\n2.png, 0, 1\n3.png, 1, 0\n",
        }) {
     INFO(std::string(table));

@@ -42,6 +42,7 @@ class Sequential : public ModuleList {
     (append(std::move(layers)), ...);
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a chain of calls keeps its type
   Sequential& append(const AnyModule& layer) { return static_cast<Sequential&>(ModuleList::append(layer)); }
 
   Tensor forward(const Tensor& input) const override;

@@ -12,9 +12,9 @@ inline constexpr int64_t line_floats = 16;  // in a cache line
 
 /// Starts to bring `from[offset]`, which may lie past the array, into L2.
 [[gnu::always_inline]] inline void prefetch_past(const float* from, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + offset * sizeof(float);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not lie past its array
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(float)), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 /// Memory that a kernel is about to need. Packing a block waits for memory and multiplying it does not, so

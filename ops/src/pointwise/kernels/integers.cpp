@@ -70,7 +70,8 @@ void map_division(Formula formula, const T* a, const T* b, T* to, int64_t count)
     const auto near = static_cast<std::int32_t>(static_cast<double>(x) / y);
     const std::int32_t left = x - near * y;
     const std::int32_t quotient = near - (may_step & (left != 0 ? 1 : 0) & ((left ^ y) < 0 ? 1 : 0));
-    to[i] = static_cast<T>(rest_share * (x - quotient * y) + (1 - rest_share) * quotient);
+    const std::int32_t wanted = rest_share * (x - quotient * y) + (1 - rest_share) * quotient;
+    to[i] = static_cast<T>(wanted);
   }
 }
 

@@ -53,6 +53,7 @@ struct Folder {
     if constexpr (std::is_integral_v<T>) {
       T each[lanes_of<T>];
       store(v, each);
+      // NOLINTNEXTLINE(bugprone-fold-init-type): unsigned, so that the sum wraps
       if (Kind == Fold::sum) return static_cast<T>(std::accumulate(each, std::end(each), std::uint64_t{0}));
       return Kind == Fold::max ? *std::max_element(each, std::end(each))
                                : *std::min_element(each, std::end(each));
