@@ -3,7 +3,7 @@
 
 add_library(fuzz_support STATIC ../support/files.cpp ../support/pictures/pictures.cpp)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(fuzz_support PUBLIC reelgrad_images reelgrad fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG PkgConfig::Exif)
+target_link_libraries(fuzz_support PUBLIC reelgrad_images reelgrad fmt::fmt ZLIB::ZLIB PNG::PNG JPEG::JPEG)
 
 add_executable(fuzz_seeds seeds.cpp)
 target_link_libraries(fuzz_seeds PRIVATE fuzz_support)
