@@ -158,7 +158,8 @@ TEST_CASE("fusion changes no value, gradient or second derivative") {
 
 TEST_CASE("hand-written blocks take few passes over memory") {
   const FusionSetting setting(true);
-  const Tensor x = rg::randn({2, 8, 12, 12}, {.requires_grad = true});
+  // The channels fill the widest vector, or the 3x3 layers would not get the kernel that joins its gradients.
+  const Tensor x = rg::randn({2, 16, 12, 12}, {.requires_grad = true});
   const auto passes = [&](const FusedNetwork& block, bool training) {
     DrawnLayers layers = {training};
     const auto network = [&] { return layers.conv(block(layers, x), 8, 1); };
@@ -171,17 +172,22 @@ TEST_CASE("hand-written blocks take few passes over memory") {
       block(layers, x).data_ptr();
     });
   };
-  CHECK(passes(residual_block, false).empty());
-  CHECK(passes(inverted_residual_block, false).empty());
-  // In training, the block's output is written once.
-  CHECK(passes(residual_block, true) == "batch_norm+add+activation");
-  CHECK(passes(inverted_residual_block, true) == "batch_norm+add");
+  on_each_isa([&] {
+    CHECK(passes(residual_block, false).empty());
+    CHECK(passes(inverted_residual_block, false).empty());
+    // In training, the block's output is written once.
+    CHECK(passes(residual_block, true) == "batch_norm+add+activation");
+    CHECK(passes(inverted_residual_block, true) == "batch_norm+add");
+  });
 }
 
 TEST_CASE("hand-written blocks keep one tensor for each convolution") {
   const FusionSetting setting(true);
+  const int threads = rg::get_num_threads();
+  rg::set_num_threads(1);  // or the scratch of a helper would count as kept
   CHECK(tensors_kept_by(residual_block) == doctest::Approx(2 + 1).epsilon(0.01));
   CHECK(tensors_kept_by(inverted_residual_block) == doctest::Approx(4 + 4 + 1 + 1).epsilon(0.01));
+  rg::set_num_threads(threads);
 }
 
 TEST_CASE("a write between an op and its first reader does not reach the result") {
