@@ -57,10 +57,10 @@ TEST_CASE("ONNX import: a model trains like the one that it was exported from") 
     rg::sum(rg::pow((*model)(x), 2)).backward();
     rg::optim::SGD(model->parameters(), {.lr = 0.1}).step();
   }
-  for (const auto& [key, values] : imported.state_dict()) {
-    INFO(key);
+  for (const auto& entry : imported.state_dict()) {
+    INFO(entry.first);
     // The file has the momentum and the epsilon as float32.
-    CHECK(relative_error(values, source.state_dict().at(key)) < 1e-5);
+    CHECK(relative_error(entry.second, source.state_dict().at(entry.first)) < 1e-5);
   }
 
   imported.freeze("1.");
