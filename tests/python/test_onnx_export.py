@@ -33,9 +33,12 @@ def weight(x, *shape):
     return (rg.arange(int(np.prod(shape))).reshape(shape).float() * 0.7).sin().to(x.dtype)
 
 
+NAMES = {"rg": rg, "F": rg.nn.functional, "weight": weight}  # what the expressions may use
+
+
 def check_expression(source, dtype, path):
     """Of x, which is [N, 4, 5, 6]."""
-    function = eval(f"lambda x: {source}")
+    function = eval(f"lambda x: {source}", NAMES)
     example, other = ((rg.randn(batch, 4, 5, 6) * 3) for batch in (1, 4))
     example, other = (
         (x > 0 if dtype == rg.bool else x.abs() if dtype == rg.uint8 else x).to(dtype)
@@ -102,7 +105,7 @@ def test_float32(source, tmp_path):
 
 @pytest.mark.parametrize("source", FLOAT_OPS + ANY_DTYPE_OPS + NUMBER_OPS)
 def test_float64_runs_or_is_refused(source, tmp_path):
-    for index in range(len(eval(source + ",", {**globals(), "x": rg.randn(1, 4, 5, 6)}))):
+    for index in range(len(eval(source + ",", {**NAMES, "x": rg.randn(1, 4, 5, 6)}))):
         try:
             check_expression(f"({source},)[{index}]", rg.float64, tmp_path / "model.onnx")
         except RuntimeError as error:
