@@ -92,6 +92,12 @@ class Training:
             return self.model(images)
 
 
+def load_weights(model: Any, path: Path) -> None:
+    state = model.state_dict()  # which has the modules' versions, without which PyTorch's MNASNet refuses
+    state.update(load_file(path))
+    model.load_state_dict(state)
+
+
 class Peer(Worker):
     def describe(self) -> str:
         if ON_PYTORCH:
@@ -122,7 +128,7 @@ class Peer(Worker):
             save_file(model.state_dict(), weights_file)
             save_file({"images": torch.randn(shape), "labels": torch.randint(CLASSES, shape[:1])}, batch_file)
         elif "onnx" not in recipe:
-            model.load_state_dict(load_file(weights_file))
+            load_weights(model, weights_file)
         models = [model, *(copy.deepcopy(model) for _ in layouts[1:])]
         self.trainings = {
             layout: Training(model, load_file(batch_file), layout == "channels-last", compiled)
