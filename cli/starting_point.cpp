@@ -66,9 +66,12 @@ StartingPoint::StartingPoint(const TrainArguments& arguments, const std::optiona
     : arguments_(arguments) {
   if (arguments.freeze && !arguments.is_pretrained())
     throw ArgumentError("--freeze needs weights from --init, or an ONNX file as --model");
+  if (!(arguments.options.backbone_lr.value_or(1) > 0))
+    throw ArgumentError("--backbone-lr must be positive; --freeze trains only the head");
   if (arguments.is_onnx()) read_onnx(earlier);
   fingerprint_ = fingerprint_of({});
   if (!arguments.init.empty()) read_init();
+  for (const std::string& note : import_notes_) std::cout << printable(note) << '\n';
 }
 
 void StartingPoint::read_init() {
@@ -89,6 +92,7 @@ void StartingPoint::read_init() {
                                       description->architecture, arguments_.model));
     }
     known_input_ = description->preprocessing;
+    import_notes_.clear();  // the size, the normalisation and the head are now those of --init
   } else if (!imported_) {
     const std::string prefix = drop_key_prefix(weights_);
     if (!prefix.empty())
@@ -112,7 +116,7 @@ void StartingPoint::read_onnx(const std::optional<Metadata>& earlier) {
         nn::import_classifier(arguments_.model, {.image_size = parse_image_size(arguments_.image_size),
                                                  .mean = arguments_.mean,
                                                  .std = arguments_.std});
-    for (const std::string& note : file.notes) std::cout << printable(note) << '\n';
+    import_notes_ = file.notes;
     imported_ = file.classifier;
     needs_head_ = true;
   }
@@ -178,8 +182,13 @@ nn::Classifier StartingPoint::classifier_for(const Dataset& train) const {
           : nn::Classifier{nn::AnyModule(nn::make_model(arguments_.model, input.image_shape, classes)).ptr(),
                            arguments_.model, train.classes(), input};
   classifier.preprocessing = input;
-  if (needs_head_) std::cout << printable(nn::replace_head(classifier, train.classes())) << '\n';
-  if (!arguments_.init.empty()) load_init(*classifier.model, classes);
+  const std::string new_head =
+      needs_head_ ? printable(nn::replace_head(classifier, train.classes())) + '\n' : "";
+  if (arguments_.init.empty()) {
+    std::cout << new_head;
+  } else {
+    load_init(*classifier.model, classes);
+  }
   if (arguments_.freeze) nn::freeze_backbone(*classifier.model);
   return classifier;
 }

@@ -30,6 +30,7 @@ class StartingPoint {
   StateDict weights_;
   std::string fingerprint_;
   std::optional<nn::Classifier> imported_;
+  std::vector<std::string> import_notes_;
   bool needs_head_ = false;
   /// The input that the weights were trained on, if their file says so; or else what their keys suggest.
   std::optional<Preprocessing> known_input_;

@@ -219,6 +219,17 @@ void check_not_unlabelled(const std::filesystem::path& folder, Paths subfolders)
              "a CSV file");
 }
 
+/// The folders may be batches or cameras, and the table their true labels.
+Sources noting_unused(const Paths& tables, Sources sources) {
+  DataSource& first = sources.begin()->second;
+  if (!tables.empty() && first.kind == DataSource::class_folders) {
+    first.note =
+        fmt::format("warning: the folders are taken as the classes. If {0} has the labels, add --labels {0}",
+                    tables[0].string());
+  }
+  return sources;
+}
+
 Sources find_folder_sources(const std::filesystem::path& folder, const DataOptions& options) {
   const Paths files = files_in(folder);
   Sources sources = find_file_sources(files);
@@ -227,8 +238,8 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
   std::erase_if(subfolders, std::not_fn(is_folder));
   const LabelOptions& labels = options.labels;
   const bool columns_named = !(labels.file_column + labels.label_column + labels.split_column).empty();
-  if (const Paths tables = tables_in(folder, subfolders);
-      !tables.empty() && (columns_named || has_flat_pictures(folder))) {
+  const Paths tables = tables_in(folder, subfolders);
+  if (!tables.empty() && (columns_named || has_flat_pictures(folder))) {
     return find_table_sources(folder, tables, options);
   }
   check_file(!columns_named, folder, "has no CSV or TSV file for the columns that were named");
@@ -244,15 +255,15 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
   if (sources.size() == 1 && sources.begin()->second.kind == DataSource::class_folders) {
     check_not_a_class(sources.begin()->second.paths[0], subfolders);
   }
-  if (!sources.empty()) return sources;
+  if (!sources.empty()) return noting_unused(tables, sources);
   if (subfolders.size() == 1) {  // as unpacking an archive leaves it
     const Paths inside = list_folder(subfolders[0]);
     if (!inside.empty() && std::none_of(inside.begin(), inside.end(), is_picture)) {
-      return find_folder_sources(subfolders[0], options);
+      return noting_unused(tables, find_folder_sources(subfolders[0], options));
     }
   }
   check_not_unlabelled(folder, subfolders);
-  return {{Split::train, {DataSource::class_folders, {folder}}}};
+  return noting_unused(tables, {{Split::train, {DataSource::class_folders, {folder}}}});
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct DataSource {
   /// The images and the labels; the batches; or the root of the pictures. An array in an archive is
   /// "ARCHIVE.npz/NAME.npy".
   Paths paths = {};
-  // From a table: its pictures, the rows that cannot be used, and how it was understood.
+  // From a table: its pictures, the rows that cannot be used, and how it was understood or that it is unused.
   std::vector<LabelledPicture> pictures = {};
   std::vector<FileError> faults = {};
   std::string note = {};

@@ -43,10 +43,12 @@ std::optional<bool> truth_of(const std::string& cell) {
 
 }  // namespace
 
-LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options)
+LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
+                       const LabelTable* first)
     : path_(std::move(path)), rows_(options.read_csv(path_)) {
   const LabelOptions& wanted = options.labels;
   take_header(pictures, wanted);
+  if (first != nullptr && !header_.empty() && first->has_beside_labels(header_)) return;  // to be predicted
   file_column_ = wanted.file_column.empty() ? find_file_column(pictures) : column_called(wanted.file_column);
   if (!file_column_ || width_ == 1) return;
   if (!wanted.label_column.empty()) label_columns_ = {column_called(wanted.label_column)};
@@ -111,6 +113,16 @@ void LabelTable::take_header(const PictureIndex& pictures, const LabelOptions& w
   width_ = header_.empty() && !rows_.empty()
                ? rows_[std::min<size_t>(body - rows_.begin(), rows_.size() - 1)].cells.size()
                : header_.size();
+}
+
+bool LabelTable::has_beside_labels(const std::vector<std::string>& titles) const {
+  std::unordered_set<std::string> others;
+  for (const std::string& title : header_) others.insert(column_key(title));
+  for (const size_t c : label_columns_) {
+    if (c < header_.size()) others.erase(column_key(header_[c]));
+  }
+  return std::all_of(titles.begin(), titles.end(),
+                     [&](const std::string& title) { return others.contains(column_key(title)); });
 }
 
 std::optional<size_t> LabelTable::find_file_column(const PictureIndex& pictures) const {

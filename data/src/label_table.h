@@ -7,7 +7,9 @@ namespace reelgrad::detail {
 /// A CSV or TSV file that labels pictures, with its header and columns worked out.
 class LabelTable {
  public:
-  LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options);
+  /// `first` is the table of an earlier split, or null.
+  LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
+             const LabelTable* first);
 
   /// False for a list of pictures to predict, or a table about something else.
   bool has_labels() const { return !label_columns_.empty(); }
@@ -28,6 +30,8 @@ class LabelTable {
   using Columns = std::vector<size_t>;
 
   void take_header(const PictureIndex& pictures, const LabelOptions& wanted);
+  /// Whether each of `titles` is that of a column which holds no labels here.
+  bool has_beside_labels(const std::vector<std::string>& titles) const;
   std::optional<size_t> find_file_column(const PictureIndex& pictures) const;
   Columns find_label_columns(const PictureIndex& pictures) const;
 

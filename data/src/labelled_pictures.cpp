@@ -23,7 +23,7 @@ class LabelCollector {
       : root_(root), options_(options), pictures_(root) {}
 
   void add(const std::filesystem::path& path, Split table_split, bool required) {
-    const LabelTable table(path, pictures_, options_);
+    LabelTable table(path, pictures_, options_, first_ ? &*first_ : nullptr);
     if (!required && !table.has_labels()) return;
     table.require_labels();
     for (const CsvRow& row : table.rows()) {
@@ -53,6 +53,7 @@ class LabelCollector {
         source.pictures.push_back({pictures_.name(found[0]), label});
       }
     }
+    if (!first_) first_ = std::move(table);
   }
 
   Sources sources;
@@ -75,6 +76,7 @@ class LabelCollector {
   const std::filesystem::path& root_;
   const DataOptions& options_;
   PictureIndex pictures_;
+  std::optional<LabelTable> first_;
   std::unordered_map<size_t, Mention> labels_;  // by picture
 };
 

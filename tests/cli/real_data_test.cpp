@@ -136,6 +136,9 @@ TEST_CASE("an ONNX backbone is described, fine-tuned and resumed, and its run ne
 
   const std::string train = "train --model backbone.onnx --data photos --epochs 3 --out ";
   here.run(train + "whole").check(0, {"dropped the closing Softmax", "now has 3", "0.0001 for the backbone"});
+  CHECK(here.run(train + "longer --init whole").output.find("ImageNet") == std::string::npos);
+  CHECK(here.model("longer") != here.model("whole"));
+  here.run(train + "still --backbone-lr 0").check(1, {"--backbone-lr", "--freeze"});
   here.run(train + "kept --freeze").check(0);
   here.run(train + "computed --freeze --cache-mb 0").check(0);
   CHECK(here.model("kept") == here.model("computed"));

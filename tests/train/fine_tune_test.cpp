@@ -104,6 +104,14 @@ TEST_CASE("fine-tuning finds each kind of head, or none, and puts a new one on t
   }
 }
 
+TEST_CASE("probabilities are not taken for features") {
+  const Backbone backbone;
+  const auto tempered = [](const rg::Tensor& x, const rg::StateDict& w) {
+    return rg::softmax(rg::linear(pooled_rows(x), w.at("fc.weight")) / 2, 1).unsqueeze(2);
+  };
+  check_error([&] { rg::nn::import_classifier(backbone.file(tempered)); }, {"ends in Softmax", "last layer"});
+}
+
 TEST_CASE("fine-tuning takes the size and the normalisation from the options, the file or ImageNet") {
   const Backbone backbone;
   const auto plain = rg::nn::import_classifier(backbone.file(softmax_of_linear));

@@ -134,6 +134,13 @@ std::optional<GraphHead> find_head(const Graph& graph, const Name& output, bool 
                    closing};
 }
 
+std::string closing_operator(const Graph& graph) {
+  const Ancestry ancestry(graph);
+  const Node* node = ancestry.maker(graph.outputs[0].name);
+  while (node != nullptr && Ancestry::only_moves_values(*node)) node = ancestry.maker(node->inputs[0]);
+  return node != nullptr && node->is_one_of({"Softmax", "LogSoftmax", "TopK"}) ? node->type : "";
+}
+
 GraphFeatures output_features(const Graph& graph) {
   const Ancestry ancestry(graph);
   const Name& output = graph.outputs[0].name;

@@ -37,6 +37,8 @@ struct GraphHead {
 
 /// With `is_certain`, the graph is known to end in a head.
 std::optional<GraphHead> find_head(const onnx::Graph& graph, const onnx::Name& output, bool is_certain);
+/// The operator that makes the first output probabilities or a ranking, or an empty string.
+std::string closing_operator(const onnx::Graph& graph);
 /// Of a graph with no head.
 GraphFeatures output_features(const onnx::Graph& graph);
 

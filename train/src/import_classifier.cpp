@@ -151,6 +151,11 @@ class ClassifierImporter {
       return classes;
     }
     note_choice_of(graph_.outputs[0].name);
+    const std::string closing = closing_operator(graph_);
+    check_file(
+        closing.empty(), path_,
+        "it ends in {}, but no head was found before that. Export it so that it ends with its last layer",
+        closing);
     const GraphFeatures features = output_features(graph_);
     const Tensor example = try_out(image_shape, {features.value})[0];
     check_file(

@@ -50,6 +50,18 @@ TEST_CASE("folders of splits are no classes: a table labels them, or they are re
   CHECK(open_dataset(data / "train.csv", Split::train, data.options).size() == 3);
 }
 
+TEST_CASE("a test table that has the training table's other columns is unlabelled") {
+  FlatPictures data;
+  data.write("test.csv", "id,site\n1,cat\n4,dog\n");
+  CHECK(data.labelled_by("id,site,label\n1,dog,cat\n2,cat,dog\n3,cat,cat\n") == cats_and_dog);
+  CHECK(find_splits(data.path(), data.options) == std::vector{Split::train});
+  for (const char* column : {"grade", "3"}) {
+    data.options.labels.label_column = column;
+    CHECK(data.labelled_by("id,site,grade\n1,dog,cat\n2,cat,dog\n3,cat,cat\n") == cats_and_dog);
+    CHECK(find_splits(data.path(), data.options) == std::vector{Split::train});
+  }
+}
+
 TEST_CASE("a table reads the same however it was saved") {
   const FlatPictures data;
   for (const char* table : {
@@ -106,13 +118,16 @@ TEST_CASE("a row that cannot be used is named") {
   CHECK(skipped == 2);
 }
 
-TEST_CASE("a table beside class folders counts only if it is named") {
+TEST_CASE("a table beside class folders counts only if it is named, and else gets a warning") {
   const TempFolder folder;
   for (const char* name : {"a/1.png", "b/2.png"})
     folder.write(name, png_bytes(plain_picture(2, 2, {1, 2, 3})));
   DataOptions options = picture_options();
   folder.write("notes.csv", "1,x\n2,y\n");
+  std::string note;
+  options.on_note = [&](const std::string& text) { note = text; };
   CHECK(open_dataset(folder.path(), Split::train, options).classes()[0] == "a");
+  CHECK(note.ends_with("--labels " + (folder / "notes.csv").string()));
   options.labels.file = folder / "notes.csv";
   CHECK(open_dataset(folder.path(), Split::train, options).classes()[0] == "x");
 }
