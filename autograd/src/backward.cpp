@@ -73,7 +73,7 @@ class BackwardPass {
     bool replayed = false;  // the pass has a use for the gradient of an input
   };
   struct LeafState {
-    Tensor leaf;  // undefined, or frozen since, if only its hooks want the gradient
+    Tensor leaf;  // undefined, or frozen since, if only hooks want the gradient
     GradientSlot slot;
   };
 
@@ -98,7 +98,8 @@ class BackwardPass {
 
   bool takes_gradient(const Edge& edge, const Tensor& leaf) const {
     if (wanted_ != nullptr) return leaf_states_.contains(edge.leaf_hooks.get());
-    return (leaf.defined() && impl(leaf).requires_grad) || (edge.leaf_hooks && !edge.leaf_hooks->empty());
+    // A leaf that is gone counts too: module hooks and custom functions on the way to it expect to run.
+    return edge.leaf_hooks && (!leaf.defined() || impl(leaf).requires_grad || !edge.leaf_hooks->empty());
   }
 
   void find_entries() {

@@ -40,6 +40,15 @@ TEST_CASE("forward hooks see and replace a module's inputs and outputs, in order
   nn::ReLU().register_forward_pre_hook([](Tensors&) {}).remove();  // after the module is gone
 }
 
+TEST_CASE("backward hooks run when the only leaf is a temporary") {
+  rg::nn::ReLU module;
+  double seen = 0;
+  module.register_full_backward_hook([&](Tensors& in, const Tensors&) { seen = in.at(0).item(); });
+  const Tensor result = module(rg::tensor({3.0}, {.requires_grad = true})) * 2;
+  result.backward();
+  CHECK(seen == 2);
+}
+
 TEST_CASE("backward hooks see and replace the gradients of all inputs and outputs") {
   ProductAndSum module;
   const Tensor a = rg::tensor({3.0}, {.requires_grad = true}), b = rg::tensor({5.0});

@@ -80,6 +80,11 @@ y.sum().backward(); x = x.grad + y
     "text",
     [
         "x = x.view(1, 2, 1, 3).to(memory_format=t.channels_last).contiguous(memory_format=t.channels_last)",
+        "x.view(1, 2, 1, 3).to(memory_format=t.channels_last).add_(1)",
+        "x.view(1, 2, 1, 3).contiguous(memory_format=t.channels_last).add_(1)",
+        "x.view(1, 1, 2, 3).to(memory_format=t.channels_last).add_(1)",
+        "m = t.nn.ReLU(); m.register_full_backward_hook(lambda m, i, o, x=x: [x.add_(i[0])] and None)\n"
+        "m(x.clone().requires_grad_()).sum().backward()",
         "x = t.zeros_like(x, memory_format=t.preserve_format) + x.clone(memory_format=t.contiguous_format)",
         "x = t.tensor(x.view(1, 1, 2, 3).permute(0, 3, 1, 2).is_contiguous(memory_format=t.channels_last))",
         "t.backends.cudnn.benchmark = False; t.backends.cudnn.deterministic = False\n"
@@ -159,3 +164,11 @@ def test_files_keep_the_order_of_keys_and_take_numpy_scalars(tmp_path):
     assert list(rg.load(tmp_path / "a")) == list(state)
     rg.save({"epoch": np.int64(3), "loss": np.float32(0.5)}, tmp_path / "a")
     assert rg.load(tmp_path / "a") == {"epoch": 3, "loss": 0.5}
+
+
+def test_the_old_backward_hook_says_that_it_is_a_full_one():
+    layer, seen = rg.nn.Linear(2, 4), []
+    with pytest.warns(UserWarning, match="register_full_backward_hook"):
+        layer.register_backward_hook(lambda module, grad_input, grad_output: seen.append(grad_input[0].shape))
+    layer(rg.ones(3, 2, requires_grad=True)).sum().backward()
+    assert seen == [(3, 2)]

@@ -19,6 +19,9 @@ __all__ = [
     "is_floating_point", "is_tensor", "numel",
 ]  # fmt: skip
 
+# The layout stays, but a tensor is copied where PyTorch copies it, as a script may then write to the copy.
+_CHANNELS_LAST = _types.channels_last, _types.channels_last_3d
+
 
 def target_dtype(
     args: Sequence[Any],
@@ -75,7 +78,7 @@ class Tensor(Methods):
         return self.dtype.itemsize
 
     def is_contiguous(self, memory_format: _types.memory_format = _types.contiguous_format) -> bool:
-        if memory_format in (_types.channels_last, _types.channels_last_3d):
+        if memory_format in _CHANNELS_LAST:
             rank = 4 if memory_format == _types.channels_last else 5
             return self.ndim == rank and _C.is_contiguous(self.movedim(1, -1))
         return _C.is_contiguous(self)
@@ -238,7 +241,8 @@ class Tensor(Methods):
         return self.expand(other.shape)
 
     def contiguous(self, memory_format: object = None) -> Tensor:
-        return self if _C.is_contiguous(self) else _C.clone(self)
+        moves = any(memory_format == last and not self.is_contiguous(last) for last in _CHANNELS_LAST)
+        return self if _C.is_contiguous(self) and not moves else _C.clone(self)
 
     def where(self, condition: Tensor, other: Operand) -> Tensor:
         return _C.where(condition, self, other)
@@ -264,14 +268,14 @@ class Tensor(Methods):
     def to(self, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
         dtype = target_dtype(args, **kwargs)
         if dtype is None or dtype is self.dtype:
-            return _C.clone(self) if copy else self
+            return _C.clone(self) if copy or kwargs.get("memory_format") in _CHANNELS_LAST else self
         return _C.to(self, dtype.stored_as)
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other.dtype)
 
     def cpu(self, memory_format: object = None) -> Tensor:
-        return self
+        return self.to(memory_format=memory_format)
 
     def cuda(self, *_: object, **__: object) -> Tensor:
         return self.to("cuda")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import textwrap
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -106,7 +107,13 @@ class Module:
         argument and each result."""
         return add_hook(self._backward_hooks, Hook(hook), prepend)
 
-    register_backward_hook = register_full_backward_hook
+    def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        warnings.warn(
+            "register_backward_hook acts as register_full_backward_hook: grad_input is that of the module's "
+            "inputs, where PyTorch gives that of its last op",
+            stacklevel=2,
+        )
+        return self.register_full_backward_hook(hook)
 
     # Registration
 
