@@ -114,7 +114,7 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       ->check(at_least_one());
   command.add_option("--patience", options.patience, "Stop once this many epochs have followed the best one")
       ->check(at_least_one());
-  command.add_flag("--balance", options.balance, "Draw equally from each class, however many images it has");
+  command.add_flag("--balance", options.balance, "Correct for uneven classes, so that rare ones are found");
   command.add_option("--batch-size", train.batch_size, "Default 128, and down to 16 for few images")
       ->check(at_least_one());
   command

@@ -15,8 +15,7 @@ DataLoader::DataLoader(Dataset dataset, DataLoaderOptions options)
            .seed = options.seed,
            .fields = {{FieldKind::image, std::move(options.preprocessing)
                                              .value_or(detail::scaling_only(dataset_.image_shape()))}},
-           .augmentation = options.augmentation,
-           .balanced_groups = options.balance ? dataset_.labels() : std::vector<int64_t>()}) {}
+           .augmentation = options.augmentation}) {}
 
 DataLoader::Epoch DataLoader::epoch(int64_t number) const { return {*this, number}; }
 

@@ -2,7 +2,6 @@
 #include <reelgrad/data/tuple_loader.h>
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "core/src/check.h"
@@ -48,9 +47,6 @@ std::vector<Tensor> checked_sample(const TupleDataset& dataset, int64_t index, s
 /// Fills in what the first sample decides.
 TupleLoaderOptions complete_options(const TupleDataset& dataset, TupleLoaderOptions options) {
   check(options.batch_size > 0, "loader: batch_size is {}, but must be positive", options.batch_size);
-  check(options.balanced_groups.empty() || std::ssize(options.balanced_groups) == dataset.size(),
-        "loader: there are {} balanced_groups for {} samples", options.balanced_groups.size(),
-        dataset.size());
   std::vector<Field>& fields = options.fields;
   if (fields.empty() && dataset.size() > 0) fields.resize(dataset.sample(0).size());
   for (size_t f = 0; f < fields.size(); ++f) {
@@ -70,25 +66,6 @@ TupleLoaderOptions complete_options(const TupleDataset& dataset, TupleLoaderOpti
           "loader: masks and augmentation need a field of the kind image");
   }
   return options;
-}
-
-/// Takes a sample from each group in turn, and goes through each group in the order of `shuffled`.
-std::vector<int64_t> balanced_order(const std::vector<int64_t>& shuffled,
-                                    const std::vector<int64_t>& group_of, const RandomStream& random) {
-  std::map<int64_t, size_t> position;
-  std::vector<std::vector<int64_t>> groups;
-  for (const int64_t sample : shuffled) {
-    const size_t group = position.emplace(group_of[sample], groups.size()).first->second;
-    groups.resize(position.size());
-    groups[group].push_back(sample);
-  }
-  std::vector<int64_t> order(shuffled.size());
-  fill_permutation(random, order.data(), std::ssize(order));
-  for (int64_t& turn : order) {
-    const std::vector<int64_t>& group = groups[turn % groups.size()];
-    turn = group[turn / groups.size() % group.size()];
-  }
-  return order;
 }
 
 }  // namespace
@@ -142,14 +119,12 @@ TupleLoader::Epoch TupleLoader::epoch(int64_t number) const { return {*this, num
 TupleLoader::Epoch::Epoch(TupleLoader loader, int64_t number)
     : loader_(std::move(loader)), number_(number), order_(loader_.dataset_.size()) {
   const TupleLoaderOptions& options = *loader_.options_;
-  const bool balanced = !options.balanced_groups.empty();
   const auto random = detail::data_stream(options.seed, detail::RandomUse::shuffle).child(number);
-  if (options.shuffle || balanced) {
+  if (options.shuffle) {
     detail::fill_permutation(random, order_.data(), std::ssize(order_));
   } else {
     std::iota(order_.begin(), order_.end(), int64_t{0});
   }
-  if (balanced) order_ = detail::balanced_order(order_, options.balanced_groups, random.child(0));
 }
 
 std::vector<int64_t> TupleLoader::Epoch::indices(int64_t index) const {
@@ -182,9 +157,8 @@ std::vector<Tensor> TupleLoader::Epoch::batch(int64_t index, int64_t begin, int6
   detail::parallel_for(count, [&](int64_t i) {
     waiting[i] = detail::checked_sample(loader_.dataset_, order_[first + i], fields.size());
     if (leading == nullptr) return;
-    // A sample that comes twice in an epoch is changed in two ways.
-    const int64_t draw = options.balanced_groups.empty() ? order_[first + i] : first + i;
-    const detail::Changes changes(options.augmentation, leading->image_shape, epoch_random.child(draw));
+    const detail::Changes changes(options.augmentation, leading->image_shape,
+                                  epoch_random.child(order_[first + i]));
     for (size_t f = 0; f < fields.size(); ++f) {
       Tensor& value = waiting[i][f];
       if (fields[f].kind == FieldKind::mask) value = changes.moved_mask(value, leading->fit, fields[f].fill);

@@ -93,19 +93,6 @@ TEST_CASE("flips and shifts move a mask exactly, and colours and erasing leave t
   check_error([&] { batch_with({.max_scaling = 1}); }, {"max_scaling is 1"});
 }
 
-TEST_CASE("a balanced epoch draws equally from each class") {
-  Whole labels(50, 0);
-  labels.insert(labels.end(), {1, 1, 1, 1, 1, 1, 1, 1, 3, 3});
-  const DataLoader loader(Dataset(zeros({60, 1, 1, 1}), tensor(labels)), {.batch_size = 60, .balance = true});
-  const Whole drawn = loader.epoch(0).batch(0).labels.to_vector<std::int64_t>();
-  for (const std::int64_t label : {0, 1, 3}) CHECK(std::count(drawn.begin(), drawn.end(), label) == 20);
-  std::set<std::int64_t> seen;
-  for (int epoch = 0; epoch < 20; ++epoch) {
-    for (const std::int64_t index : loader.epoch(epoch).indices(0)) seen.insert(index);
-  }
-  CHECK(seen.size() == 60);
-}
-
 TEST_CASE("padding and cropping keep the ratio of the sides") {
   const Tensor wide = tensor(std::vector<std::uint8_t>{1, 2, 3, 4, 5, 6, 7, 8}).reshape({1, 2, 4});
   CHECK(fit_image(wide, {1, 2, 2}, Fit::crop).to_vector<std::int64_t>() == Whole{2, 3, 6, 7});

@@ -63,6 +63,28 @@ TEST_CASE("each class gets its precision, recall and F1") {
   check_error([&] { nn::data_warnings({dataset.subset({0, 1, 4}), dataset}); }, {"all 3", "the same"});
 }
 
+TEST_CASE("where images say nothing, balance halves the log odds that the classes' sizes give") {
+  std::vector<std::int64_t> labels(32, 0);
+  labels.insert(labels.end(), {1, 1});
+  const Dataset blank(zeros({34, 1, 2, 2}), tensor(labels));
+  for (const bool balance : {false, true}) {
+    manual_seed(0);
+    const nn::Classifier classifier = {nn::AnyModule(nn::Sequential{nn::Flatten(), nn::Linear(4, 2)}).ptr(),
+                                       "",
+                                       blank.classes(),
+                                       {{1, 2, 2}, {0}, {1}}};
+    nn::train(classifier, {blank, blank},
+              {.epochs = 300,
+               .batch_size = 34,
+               .lr = 0.5,
+               .weight_decay = 0,
+               .label_smoothing = 0,
+               .balance = balance});
+    const std::vector<double> logits = (*classifier.model)(zeros({1, 1, 2, 2})).to_vector<double>();
+    CHECK(logits[0] - logits[1] == doctest::Approx(std::log(balance ? 4 : 16)).epsilon(1e-3));
+  }
+}
+
 TEST_CASE("the best epoch is kept, and patience ends the run, also across stops") {
   const TrainingData data = {noise_data(24), noise_data(12)};
   for (const bool frozen : {false, true}) {

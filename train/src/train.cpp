@@ -1,5 +1,6 @@
 #include <reelgrad/core/factory.h>
 #include <reelgrad/distributed/data_parallel.h>
+#include <reelgrad/ops/arithmetic.h>
 #include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
 #include <reelgrad/optim/guarded_step.h>
@@ -87,8 +88,21 @@ DataLoader training_loader(const nn::Classifier& classifier, const Dataset& data
                               .drop_last = lone_image,
                               .seed = options.seed,
                               .preprocessing = classifier.preprocessing,
-                              .augmentation = options.augmentation,
-                              .balance = options.balance});
+                              .augmentation = options.augmentation});
+}
+
+/// What balanced training adds to the logits, [classes]. It accounts for the classes' sizes, so the model
+/// does not learn them. Repeating rare images instead does little, as a network learns those by heart. The
+/// factor is a half because label smoothing keeps the logits close together, and the whole logarithm then
+/// overshoots.
+Tensor size_offsets(const Dataset& dataset) {
+  const std::vector<int64_t> sizes = dataset.class_sizes();
+  const auto largest = static_cast<double>(*std::max_element(sizes.begin(), sizes.end()));
+  std::vector<double> offsets(sizes.size());
+  for (size_t c = 0; c < sizes.size(); ++c) {
+    if (sizes[c] > 0) offsets[c] = 0.5 * std::log(static_cast<double>(sizes[c]) / largest);
+  }
+  return tensor(offsets);
 }
 
 bool is_finite_tensor(const Tensor& tensor) {
@@ -105,6 +119,7 @@ class Trainer {
         options_(checked_with_defaults(options)),
         processes_(*options_.processes),
         loader_(training_loader(classifier, data_.train, options_)),
+        size_offsets_(options_.balance ? size_offsets(data_.train) : Tensor()),
         optimizer_(optimizer_for(model_, options_)),
         total_steps_(options_.epochs ? *options_.epochs * loader_.size() : *options_.max_steps),
         last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))) {
@@ -241,9 +256,10 @@ class Trainer {
     if (share.empty() && !statistics.needs_every_process()) return {};
     std::vector<int64_t> labels = share;
     for (int64_t& image : labels) image = data_.train.labels()[image];
-    return cross_entropy(training_features_ ? classifier_logits(classifier_, *training_features_, share)
-                                            : classifier_logits(classifier_, batches.images(index)),
-                         tensor(labels),
+    Tensor logits = training_features_ ? classifier_logits(classifier_, *training_features_, share)
+                                       : classifier_logits(classifier_, batches.images(index));
+    if (size_offsets_.defined()) logits = logits + size_offsets_.to(logits.dtype());
+    return cross_entropy(logits, tensor(labels),
                          {.reduction = Reduction::sum, .label_smoothing = options_.label_smoothing});
   }
 
@@ -369,6 +385,7 @@ class Trainer {
   const nn::TrainOptions options_;
   ProcessGroup& processes_;
   const DataLoader loader_;
+  const Tensor size_offsets_;
   const std::unique_ptr<optim::Optimizer> optimizer_;
   const int64_t total_steps_;  // of the schedule
   int64_t last_step_;          // where this call ends

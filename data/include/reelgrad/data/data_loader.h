@@ -15,8 +15,6 @@ struct DataLoaderOptions {
   /// If left out, images take the data set's shape and are only scaled to [0, 1].
   std::optional<Preprocessing> preprocessing = {};
   Augmentation augmentation = {};
-  /// Draws equally from each class, as `TupleLoaderOptions::balanced_groups` describes.
-  bool balance = false;
 };
 
 struct Batch {

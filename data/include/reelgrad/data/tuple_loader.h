@@ -68,9 +68,6 @@ struct TupleLoaderOptions {
   std::vector<Field> fields = {};
   /// All the images and masks of a sample move alike. `crop_padding` counts pixels of the first image.
   Augmentation augmentation = {};
-  /// A number for each sample, such as its class. If given, an epoch keeps its length but draws equally from
-  /// each group, in random order: small groups repeat, and large ones show a different part each time.
-  std::vector<std::int64_t> balanced_groups = {};
 };
 
 /// Makes batches on the library's threads. A batch depends on the seed, the epoch and its number alone, so

@@ -81,7 +81,8 @@ struct TrainOptions {
   /// Batch norms take their statistics over the whole batch, rather than over each process's share.
   bool sync_batch_norm = false;
 
-  /// Draws equally from each class, as `DataLoaderOptions::balance` does.
+  /// Corrects for uneven classes: the training loss adds half the logarithm of each class's size to its
+  /// logit.
   bool balance = false;
   /// Ends the run once this many epochs have followed the best one.
   std::optional<std::int64_t> patience = {};
