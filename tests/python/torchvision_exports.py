@@ -49,9 +49,9 @@ def build(name: str) -> torch.nn.Module:
         if norms:
             momenta = [norm.momentum for norm in norms]
             for norm in norms:
-                norm.momentum = (
-                    1  # or the first variance of 1 would swamp small ones, and all logits be alike
-                )
+                # With random weights and ReLUs that cut at the mean, each layer magnifies any rounding.
+                norm.bias.add_(0.5)
+                norm.momentum = 1  # or the first variance of 1 would swamp small ones
             model(pictures(name, 4))
             for norm, momentum in zip(norms, momenta, strict=True):
                 norm.momentum = momentum
