@@ -94,6 +94,7 @@ class Training:
 
 def load_weights(model: Any, path: Path) -> None:
     state = model.state_dict()  # which has the modules' versions, without which PyTorch's MNASNet refuses
+    state.clear()  # so that a key which the file lacks is an error
     state.update(load_file(path))
     model.load_state_dict(state)
 

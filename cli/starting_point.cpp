@@ -182,13 +182,11 @@ nn::Classifier StartingPoint::classifier_for(const Dataset& train) const {
           : nn::Classifier{nn::AnyModule(nn::make_model(arguments_.model, input.image_shape, classes)).ptr(),
                            arguments_.model, train.classes(), input};
   classifier.preprocessing = input;
-  const std::string new_head =
-      needs_head_ ? printable(nn::replace_head(classifier, train.classes())) + '\n' : "";
-  if (arguments_.init.empty()) {
-    std::cout << new_head;
-  } else {
-    load_init(*classifier.model, classes);
+  if (needs_head_) {
+    const std::string change = nn::replace_head(classifier, train.classes());
+    if (arguments_.init.empty()) std::cout << printable(change) << '\n';  // or else `load_init` says it
   }
+  if (!arguments_.init.empty()) load_init(*classifier.model, classes);
   if (arguments_.freeze) nn::freeze_backbone(*classifier.model);
   return classifier;
 }

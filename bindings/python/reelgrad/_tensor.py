@@ -240,8 +240,8 @@ class Tensor(Methods):
     def expand_as(self, other: Tensor) -> Tensor:
         return self.expand(other.shape)
 
-    def contiguous(self, memory_format: object = None) -> Tensor:
-        moves = any(memory_format == last and not self.is_contiguous(last) for last in _CHANNELS_LAST)
+    def contiguous(self, memory_format: _types.memory_format = _types.contiguous_format) -> Tensor:
+        moves = memory_format in _CHANNELS_LAST and not self.is_contiguous(memory_format)
         return self if _C.is_contiguous(self) and not moves else _C.clone(self)
 
     def where(self, condition: Tensor, other: Operand) -> Tensor:
