@@ -4,8 +4,8 @@
 #include <reelgrad/ops/pool.h>
 
 #include "ops/src/lowering.h"
+#include "ops/src/resize/resample.h"
 #include "ops/src/rule.h"
-#include "ops/src/shape/resample.h"
 
 namespace reelgrad {
 namespace detail {

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "core/src/op_timer.h"
+#include "ops/src/index/addressing.h"
 #include "ops/src/pointwise/elementwise.h"
 #include "ops/src/reduce/wide_type.h"
-#include "ops/src/shape/addressing.h"
 
 namespace reelgrad {
 

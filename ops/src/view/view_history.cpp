@@ -1,4 +1,4 @@
-#include "ops/src/shape/view_history.h"
+#include "ops/src/view/view_history.h"
 
 #include "autograd/src/hooks.h"
 #include "ops/src/rule.h"

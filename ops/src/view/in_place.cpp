@@ -8,7 +8,7 @@
 #include "autograd/src/trace.h"
 #include "core/src/op_timer.h"
 #include "ops/src/pointwise/elementwise.h"
-#include "ops/src/shape/view_history.h"
+#include "ops/src/view/view_history.h"
 
 namespace reelgrad {
 namespace detail {

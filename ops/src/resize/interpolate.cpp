@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "core/src/op_timer.h"
+#include "ops/src/resize/kernels/blend.h"
+#include "ops/src/resize/resample.h"
 #include "ops/src/rule.h"
-#include "ops/src/shape/kernels/blend.h"
-#include "ops/src/shape/resample.h"
 
 namespace reelgrad {
 namespace detail {

@@ -1,13 +1,13 @@
 // Rows blend in whole vectors, but columns need gathers. So the columns are blended on whichever side of the
 // map has fewer rows.
 
-#include "ops/src/shape/kernels/blend.h"
+#include "ops/src/resize/kernels/blend.h"
 
 #include "ops/src/kernels/tiling.h"
 #include "ops/src/kernels/typed_dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/src/shape/kernels/blend.cpp"
+#define HWY_TARGET_INCLUDE "ops/src/resize/kernels/blend.cpp"
 #include <hwy/foreach_target.h>
 
 #include "core/src/kernels/simd-inl.h"

@@ -1,8 +1,8 @@
-#include "ops/src/shape/resample.h"
+#include "ops/src/resize/resample.h"
 
 #include "core/src/op_timer.h"
+#include "ops/src/resize/kernels/resample.h"
 #include "ops/src/rule.h"
-#include "ops/src/shape/kernels/resample.h"
 
 namespace reelgrad::detail {
 namespace {

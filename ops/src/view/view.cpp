@@ -6,7 +6,7 @@
 #include "core/src/op_timer.h"
 #include "ops/src/kernels/lines.h"
 #include "ops/src/rule.h"
-#include "ops/src/shape/view_history.h"
+#include "ops/src/view/view_history.h"
 
 namespace reelgrad {
 

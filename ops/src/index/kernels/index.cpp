@@ -1,6 +1,6 @@
 // Scattered reads and writes wait for memory, so these loops are plain.
 
-#include "ops/src/shape/kernels/index.h"
+#include "ops/src/index/kernels/index.h"
 
 #include "core/src/check.h"
 #include "core/src/kernels/copy.h"

@@ -4,8 +4,8 @@
 #include <reelgrad/ops/index.h>
 
 #include "autograd/src/trace.h"
+#include "ops/src/index/addressing.h"
 #include "ops/src/pointwise/elementwise.h"
-#include "ops/src/shape/addressing.h"
 
 namespace reelgrad {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/src/shape/kernels/pixel_shuffle.h"
+#include "ops/src/resize/kernels/pixel_shuffle.h"
 
 #include <reelgrad/ops/resize.h>
 

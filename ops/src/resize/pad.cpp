@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/src/op_timer.h"
+#include "ops/src/resize/resample.h"
 #include "ops/src/rule.h"
-#include "ops/src/shape/resample.h"
 
 namespace reelgrad {
 

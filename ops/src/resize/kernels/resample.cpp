@@ -1,9 +1,9 @@
-#include "ops/src/shape/kernels/resample.h"
+#include "ops/src/resize/kernels/resample.h"
 
 #include "ops/src/kernels/typed_dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/src/shape/kernels/resample.cpp"
+#define HWY_TARGET_INCLUDE "ops/src/resize/kernels/resample.cpp"
 #include <hwy/foreach_target.h>
 
 #include "core/src/kernels/simd-inl.h"

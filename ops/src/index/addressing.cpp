@@ -1,8 +1,8 @@
-#include "ops/src/shape/addressing.h"
+#include "ops/src/index/addressing.h"
 
 #include "core/src/op_timer.h"
+#include "ops/src/index/kernels/index.h"
 #include "ops/src/pointwise/elementwise.h"
-#include "ops/src/shape/kernels/index.h"
 
 namespace reelgrad::detail {
 namespace {
