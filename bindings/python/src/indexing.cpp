@@ -9,7 +9,7 @@ void bind_positions(nb::module_& m) {
   using Indices = std::vector<MaybeTensor>;  // None takes a whole dimension
   m.def(
       "index",
-      [](const Tensor& x, const Indices& indices) { return no_adl::index(x, or_undefined(indices)); },
+      [](const Tensor& x, const Indices& indices) { return reelgrad::index(x, or_undefined(indices)); },
       Unlocked());
   m.def(
       "index_put_",
@@ -36,7 +36,7 @@ void bind_orders(nb::module_& m) {
   m.def(
       "sort",
       [](const Tensor& x, int64_t dim, bool descending) {
-        const ValuesAndIndices result = no_adl::sort(x, dim, {descending});
+        const ValuesAndIndices result = reelgrad::sort(x, dim, {descending});
         return std::pair(result.values, result.indices);
       },
       Unlocked());

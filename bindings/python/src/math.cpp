@@ -134,7 +134,7 @@ void bind_reductions(nb::module_& m) {
   m.def(
       "var",
       [](const Tensor& input, const Ints& dims, double correction, bool keepdim, bool root) {
-        return root ? no_adl::std(input, dims, {correction, keepdim})
+        return root ? reelgrad::std(input, dims, {correction, keepdim})
                     : var(input, dims, {correction, keepdim});
       },
       Unlocked());

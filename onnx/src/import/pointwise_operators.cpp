@@ -100,7 +100,7 @@ std::span<const Operator> pointwise_operators() {
       pointwise("HardSigmoid", run_hard_sigmoid),
       pointwise("HardSwish", [](Call& c) { return hardswish(c.take()); }),
       {"Identity", [](Call& c) { return c.take(); }, SizeBound::view, Reordered::first},
-      pointwise("IsNaN", [](Call& c) { return no_adl::isnan(c.input()); }),
+      pointwise("IsNaN", [](Call& c) { return reelgrad::isnan(c.input()); }),
       pointwise("LeakyRelu", [](Call& c) { return leaky_relu(c.take(), c.node.number("alpha", 0.01)); }),
       pointwise("Less", run_comparison<Comparison::lt>),
       pointwise("LessOrEqual", run_comparison<Comparison::le>),

@@ -85,8 +85,7 @@ Tensor as_volume_op(autograd::Op op, const std::array<kernels::WindowAxis, 3>& a
 }  // namespace
 }  // namespace detail
 
-Tensor no_adl::conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                      const Conv3dOptions& options) {
+Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv3dOptions& options) {
   using detail::within_slice;
   detail::check_conv_operands("conv3d", input, weight, bias, options.groups, 3);
   std::array<kernels::WindowAxis, 3> axes;
@@ -107,8 +106,8 @@ Tensor no_adl::conv3d(const Tensor& input, const Tensor& weight, const Tensor& b
       transposition.apply(slices, true));
 }
 
-Tensor no_adl::conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                                const ConvTranspose3dOptions& options) {
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose3dOptions& options) {
   using detail::within_slice;
   constexpr const char* op = "conv_transpose3d";
   detail::check_conv_operands(op, input, weight, bias, options.groups, 3, true);
@@ -134,8 +133,8 @@ Tensor no_adl::conv_transpose3d(const Tensor& input, const Tensor& weight, const
                               axes, output);
 }
 
-Tensor no_adl::conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                                const ConvTranspose1dOptions& options) {
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose1dOptions& options) {
   constexpr std::string_view op = "conv_transpose1d";
   detail::check_conv_operands(op, input, weight, bias, options.groups, 1, true);
   detail::transposed_axis(op, input.shape(), -1,

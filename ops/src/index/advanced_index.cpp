@@ -121,8 +121,6 @@ Tensor lone_mask(const Shape& shape, const std::vector<Tensor>& indices) {
 
 }  // namespace
 
-namespace no_adl {
-
 Tensor index(const Tensor& input, const std::vector<Tensor>& indices) {
   return FlatIndex("index", input, indices).read();
 }
@@ -139,5 +137,4 @@ Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, Operan
   return FlatIndex("index_put", input, indices).write(source, options.accumulate);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -83,8 +83,6 @@ Tensor coordinates_of(const Tensor& flat, const Shape& shape) {
 
 }  // namespace
 
-namespace no_adl {
-
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
   constexpr const char* op = "index_select";
   const Tensor positions = detail::as_positions(op, "index", index), base = at_least_1d(input);
@@ -132,5 +130,4 @@ Tensor one_hot(const Tensor& labels, int64_t num_classes) {
       nullptr);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -79,8 +79,6 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   return reduce_losses(options.weight.defined() ? losses * options.weight : losses, options.reduction);
 }
 
-namespace no_adl {
-
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const BCELossOptions& options) {
   constexpr const char* op = "binary_cross_entropy";
   check_paired(op, input, target, {options.weight});
@@ -121,5 +119,4 @@ Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivLossOptions&
                        options.reduction);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

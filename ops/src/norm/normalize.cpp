@@ -23,15 +23,14 @@ Tensor norm_along(const Tensor& input, double p, int64_t dim) {
 
 }  // namespace
 
-Tensor no_adl::normalize(const Tensor& input, const NormalizeOptions& options) {
+Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
   detail::check_floating("normalize", "input", input);
   detail::check(options.p > 0, "normalize: p is {}, but must be above 0", options.p);
   const int64_t dim = detail::wrap_dim("normalize", options.dim, input.shape(), input.dim() == 0 ? 1 : 0);
   return input / clamp(norm_along(input, options.p, dim), options.eps);
 }
 
-Tensor no_adl::local_response_norm(const Tensor& input, int64_t size,
-                                   const LocalResponseNormOptions& options) {
+Tensor local_response_norm(const Tensor& input, int64_t size, const LocalResponseNormOptions& options) {
   detail::check_floating("local_response_norm", "input", input);
   detail::check(input.dim() >= 3, "local_response_norm: input {} must be [N, C, ...] with spatial dimensions",
                 input.shape());

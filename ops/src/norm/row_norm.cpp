@@ -127,8 +127,8 @@ int64_t interleaved_rows(const Tensor& input) {
 }  // namespace
 }  // namespace detail
 
-Tensor no_adl::group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight, const Tensor& bias,
-                          double eps) {
+Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight, const Tensor& bias,
+                  double eps) {
   detail::check_floating("group_norm", "input", input);
   detail::check(input.dim() >= 2, "group_norm: input {} must be [N, C, ...]", input.shape());
   const int64_t channels = input.size(1);
@@ -145,8 +145,8 @@ Tensor no_adl::group_norm(const Tensor& input, int64_t num_groups, const Tensor&
       .output;
 }
 
-Tensor no_adl::layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
-                          const Tensor& bias, double eps) {
+Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
+                  const Tensor& bias, double eps) {
   detail::check_floating("layer_norm", "input", input);
   const int64_t first = input.dim() - normalized_shape.size();
   detail::check(
@@ -165,8 +165,8 @@ Tensor no_adl::layer_norm(const Tensor& input, const Shape& normalized_shape, co
       .output;
 }
 
-Tensor no_adl::instance_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                             const Tensor& weight, const Tensor& bias, const InstanceNormOptions& options) {
+Tensor instance_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                     const Tensor& weight, const Tensor& bias, const InstanceNormOptions& options) {
   detail::check_floating("instance_norm", "input", input);
   detail::check(input.dim() >= 3 && input.size(1) > 0,
                 "instance_norm: input {} must be [N, C, ...], with channels and spatial dimensions",

@@ -119,8 +119,6 @@ Tensor tanh(const Tensor& input) {
                         Formula::tanh_gradient}(input);
 }
 
-namespace no_adl {
-
 Tensor hardtanh(Tensor input, double min_val, double max_val) {
   detail::check(min_val <= max_val, "hardtanh: min_val {} is above max_val {}", min_val, max_val);
   if (input.defined() && !is_floating_point(input.dtype()))
@@ -143,5 +141,4 @@ Tensor hardswish(const Tensor& input) {
                            Formula::hardswish_gradient);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -45,14 +45,14 @@ Tensor dropout2d(const Tensor& input, double p, bool training) {
   return input * dropout(ones(channels, {.dtype = input.dtype()}), p);
 }
 
-Tensor no_adl::bernoulli(const Tensor& p) { return bernoulli_(empty_like(p), p); }
+Tensor bernoulli(const Tensor& p) { return bernoulli_(empty_like(p), p); }
 
-Tensor no_adl::bernoulli_(const Tensor& target, double p) {
+Tensor bernoulli_(const Tensor& target, double p) {
   detail::check(p >= 0 && p <= 1, "bernoulli_: p is {}, but must be from 0 to 1", p);
   return target.copy_(dropout(ones(target.shape()), 1 - p) > 0);  // dropout's draws are vectorised
 }
 
-Tensor no_adl::bernoulli_(const Tensor& target, const Tensor& p) {
+Tensor bernoulli_(const Tensor& target, const Tensor& p) {
   detail::check_floating("bernoulli", "p", p);
   const Tensor chances = p.detach();
   if (p.numel() > 0) {

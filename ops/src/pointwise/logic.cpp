@@ -76,8 +76,6 @@ Tensor where(const Tensor& condition, Operand a, Operand b) {
                           });
 }
 
-namespace no_adl {
-
 Tensor compare(Comparison comparison, Operand a, Operand b) {
   return compare_as(bool_, comparison, std::move(a), std::move(b));
 }
@@ -117,5 +115,4 @@ Tensor masked_fill(const Tensor& input, const Tensor& mask, Operand value) {
   return where(mask, std::move(filler), input);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -110,8 +110,6 @@ Tensor clamp(const Tensor& input, std::optional<double> min, std::optional<doubl
       });
 }
 
-namespace no_adl {
-
 Tensor erf(const Tensor& input) {
   const auto slope = [](const Tensor& x) { return exp(-square(x)) * (2 * std::numbers::inv_sqrtpi); };
   return SmoothFunction{"erf", Formula::erf, SmoothFunction::Reads::input, slope,
@@ -154,5 +152,4 @@ Tensor reciprocal(const Tensor& input) {
 
 Tensor square(const Tensor& input) { return pow(input, 2); }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -58,8 +58,6 @@ Tensor division_rest(const char* op, Formula formula, Formula quotient, Operand 
 
 }  // namespace
 
-namespace no_adl {
-
 Tensor round(const Tensor& input) { return to_whole("round", Formula::round, input); }
 Tensor floor(const Tensor& input) { return to_whole("floor", Formula::floor, input); }
 Tensor ceil(const Tensor& input) { return to_whole("ceil", Formula::ceil, input); }
@@ -81,5 +79,4 @@ Tensor fmod(Operand a, Operand b) {
   return division_rest("fmod", Formula::fmod, Formula::trunc_divide, std::move(a), std::move(b));
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -51,8 +51,6 @@ Tensor mish_slope(const Tensor& x) {
 
 }  // namespace
 
-namespace no_adl {
-
 Tensor hardsigmoid(const Tensor& input) {
   const Tensor x = detail::as_floating("hardsigmoid", input);
   constexpr double slope = 1.0F / 6;  // PyTorch rounds it to float32 in every dtype
@@ -111,5 +109,4 @@ Tensor mish(const Tensor& input) {
                                 Formula::mish_gradient}(input);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -169,8 +169,6 @@ ValuesAndIndices only_values(Tensor values) { return {std::move(values), {}}; }
 }  // namespace
 }  // namespace detail
 
-namespace no_adl {
-
 Tensor max_pool1d(const Tensor& input, int64_t kernel_size, const MaxPool1dOptions& options) {
   return detail::max_of_signals(input, kernel_size, options, false).values;
 }
@@ -260,7 +258,5 @@ ValuesAndIndices adaptive_max_pool3d_with_indices(const Tensor& input, Size3d ou
   const Shape size = {output_size.depth, output_size.height, output_size.width};
   return detail::adaptive_max("adaptive_max_pool3d", input, size, true);
 }
-
-}  // namespace no_adl
 
 }  // namespace reelgrad

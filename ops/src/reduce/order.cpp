@@ -50,8 +50,6 @@ Tensor running_sums(const Tensor& input, int64_t dim, bool reverse) {
 
 }  // namespace
 
-namespace no_adl {
-
 Tensor argsort(const Tensor& input, int64_t dim, const SortOptions& options) {
   dim = line_dim("sort", input, dim);
   return autograd::record({.name = "argsort",
@@ -79,5 +77,4 @@ Tensor cumsum(const Tensor& input, int64_t dim) {
   return running_sums(input, line_dim("cumsum", input, dim), false);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -19,8 +19,6 @@ Tensor flat_root(const Tensor& input, double degree) {
 
 }  // namespace
 
-namespace no_adl {
-
 Tensor var(const Tensor& input, const Dims& dims, const VarianceOptions& options) {
   detail::check_floating("var", "input", input);
   const Tensor squares = square(input - mean(input, dims, {.keepdim = true}));
@@ -65,5 +63,4 @@ Tensor all(const Tensor& input, const Dims& dims, const ReduceOptions& options) 
   return compare(Comparison::eq, sum(logical_not(input), dims, options), 0);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad

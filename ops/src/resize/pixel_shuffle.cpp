@@ -47,11 +47,11 @@ Tensor shuffled_pixels(const Tensor& input, int64_t factor, bool to_deep) {
 }  // namespace
 }  // namespace detail
 
-Tensor no_adl::pixel_shuffle(const Tensor& input, int64_t factor) {
+Tensor pixel_shuffle(const Tensor& input, int64_t factor) {
   return detail::shuffled_pixels(input, factor, false);
 }
 
-Tensor no_adl::pixel_unshuffle(const Tensor& input, int64_t factor) {
+Tensor pixel_unshuffle(const Tensor& input, int64_t factor) {
   return detail::shuffled_pixels(input, factor, true);
 }
 

@@ -5,7 +5,7 @@
 #include "core/src/op_timer.h"
 #include "ops/src/rule.h"
 
-namespace reelgrad::no_adl {
+namespace reelgrad {
 
 using autograd::BackwardContext;
 using autograd::Gradients;
@@ -118,4 +118,4 @@ Tensor repeat(const Tensor& input, const Shape& repeats) {
   return copied ? output : output.clone();
 }
 
-}  // namespace reelgrad::no_adl
+}  // namespace reelgrad

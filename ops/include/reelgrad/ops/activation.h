@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 
 #include <cstdint>
 
@@ -30,8 +29,6 @@ struct SoftplusOptions {
   double threshold = 20;
 };
 
-namespace no_adl {
-
 /// Like `clamp`, but the gradient on a bound is 0. Overwrites a temporary as `relu` does.
 Tensor hardtanh(Tensor input, double min_val = -1, double max_val = 1);
 /// hardtanh(input, 0, 6).
@@ -56,5 +53,4 @@ Tensor log_sigmoid(const Tensor& input);
 /// input * tanh(softplus(input)).
 Tensor mish(const Tensor& input);
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 #include <reelgrad/ops/window.h>
 
 // The batch dimension N of an input may be left out. The bias, [K], may be undefined.
@@ -66,8 +65,6 @@ struct ConvTranspose3dOptions {
   Size3d dilation = 1;
 };
 
-namespace no_adl {
-
 /// input [N, C, D, H, W] and weight [K, C / groups, kD, kH, kW] give [N, K, oD, oH, oW].
 Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const Conv3dOptions& options = {});
@@ -79,8 +76,6 @@ Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor&
 /// input [N, C, D, H, W] and weight [C, K / groups, kD, kH, kW] give [N, K, oD, oH, oW].
 Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose3dOptions& options = {});
-
-}  // namespace no_adl
 
 /// Whether float32 convolutions may use Winograd's algorithm, which is much faster and rounds a little more.
 /// For the whole process; on unless `REELGRAD_WINOGRAD` is 0.

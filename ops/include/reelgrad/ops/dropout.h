@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 
 namespace reelgrad {
 
@@ -10,14 +9,10 @@ Tensor dropout(const Tensor& input, double p = 0.5, bool training = true);
 /// The same for whole channels of [N, C, ...].
 Tensor dropout2d(const Tensor& input, double p = 0.5, bool training = true);
 
-namespace no_adl {
-
 /// Each element is 1 with the probability that `p` has in its place, and otherwise 0. It has no gradient.
 Tensor bernoulli(const Tensor& p);
 /// Fills `target`, of any dtype, in the same way and returns it. A tensor `p` broadcasts.
 Tensor bernoulli_(const Tensor& target, double p = 0.5);
 Tensor bernoulli_(const Tensor& target, const Tensor& p);
-
-}  // namespace no_adl
 
 }  // namespace reelgrad

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/ops/arithmetic.h>
-#include <reelgrad/ops/no_adl.h>
 
 #include <vector>
 
@@ -13,8 +12,6 @@ struct IndexPutOptions {
   /// Add the values to what is there.
   bool accumulate = false;
 };
-
-namespace no_adl {
 
 /// The slices of `input` along `dim` that the one-dimensional `index` lists.
 Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index);
@@ -39,5 +36,4 @@ Tensor nonzero(const Tensor& input);
 /// int64 [..., num_classes], with a 1 at each label. -1 stands for one more than the largest label.
 Tensor one_hot(const Tensor& labels, std::int64_t num_classes = -1);
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -1,13 +1,10 @@
 #pragma once
 
 #include <reelgrad/ops/arithmetic.h>
-#include <reelgrad/ops/no_adl.h>
 
 namespace reelgrad {
 
 enum class Comparison : std::uint8_t { eq, ne, lt, le, gt, ge };
-
-namespace no_adl {
 
 /// What `eq`, `lt` and their kin give, but as bool.
 Tensor compare(Comparison comparison, Operand a, Operand b);
@@ -33,8 +30,6 @@ Tensor bitwise_not(const Tensor& input);
 /// `input`, with `value` where the bool or uint8 `mask` is set. The mask broadcasts to the input, and the
 /// value is a number or has no dimensions.
 Tensor masked_fill(const Tensor& input, const Tensor& mask, Operand value);
-
-}  // namespace no_adl
 
 inline Tensor operator&(Operand a, Operand b) { return bitwise_and(std::move(a), std::move(b)); }
 inline Tensor operator|(Operand a, Operand b) { return bitwise_or(std::move(a), std::move(b)); }

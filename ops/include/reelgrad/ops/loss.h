@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 
 #include <cstdint>
 
@@ -79,7 +78,6 @@ struct KLDivLossOptions {
 };
 
 // Each takes two tensors of one shape.
-namespace no_adl {
 
 /// Probabilities against probabilities; a value outside [0, 1] is an error. Logarithms stop at -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const BCELossOptions& options = {});
@@ -92,5 +90,4 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1L
 /// target * (log(target) - input), for an input of log-probabilities.
 Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivLossOptions& options = {});
 
-}  // namespace no_adl
 }  // namespace reelgrad

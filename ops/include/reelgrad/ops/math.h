@@ -2,7 +2,6 @@
 
 #include <reelgrad/core/tensor.h>
 #include <reelgrad/ops/arithmetic.h>
-#include <reelgrad/ops/no_adl.h>
 
 #include <optional>
 
@@ -18,8 +17,6 @@ Tensor pow(Operand base, Operand exponent);
 Tensor abs(const Tensor& input);
 /// Either bound may be left out, but not both. NaN stays NaN. Integers stay integers if the bounds are whole.
 Tensor clamp(const Tensor& input, std::optional<double> min, std::optional<double> max = {});
-
-namespace no_adl {
 
 // Integers give float32.
 Tensor erf(const Tensor& input);
@@ -53,5 +50,4 @@ Tensor trunc_divide(Operand a, Operand b);
 /// What `trunc_divide` leaves, which has the sign of `a`.
 Tensor fmod(Operand a, Operand b);
 
-}  // namespace no_adl
 }  // namespace reelgrad

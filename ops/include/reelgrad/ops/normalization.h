@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 
 // Normalisations that treat each sample by itself. A weight or a bias may be undefined.
 namespace reelgrad {
@@ -27,8 +26,6 @@ struct LocalResponseNormOptions {
   double k = 1;
 };
 
-namespace no_adl {
-
 /// Gives mean 0 and variance 1 to each of `num_groups` groups of channels in each sample of input [N, C,
 /// ...]. The weight and the bias are [C].
 Tensor group_norm(const Tensor& input, std::int64_t num_groups, const Tensor& weight = {},
@@ -51,7 +48,5 @@ Tensor normalize(const Tensor& input, const NormalizeOptions& options = {});
 /// input / (k + alpha * the mean square of `size` neighbouring channels)^beta, for input [N, C, ...].
 Tensor local_response_norm(const Tensor& input, std::int64_t size,
                            const LocalResponseNormOptions& options = {});
-
-}  // namespace no_adl
 
 }  // namespace reelgrad

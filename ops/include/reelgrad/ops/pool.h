@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 #include <reelgrad/ops/reduce.h>
 #include <reelgrad/ops/window.h>
 
@@ -70,8 +69,6 @@ struct AvgPool3dOptions {
   std::optional<std::int64_t> divisor_override = {};
 };
 
-namespace no_adl {
-
 Tensor adaptive_max_pool2d(const Tensor& input, Size2d output_size);
 ValuesAndIndices adaptive_max_pool2d_with_indices(const Tensor& input, Size2d output_size);
 
@@ -92,7 +89,5 @@ Tensor avg_pool3d(const Tensor& input, Size3d kernel_size, const AvgPool3dOption
 Tensor adaptive_avg_pool3d(const Tensor& input, Size3d output_size);
 Tensor adaptive_max_pool3d(const Tensor& input, Size3d output_size);
 ValuesAndIndices adaptive_max_pool3d_with_indices(const Tensor& input, Size3d output_size);
-
-}  // namespace no_adl
 
 }  // namespace reelgrad

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 
 #include <vector>
 
-namespace reelgrad::no_adl {
+namespace reelgrad {
 
 // These give views.
 
@@ -29,4 +28,4 @@ Tensor roll(const Tensor& input, const Shape& shifts, const Dims& dims = {});
 /// Tiles each dimension. `repeats` may list more dimensions than `input` has, which go in front.
 Tensor repeat(const Tensor& input, const Shape& repeats);
 
-}  // namespace reelgrad::no_adl
+}  // namespace reelgrad

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <reelgrad/core/tensor.h>
-#include <reelgrad/ops/no_adl.h>
 
 #include <cstdint>
 #include <vector>
@@ -47,13 +46,9 @@ struct InterpolateOptions {
 /// Resizes floats [N, C, ...] with 1 to 3 spatial dimensions.
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
 
-namespace no_adl {
-
 /// [..., C * factor^2, H, W] to [..., C, H * factor, W * factor].
 Tensor pixel_shuffle(const Tensor& input, std::int64_t factor);
 /// The reverse.
 Tensor pixel_unshuffle(const Tensor& input, std::int64_t factor);
-
-}  // namespace no_adl
 
 }  // namespace reelgrad

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <reelgrad/ops/no_adl.h>
 #include <reelgrad/ops/reduce.h>
 
 // NaN counts as the largest value, and equal values keep their order.
@@ -14,13 +13,10 @@ struct TopKOptions {
   bool largest = true;
 };
 
-namespace no_adl {
-
 ValuesAndIndices sort(const Tensor& input, std::int64_t dim = -1, const SortOptions& options = {});
 Tensor argsort(const Tensor& input, std::int64_t dim = -1, const SortOptions& options = {});
 /// The `k` largest or smallest values along `dim`, the most extreme first.
 ValuesAndIndices topk(const Tensor& input, std::int64_t k, std::int64_t dim = -1,
                       const TopKOptions& options = {});
 
-}  // namespace no_adl
 }  // namespace reelgrad

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <reelgrad/ops/no_adl.h>
 #include <reelgrad/ops/reduce.h>
 
 // With an empty `Dims`, an op reduces all dimensions.
@@ -11,8 +10,6 @@ struct VarianceOptions {
   double correction = 1;
   bool keepdim = false;
 };
-
-namespace no_adl {
 
 Tensor var(const Tensor& input, const Dims& dims = {}, const VarianceOptions& options = {});
 /// Where it is 0, so is its gradient.
@@ -37,5 +34,4 @@ Tensor std(const Tensor& input, std::integral auto dim, const VarianceOptions& o
   return std(input, Dims{static_cast<std::int64_t>(dim)}, options);
 }
 
-}  // namespace no_adl
 }  // namespace reelgrad
