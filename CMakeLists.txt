@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(reelgrad VERSION 0.2.0 DESCRIPTION "Trains CNNs on a CPU" LANGUAGES C CXX)
+project(reelgrad VERSION 0.3.0 DESCRIPTION "Trains CNNs on a CPU" LANGUAGES C CXX)
 
 include(cmake/optional.cmake)
 option(REELGRAD_INSTALL "Install the libraries, headers, packages and program" ${PROJECT_IS_TOP_LEVEL})

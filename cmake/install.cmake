@@ -1,6 +1,6 @@
 # What is installed beside the libraries: the headers, the package's entry point and the program.
 
-foreach(folder IN ITEMS . compat bindings/c ${REELGRAD_LAYERS})
+foreach(folder IN ITEMS . bindings/c ${REELGRAD_LAYERS})
   install(DIRECTORY ${folder}/include/ TYPE INCLUDE)
 endforeach()
 

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 mkdir repository
-cp -r "$root"/{CMakeLists.txt,cmake,include,compat,core,autograd,ops,optim,nn,io,data,onnx,distributed,train,bindings} repository
+cp -r "$root"/{CMakeLists.txt,cmake,include,core,autograd,ops,optim,nn,io,data,onnx,distributed,train,bindings} repository
 git -C repository init --quiet --initial-branch=main
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgSign=false commit --quiet -m sources

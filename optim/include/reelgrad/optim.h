@@ -7,6 +7,3 @@
 #include <reelgrad/optim/optimizer.h>
 #include <reelgrad/optim/plateau.h>
 #include <reelgrad/optim/schedule.h>
-
-// Programs written for 0.1 reach the following through this header.
-#include <reelgrad/distributed.h>

@@ -15,6 +15,3 @@
 #include <reelgrad/nn/pool.h>
 #include <reelgrad/nn/reshape.h>
 #include <reelgrad/nn/sequential.h>
-
-// Programs written for 0.1 reach the following through this header.
-#include <reelgrad/train.h>

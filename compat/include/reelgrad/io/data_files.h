@@ -1,1 +1,0 @@
-#include <reelgrad/data/data_files.h>

@@ -1,1 +1,0 @@
-#include <reelgrad/onnx/export.h>

@@ -1,1 +1,0 @@
-#include <reelgrad/train/classifier.h>

@@ -1,1 +1,0 @@
-#include <reelgrad/distributed/data_parallel.h>

@@ -1,1 +1,0 @@
-#include <reelgrad/distributed/process_group.h>
