@@ -37,6 +37,7 @@ struct DerivedValues {
 struct Storage {
   Buffer buffer;                           // empty for the caller's memory, and while pending
   std::shared_ptr<void> owner;             // of the caller's memory
+  std::int64_t blob_bytes = 0;             // its size
   void* data = nullptr;                    // null while pending
   std::atomic<std::uint64_t> version = 0;  // counts in-place changes
   /// A pointer that can write is in a user's hands, so the values are never read late or derived from.
