@@ -13,7 +13,7 @@ using detail::UpdateRule;
 double grad_scale(const ParamGroup& group) { return group["maximize"] != 0 ? -1 : 1; }
 
 template <class Options>
-ParamGroup::Options adam_options(const Options& options) {
+std::map<std::string, Option> adam_options(const Options& options) {
   return {{"lr", options.lr},
           {"beta1", options.betas[0]},
           {"beta2", options.betas[1]},
@@ -46,7 +46,7 @@ SGD::SGD(std::vector<Tensor> params, const SGDOptions& options) : FusedOptimizer
 }
 
 void SGD::add_param_group(std::vector<Tensor> params, const SGDOptions& options) {
-  add_group(std::move(params), {{"lr", options.lr},
+  add_given(std::move(params), {{"lr", options.lr},
                                 {"momentum", options.momentum},
                                 {"dampening", options.dampening},
                                 {"weight_decay", options.weight_decay},
@@ -75,9 +75,9 @@ Adam::Adam(std::vector<Tensor> params, const AdamOptions& options) : FusedOptimi
 }
 
 void Adam::add_param_group(std::vector<Tensor> params, const AdamOptions& options) {
-  ParamGroup::Options named = adam_options(options);
-  named["decoupled_weight_decay"] = options.decoupled_weight_decay ? 1 : 0;
-  add_group(std::move(params), named);
+  auto named = adam_options(options);
+  named.emplace("decoupled_weight_decay", options.decoupled_weight_decay);
+  add_given(std::move(params), named);
 }
 
 UpdateRule Adam::rule(const ParamGroup& group, int64_t step) const {
@@ -90,7 +90,7 @@ AdamW::AdamW(std::vector<Tensor> params, const AdamWOptions& options)
 }
 
 void AdamW::add_param_group(std::vector<Tensor> params, const AdamWOptions& options) {
-  add_group(std::move(params), adam_options(options));
+  add_given(std::move(params), adam_options(options));
 }
 
 UpdateRule AdamW::rule(const ParamGroup& group, int64_t step) const { return adam_rule(group, step, true); }
@@ -101,7 +101,7 @@ RMSprop::RMSprop(std::vector<Tensor> params, const RMSpropOptions& options)
 }
 
 void RMSprop::add_param_group(std::vector<Tensor> params, const RMSpropOptions& options) {
-  add_group(std::move(params), {{"lr", options.lr},
+  add_given(std::move(params), {{"lr", options.lr},
                                 {"alpha", options.alpha},
                                 {"eps", options.eps},
                                 {"weight_decay", options.weight_decay},
@@ -126,7 +126,7 @@ Adadelta::Adadelta(std::vector<Tensor> params, const AdadeltaOptions& options)
 }
 
 void Adadelta::add_param_group(std::vector<Tensor> params, const AdadeltaOptions& options) {
-  add_group(std::move(params), {{"lr", options.lr},
+  add_given(std::move(params), {{"lr", options.lr},
                                 {"rho", options.rho},
                                 {"eps", options.eps},
                                 {"weight_decay", options.weight_decay},

@@ -59,6 +59,15 @@ void update_together(std::string_view name, std::span<const optim::ParamUpdate> 
 
 }  // namespace
 
+void FusedOptimizer::add_given(std::vector<Tensor> params,
+                               const std::map<std::string, optim::Option>& options) {
+  optim::ParamGroup::Options taken;
+  for (const auto& [name, option] : options) {
+    if (option.given || param_groups().empty()) taken[name] = option;
+  }
+  add_group(std::move(params), taken);
+}
+
 void FusedOptimizer::check_option(std::string_view option, double value) const {
   Optimizer::check_option(option, value);
   check(!option.starts_with("beta") || value < 1, "{}: {} is {}, but must be below 1", name(), option, value);

@@ -51,7 +51,7 @@ class detail::StepUndo {
   }
 
   std::span<optim::ParamGroup> groups_;
-  std::vector<std::vector<ParamState>> states_;
+  std::vector<std::vector<optim::ParamState>> states_;
   std::vector<std::pair<Tensor, Tensor>> copies_;
 };
 

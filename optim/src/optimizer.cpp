@@ -38,7 +38,8 @@ const Tensor& ParamUpdate::buffer(std::size_t index) const {
   detail::check(buffer.shape() == param_->shape(),
                 "a parameter has become {}, but its optimiser's state is {}", param_->shape(),
                 buffer.shape());
-  if (buffer.dtype() != param_->dtype()) buffer = detail::raw_copy(buffer, param_->dtype());
+  if (buffer.dtype() != param_->dtype() || !buffer.is_contiguous())
+    buffer = detail::raw_copy(buffer, param_->dtype());
   return buffer;
 }
 
@@ -72,7 +73,8 @@ void Optimizer::add_group(std::vector<Tensor> params, const ParamGroup::Options&
                     param.shape());
     }
   }
-  ParamGroup group = with_changes(groups_.empty() ? options : groups_[0].options_, options);
+  if (groups_.empty()) defaults_ = options;
+  ParamGroup group = with_changes(defaults_, options);
   group.states_.resize(params.size(), {.buffers = std::vector<Tensor>(buffer_names_.size())});
   group.params_ = std::move(params);
   groups_.push_back(std::move(group));
@@ -89,11 +91,10 @@ ParamGroup Optimizer::with_changes(const ParamGroup::Options& base,
 }
 
 void Optimizer::set_options(const ParamGroup::Options& options) {
-  std::vector<ParamGroup> changed;
-  changed.reserve(groups_.size());
-  for (const ParamGroup& group : groups_) changed.push_back(with_changes(group.options_, options));
-  for (ParamGroup& group : groups_) {
-    for (const auto& [option, value] : options) group[option] = value;
+  for (const ParamGroup& group : groups_) with_changes(group.options_, options);
+  for (const auto& [option, value] : options) {
+    find_option(defaults_, option) = value;
+    for (ParamGroup& group : groups_) group[option] = value;
   }
 }
 
@@ -107,6 +108,7 @@ void Optimizer::check_each_option(const ParamGroup& group) const {
 }
 
 void Optimizer::step() {
+  detail::check(!groups_.empty(), "step: this optimiser has no parameters, or has been moved from");
   std::vector<ParamUpdate> updates;
   for (ParamGroup& group : groups_) {
     check_each_option(group);

@@ -17,9 +17,17 @@ std::string group_key(std::size_t group, std::string_view name) {
 std::string state_key(std::size_t param, std::string_view name) {
   return fmt::format("state.{}.{}", param, name);
 }
+std::string schedule_key(std::size_t schedule) { return fmt::format("schedules.{}.step", schedule); }
 
 Tensor stored_number(double value) { return full({}, value, {.dtype = float64}); }
 Tensor stored_count(int64_t value) { return detail::raw_copy(from_blob(&value, {})); }
+
+/// Adds what the states of version 0.1 lack: Adam could not yet decouple its weight decay.
+StateDict upgraded_state(StateDict state) {
+  for (std::size_t g = 0; state.contains(version_key("Adam")) && state.contains(group_key(g, "size")); ++g)
+    state.try_emplace(group_key(g, "decoupled_weight_decay"), stored_number(0));
+  return state;
+}
 
 /// Hands out each entry of a state once, with its shape checked.
 class StateReader {
@@ -64,7 +72,7 @@ StateDict Optimizer::state_dict() const {
     state[group_key(g, "size")] = stored_count(std::ssize(group.params_));
     for (const auto& [option, value] : group.options_) state[group_key(g, option)] = stored_number(value);
     if (group.initial_lr) state[group_key(g, "initial_lr")] = stored_number(*group.initial_lr);
-    for (const detail::ParamState& held : group.states_) {
+    for (const ParamState& held : group.states_) {
       state[state_key(param, "step")] = stored_count(held.steps);
       int64_t present = 0;  // a bit for each buffer, so that a lost one is not taken for one never needed
       for (std::size_t i = 0; i < buffer_names_.size(); ++i) {
@@ -76,11 +84,13 @@ StateDict Optimizer::state_dict() const {
       ++param;
     }
   }
+  for (std::size_t i = 0; i < schedule_steps_.size() && schedule_steps_[i] >= 0; ++i)
+    state[schedule_key(i)] = stored_count(schedule_steps_[i]);
   return state;
 }
 
 void Optimizer::load_state_dict(const StateDict& state) {
-  StateReader reader(name_, state);
+  StateReader reader(name_, upgraded_state(state));
   detail::check(reader.has(version_key(name_)),
                 "{0}: the state to load was not saved by {0}: it has no \"{1}\"", name_, version_key(name_));
   const int64_t version = reader.take_count(version_key(name_));
@@ -95,17 +105,13 @@ void Optimizer::load_state_dict(const StateDict& state) {
     detail::check(size == std::ssize(group.params_),
                   "{}: group {} has {} parameters, but {} in the state to load", name_, g,
                   group.params_.size(), size);
-    for (auto& [option, value] : group.options_) {
-      const std::string key = group_key(g, option);
-      const bool optional = option == "decoupled_weight_decay";  // states of version 0.1 lack it
-      value = optional && !reader.has(key) ? 0 : reader.take(key).item();
-    }
+    for (auto& [option, value] : group.options_) value = reader.take(group_key(g, option)).item();
     if (const auto key = group_key(g, "initial_lr"); reader.has(key))
       group.initial_lr = reader.take(key).item();
     check_each_option(group);
     for (std::size_t p = 0; p < group.params_.size(); ++p, ++param) {
       const Tensor& like = group.params_[p];
-      detail::ParamState& held = group.states_[p];
+      ParamState& held = group.states_[p];
       held.steps = reader.take_count(state_key(param, "step"));
       const int64_t present = reader.take_count(state_key(param, "buffers"));
       for (std::size_t i = 0; i < buffer_names_.size(); ++i) {
@@ -116,7 +122,14 @@ void Optimizer::load_state_dict(const StateDict& state) {
       }
     }
   }
+  std::vector<int64_t> reached;
+  while (reader.has(schedule_key(reached.size())))
+    reached.push_back(reader.take_count(schedule_key(reached.size())));
   reader.check_nothing_left();
+  if (reached.size() != schedule_steps_.size())
+    reached.assign(schedule_steps_.size(), -1);  // of other schedules
+  schedule_steps_ = std::move(reached);
+  has_loaded_ = true;
   std::move(loaded.begin(), loaded.end(), groups_.begin());  // in place, so references to groups stay valid
 }
 

@@ -16,7 +16,7 @@ double anneal(AnnealStrategy strategy, double from, double to, double progress) 
   return to + (from - to) / 2 * (1 + std::cos(std::numbers::pi * progress));
 }
 
-void check_step(int64_t steps) { detail::check(steps >= 0, "a schedule has no step {}", steps); }
+void check_step(auto steps) { detail::check(steps >= 0, "a schedule has no step {}", steps); }
 
 }  // namespace
 
@@ -39,12 +39,11 @@ double linear_lr(double base_lr, int64_t steps, const LinearLROptions& options) 
   return base_lr * anneal(AnnealStrategy::linear, options.start_factor, options.end_factor, progress);
 }
 
-double cosine_annealing_lr(double base_lr, int64_t steps, int64_t t_max, double eta_min) {
+double cosine_annealing_lr(double base_lr, double steps, int64_t t_max, double eta_min) {
   check_step(steps);
   detail::check(t_max > 0 && eta_min >= 0,
                 "CosineAnnealingLR: t_max {} must be positive, and eta_min {} not negative", t_max, eta_min);
-  return anneal(AnnealStrategy::cos, base_lr, eta_min,
-                static_cast<double>(steps) / static_cast<double>(t_max));
+  return anneal(AnnealStrategy::cos, base_lr, eta_min, steps / static_cast<double>(t_max));
 }
 
 RateAndMomentum one_cycle(double max_lr, int64_t steps, int64_t total_steps,

@@ -8,17 +8,43 @@
 namespace reelgrad::optim {
 namespace {
 
-double initial_rate(ParamGroup& group) {
-  return *(group.initial_lr = group.initial_lr.value_or(group["lr"]));
+Recurrence times_initial_rate(const std::function<double(int64_t)>& factor) {
+  detail::check(factor != nullptr, "LambdaLR: the factor is an empty function");
+  return [factor](double, double initial_lr, int64_t steps) { return initial_lr * factor(steps); };
 }
 
 }  // namespace
 
+void LRScheduler::apply_to_all(int64_t steps) {
+  const std::span<ParamGroup> groups = optimizer_->param_groups();
+  detail::check(!groups.empty(), "a schedule's optimiser has no parameters, or has been moved from");
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (!groups[i].initial_lr) groups[i].initial_lr = groups[i]["lr"];
+    apply(groups[i], i, steps);
+  }
+  last_epoch_ = steps;
+}
+
+void LRScheduler::start() {
+  apply_to_all(0);
+  place_ = optimizer_->schedule_steps_.size();
+  optimizer_->schedule_steps_.push_back(optimizer_->has_loaded_ ? -1 : 0);  // loaded rates may be of any step
+}
+
+void LRScheduler::step() {
+  apply_to_all(last_epoch_ + 1);
+  optimizer_->schedule_steps_.at(place_) = last_epoch_;
+}
+
 void LRScheduler::seek(int64_t steps) {
   detail::check(steps >= 0, "a schedule cannot go to step {}", steps);
-  const std::span<ParamGroup> groups = optimizer_->param_groups();
-  for (std::size_t i = 0; i < groups.size(); ++i) apply(groups[i], i, steps);
-  last_epoch_ = steps;
+  last_epoch_ = optimizer_->schedule_steps_.at(place_);
+  if (last_epoch_ < 0 || last_epoch_ > steps) {
+    for (ParamGroup& group : optimizer_->param_groups()) group["lr"] = group.initial_lr.value_or(group["lr"]);
+    apply_to_all(0);
+    optimizer_->schedule_steps_[place_] = 0;
+  }
+  while (last_epoch_ < steps) step();
 }
 
 std::vector<double> LRScheduler::get_last_lr() const {
@@ -27,30 +53,18 @@ std::vector<double> LRScheduler::get_last_lr() const {
   return rates;
 }
 
-LambdaLR::LambdaLR(Optimizer& optimizer, std::function<double(int64_t steps)> factor)
-    : LRScheduler(optimizer), factor_(std::move(factor)) {
-  detail::check(factor_ != nullptr, "LambdaLR: the factor is an empty function");
-  seek(0);
+RecurrenceLR::RecurrenceLR(Optimizer& optimizer, Recurrence recurrence)
+    : LRScheduler(optimizer), recurrence_(std::move(recurrence)) {
+  detail::check(recurrence_ != nullptr, "RecurrenceLR: the recurrence is an empty function");
+  start();
 }
 
-void LambdaLR::apply(ParamGroup& group, std::size_t /*group_index*/, int64_t steps) const {
-  group["lr"] = initial_rate(group) * factor_(steps);
+void RecurrenceLR::apply(ParamGroup& group, std::size_t /*group_index*/, int64_t steps) const {
+  group["lr"] = recurrence_(group["lr"], *group.initial_lr, steps);
 }
 
-StepLR::StepLR(Optimizer& optimizer, int64_t step_size, double gamma)
-    : LambdaLR(optimizer, [=](int64_t steps) { return step_lr(1, steps, step_size, gamma); }) {}
-
-LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
-    : LambdaLR(optimizer, [=](int64_t steps) { return linear_lr(1, steps, options); }) {}
-
-CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, int64_t t_max, double eta_min)
-    : LRScheduler(optimizer), t_max_(t_max), eta_min_(eta_min) {
-  seek(0);
-}
-
-void CosineAnnealingLR::apply(ParamGroup& group, std::size_t /*group_index*/, int64_t steps) const {
-  group["lr"] = cosine_annealing_lr(initial_rate(group), steps, t_max_, eta_min_);
-}
+LambdaLR::LambdaLR(Optimizer& optimizer, const std::function<double(int64_t steps)>& factor)
+    : RecurrenceLR(optimizer, times_initial_rate(factor)) {}
 
 OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, int64_t total_steps,
                        const OneCycleLROptions& options)
@@ -59,7 +73,7 @@ OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, int64_t total_steps,
 OneCycleLR::OneCycleLR(Optimizer& optimizer, std::vector<double> max_lrs, int64_t total_steps,
                        const OneCycleLROptions& options)
     : LRScheduler(optimizer), max_lrs_(std::move(max_lrs)), total_steps_(total_steps), options_(options) {
-  seek(0);
+  start();
 }
 
 void OneCycleLR::apply(ParamGroup& group, std::size_t group_index, int64_t steps) const {
@@ -87,12 +101,13 @@ SequentialLR::SequentialLR(Optimizer& optimizer, std::vector<std::shared_ptr<LRS
   if (const auto fall = std::is_sorted_until(milestones_.begin(), milestones_.end());
       fall != milestones_.end())
     detail::fail("SequentialLR: milestone {} comes after step {}", *fall, *std::prev(fall));
-  seek(0);
+  start();
 }
 
 void SequentialLR::apply(ParamGroup& group, std::size_t group_index, int64_t steps) const {
-  const auto start = std::prev(std::upper_bound(milestones_.begin(), milestones_.end(), steps));
-  schedulers_[start - milestones_.begin()]->apply(group, group_index, steps - *start);
+  const auto first = std::prev(std::upper_bound(milestones_.begin(), milestones_.end(), steps));
+  if (steps == *first) group["lr"] = *group.initial_lr;
+  schedulers_[first - milestones_.begin()]->apply(group, group_index, steps - *first);
 }
 
 }  // namespace reelgrad::optim

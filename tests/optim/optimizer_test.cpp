@@ -329,3 +329,19 @@ TEST_CASE("a state that does not fit is refused, and nothing changes") {
   refuse("Adam.format_version", rg::full({}, 2), "format version 2");
   check_error([&] { optim::AdamW(params).load_state_dict(source.state_dict()); }, {"not saved by AdamW"});
 }
+
+TEST_CASE("a later group inherits the options that it leaves out, as the optimiser was made") {
+  optim::SGD sgd({rg::zeros({1})}, {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.5, .nesterov = true});
+  optim::ParamGroup::Options expected = sgd.param_groups()[0].options();
+  const optim::LinearLR warm_up(sgd);
+  sgd.add_param_group({rg::zeros({1})}, {.weight_decay = 0});
+  expected["weight_decay"] = 0;
+  CHECK(sgd.param_groups()[1].options() == expected);
+
+  optim::Adam adam({rg::zeros({1})}, {.lr = 0.1, .betas = {0.5, 0.6}, .decoupled_weight_decay = true});
+  adam.set_option("eps", 0.25);
+  adam.add_param_group({rg::zeros({1})}, {.lr = 1e-3});
+  expected = adam.param_groups()[0].options();
+  expected["lr"] = 1e-3;
+  CHECK(adam.param_groups()[1].options() == expected);
+}

@@ -129,3 +129,63 @@ TEST_CASE("the rate falls on a plateau, rests, stops at its floor, and resumes")
   CHECK(rates == std::vector<double>{1, 1, 1, 0.5, 0.5, 0.5, 0.3, 0.3, 0.3, 0.3});
   rg::testing::check_error([&] { rg::optim::ReduceLROnPlateau(sgd, {.factor = 1}); }, {"factor is 1"});
 }
+
+TEST_CASE("a warm-up carries a drop on a plateau along") {
+  optim::SGD sgd({rg::ones({1})}, {.lr = 1});
+  optim::LinearLR warm_up(sgd, {.start_factor = 0.25, .total_iters = 3});
+  optim::ReduceLROnPlateau plateau(sgd, {.factor = 0.5, .patience = 0});
+  for (const auto& [loss, rate] : {std::pair{2, 0.5}, {2, 0.375}, {1, 0.5}, {0, 0.5}}) {
+    plateau.step(loss);
+    warm_up.step();
+    CHECK(warm_up.get_last_lr()[0] == doctest::Approx(rate).epsilon(1e-14));
+  }
+}
+
+TEST_CASE("a schedule takes up a group that is added later, and a warm-up may start from zero") {
+  optim::SGD sgd({rg::ones({1})}, {.lr = 1});
+  optim::StepLR schedule(sgd, 2, 0.5);
+  sgd.add_param_group({rg::ones({1})}, {.lr = 1});
+  for (int step = 0; step < 6; ++step) schedule.step();
+  CHECK(schedule.get_last_lr() == std::vector{0.125, 0.125});
+
+  optim::SGD fresh({rg::ones({1})}, {.lr = 2});
+  optim::LinearLR warm_up(fresh, {.start_factor = 0, .total_iters = 4});
+  for (const int step : {0, 1, 3, 9, 2}) {
+    warm_up.seek(step);
+    CHECK(warm_up.get_last_lr()[0] == std::min(step, 4) * 0.5);
+  }
+}
+
+TEST_CASE("schedules that multiply resume bit for bit, with a rate that was set by hand") {
+  struct Run {
+    optim::SGD sgd = two_group_sgd();
+    optim::LinearLR warm_up = optim::LinearLR(sgd);
+    optim::CosineAnnealingLR cosine = optim::CosineAnnealingLR(sgd, 9);
+  } first;
+  first.sgd.param_groups()[1]["lr"] = 0.7;
+  for (int step = 1; step < 9; ++step) {
+    const rg::StateDict before = first.sgd.state_dict();
+    first.warm_up.step();
+    first.cosine.step();
+    CHECK(first.cosine.get_last_lr()[0] ==
+          doctest::Approx(optim::linear_lr(optim::cosine_annealing_lr(0.1, step, 9), step)).epsilon(1e-14));
+    for (const rg::StateDict& state : {before, first.sgd.state_dict()}) {
+      Run resumed;
+      resumed.sgd.load_state_dict(state);
+      resumed.warm_up.seek(step);
+      resumed.cosine.seek(step);
+      CHECK(resumed.cosine.get_last_lr() == first.cosine.get_last_lr());
+    }
+  }
+}
+
+TEST_CASE("a schedule resumes from an optimiser's state that does not say its step") {
+  optim::SGD sgd = two_group_sgd(), loaded = two_group_sgd();
+  optim::StepLR schedule(sgd, 2, 0.5), resumed(loaded, 2, 0.5);
+  schedule.seek(5);
+  rg::StateDict state = sgd.state_dict();
+  REQUIRE(state.erase("schedules.0.step") == 1);
+  loaded.load_state_dict(state);
+  resumed.seek(5);
+  CHECK(resumed.get_last_lr() == std::vector{0.1 / 4, 0.03 / 4});
+}

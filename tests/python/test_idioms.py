@@ -148,16 +148,6 @@ def test_a_subclass_initialises_its_layer(name, arguments):
     assert (Constant(*arguments).weight == 7).all()
 
 
-def test_a_change_to_the_state_of_an_optimiser_is_not_lost_in_silence():
-    weight = rg.ones(1, requires_grad=True)
-    adam, weight.grad = rg.optim.Adam([weight]), rg.ones(1)
-    adam.step()
-    with pytest.raises(AttributeError):
-        adam.state.clear()
-    with pytest.raises(TypeError):
-        adam.state[weight]["exp_avg"] = rg.zeros(1)
-
-
 def test_files_keep_the_order_of_keys_and_take_numpy_scalars(tmp_path):
     state = rg.nn.BatchNorm2d(2).state_dict()
     rg.save(state, tmp_path / "a")

@@ -1,5 +1,6 @@
 """Optimisers and schedules against PyTorch's."""
 
+import collections
 import copy
 
 import numpy as np
@@ -282,3 +283,90 @@ def test_averaged_weights(options, rng):
     assert list(states[0]) == list(states[1])
     for key, expected in states[1].items():
         assert_same(states[0][key], expected, key)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("Adam", "o.state[p]['step'].zero_()"),
+        ("Adam", "o.state[p]['step'] += 5"),
+        ("Adam", "o.state_dict()['state'][0]['step'].fill_(9)"),
+        ("Adam", "o.state[p]['exp_avg'] = t.ones(10).double()[::2]"),
+        ("Adam", "o.state[p]['note'] = 1; o.step(); assert o.state[p]['note'] == 1"),
+        ("AdamW", "o.state.clear()"),
+        ("AdamW", "o.state = collections.defaultdict(dict)"),
+        ("RMSprop", "del o.state[p]"),
+        ("Adadelta", "o.state[p]['acc_delta'].mul_(3)"),
+        ("SGD", "o.param_groups[0]['momentum'] = 0.9; o.state[p]['momentum_buffer'] = t.ones_like(p)"),
+        ("SGD", "o.param_groups[1]['params'].append(o.param_groups[0]['params'].pop())"),
+        ("Adam", "del o.param_groups[2]"),
+    ],
+)
+def test_a_write_to_an_optimiser_has_pytorchs_effect(name, change, rng):
+    start, *gradients = rng.normal(size=(7, 4, 5))
+    results, keys = [], []
+    for t in reelgrad, torch:
+        params, optimizer = make(t, name, dict(lr=0.1), start)
+        take_steps(t, params, optimizer, gradients[:3])
+        exec(change, {"t": t, "o": optimizer, "p": params[0], "collections": collections})
+        take_steps(t, params, optimizer, gradients[3:])
+        results.append(t.stack(params))
+        keys.append([sorted(optimizer.state.get(param, ())) for param in params])
+    assert_same(*results)
+    assert keys[0] == keys[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("step", 3, "must be a tensor"),
+        ("step", reelgrad.tensor(-1.0), "count"),
+        ("exp_avg", reelgrad.ones(2), r"\[2\]"),
+    ],
+)
+def test_a_state_that_no_step_can_use_is_refused(name, value, message):
+    params, adam = make(reelgrad, "Adam", {}, np.zeros((3, 1)))
+    adam.state[params[0]][name] = value
+    with pytest.raises(ValueError, match=message):
+        take_steps(reelgrad, params, adam, np.ones((1, 3, 1)))
+    assert not reelgrad.stack(params).any()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "StepLR(o, 2, 0.5)",
+        "MultiStepLR(o, [3])",
+        "ExponentialLR(o, 0.9)",
+        "LinearLR(o)",
+        "PolynomialLR(o, 9)",
+    ],
+)
+def test_a_schedule_takes_up_a_later_group(text):
+    histories = []
+    for t in reelgrad, torch:
+        optimizer, schedule = scheduled(t, text)
+        optimizer.add_param_group({"params": t.zeros(1), "lr": 1})
+        histories.append(rates(optimizer, schedule, 7))
+    np.testing.assert_allclose(*histories, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        ("MultiStepLR(o, [4, 4, 7], 0.5)", {"milestones": [4, 4, 7], "gamma": 0.5}),
+        ("ExponentialLR(o, 0.5)", {"step_size": 1, "gamma": 0.5}),
+        (
+            "OneCycleLR(o, 1, 12, pct_start=0.5, anneal_strategy='linear', div_factor=5)",
+            {"total_steps": 12, "cycle_momentum": True, "_rise": (0.5, "linear"), "_fall": (5, 1e4, False)},
+        ),
+    ],
+)
+def test_a_schedule_resumes_from_the_state_of_an_earlier_version(text, stored):
+    optimizer, schedule = scheduled(reelgrad, text)
+    rates(optimizer, schedule, 3)
+    resumed = scheduled(reelgrad, text.replace("0.5", "0.25"))
+    resumed[0].load_state_dict(optimizer.state_dict())
+    shared = {"last_epoch": 3, "base_lrs": schedule.base_lrs, "_last_lr": schedule.get_last_lr()}
+    resumed[1].load_state_dict(stored | shared | {"_resuming": False})
+    assert rates(*resumed, 6) == rates(optimizer, schedule, 6)

@@ -1,36 +1,71 @@
 #include <nanobind/stl/tuple.h>
 
+#include <cmath>
+
 #include "binding.h"
 
 namespace reelgrad::python {
 namespace {
 
-using GroupOptions = std::map<std::string, double>;
+using Groups = std::vector<std::pair<std::vector<Tensor>, optim::ParamGroup::Options>>;
 
-optim::ParamGroup::Options by_name(const GroupOptions& options) { return {options.begin(), options.end()}; }
+std::unique_ptr<optim::Optimizer> optimizer_of(const std::string& name, const Groups& groups) {
+  auto optimizer = optim::make_optimizer(name, groups.at(0).first, groups[0].second);
+  for (std::size_t g = 1; g < groups.size(); ++g) optimizer->add_group(groups[g].first, groups[g].second);
+  return optimizer;
+}
 
-struct AnyOptimizer {
-  AnyOptimizer(const std::string& name, const std::vector<Tensor>& params, const GroupOptions& options)
-      : optimizer(optim::make_optimizer(name, params, by_name(options))) {}
+/// Undefined if `state` has no such entry, or None.
+Tensor entry_of(const nb::dict& state, const std::string& name) {
+  MaybeTensor tensor;
+  if (state.contains(name) && !nb::try_cast(state[name.c_str()], tensor))
+    throw ArgumentError("an optimiser's \"" + name + "\" must be a tensor");
+  return or_undefined(tensor);
+}
 
-  /// With the options that Python's groups hold by then.
-  void step(const std::vector<GroupOptions>& options) const {
-    const std::span<optim::ParamGroup> groups = optimizer->param_groups();
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      for (const auto& [name, value] : options.at(i)) groups[i][name] = value;
+/// `states` has PyTorch's dictionary for each parameter, which is read before the step and filled after it.
+void optimizer_step(const std::string& name, const Groups& groups, const std::vector<nb::dict>& states) {
+  const std::unique_ptr<optim::Optimizer> optimizer = optimizer_of(name, groups);
+  const std::vector<std::string>& buffers = optimizer->buffer_names();
+  const bool counts_steps = name != "sgd";
+  std::vector<std::pair<nb::dict, optim::ParamState*>> updated;
+  std::size_t next = 0;
+  for (optim::ParamGroup& group : optimizer->param_groups()) {
+    for (std::size_t i = 0; i < group.params().size(); ++i, ++next) {
+      if (group.params()[i].grad().defined()) updated.emplace_back(states.at(next), &group.states()[i]);
     }
+  }
+  for (const auto& [given, held] : updated) {
+    const Tensor count = entry_of(given, "step");
+    const double steps = count.defined() ? count.item() : 0;
+    if (!(steps >= 0 && steps < 0x1p53 && steps == std::floor(steps)))
+      throw ArgumentError("an optimiser's \"step\" is " + std::to_string(steps) + ", but must be a count");
+    held->steps = static_cast<int64_t>(steps);
+    for (std::size_t b = 0; b < buffers.size(); ++b) held->buffers[b] = entry_of(given, buffers[b]);
+  }
+  {
+    const nb::gil_scoped_release unlocked;
     optimizer->step();
   }
-
-  std::shared_ptr<optim::Optimizer> optimizer;
-};
+  for (const auto& [given, held] : updated) {
+    if (counts_steps && !entry_of(given, "step").defined()) given["step"] = zeros({});
+    if (counts_steps) entry_of(given, "step").fill_(static_cast<double>(held->steps));
+    for (std::size_t b = 0; b < buffers.size(); ++b) {
+      if (held->buffers[b].defined() && !held->buffers[b].is_same(entry_of(given, buffers[b])))
+        given[buffers[b].c_str()] = held->buffers[b];
+    }
+  }
+}
 
 void bind_schedules(nb::module_& m) {
-  m.def("step_lr", optim::step_lr);
-  m.def("linear_lr",
-        [](double base_lr, int64_t steps, double start_factor, double end_factor, int64_t total_iters) {
-          return optim::linear_lr(base_lr, steps, {start_factor, end_factor, total_iters});
-        });
+  m.def("step_recurrence", optim::recurrences::step);
+  m.def("multi_step_recurrence", optim::recurrences::multi_step);
+  m.def("linear_recurrence", [](double start_factor, double end_factor, int64_t total_iters) {
+    return optim::recurrences::linear({start_factor, end_factor, total_iters});
+  });
+  m.def("constant_recurrence", optim::recurrences::constant);
+  m.def("polynomial_recurrence", optim::recurrences::polynomial);
+  m.def("cosine_recurrence", optim::recurrences::cosine_annealing);
   m.def("cosine_lr", optim::cosine_annealing_lr);
   m.def("one_cycle", [](double max_lr, int64_t steps, int64_t total_steps, double pct_start,
                         const std::string& strategy, double base_momentum, double max_momentum,
@@ -75,17 +110,8 @@ void bind_plateau(nb::module_& m) {
 }  // namespace
 
 void bind_optim(nb::module_& m) {
-  nb::class_<AnyOptimizer>(m, "Optimizer")
-      .def(nb::init<const std::string&, const std::vector<Tensor>&, const GroupOptions&>())
-      .def("add_group",
-           [](const AnyOptimizer& self, const std::vector<Tensor>& params, const GroupOptions& options) {
-             self.optimizer->add_group(params, by_name(options));
-           })
-      .def("step", &AnyOptimizer::step, Unlocked())
-      .def("buffer_names", [](const AnyOptimizer& self) { return self.optimizer->buffer_names(); })
-      .def("state_dict", [](const AnyOptimizer& self) { return self.optimizer->state_dict(); })
-      .def("load_state_dict",
-           [](const AnyOptimizer& self, const StateDict& state) { self.optimizer->load_state_dict(state); });
+  m.def("check_optimizer", [](const std::string& name, const Groups& groups) { optimizer_of(name, groups); });
+  m.def("optimizer_step", optimizer_step);
   m.def(
       "clip_grad_norm_",
       [](const std::vector<Tensor>& parameters, double max_norm, double norm_type, bool error_if_nonfinite) {

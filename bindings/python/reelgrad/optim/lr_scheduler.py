@@ -26,6 +26,9 @@ __all__ = [
 ]
 
 
+Recurrence = Callable[[float, float, int], float]  # from the rate, the initial rate and the step
+
+
 def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
     count = len(optimizer.param_groups)
     if isinstance(value, list | tuple) and len(value) != count:
@@ -36,7 +39,8 @@ def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
 class LRScheduler:
     """A subclass defines `get_lr`, from `last_epoch` and `base_lrs`."""
 
-    _unsaved: tuple[str, ...] = ("optimizer",)
+    _rg_unsaved: tuple[str, ...] = ("optimizer",)
+    _is_initial = False
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         for i, group in enumerate(optimizer.param_groups):
@@ -45,9 +49,9 @@ class LRScheduler:
             group.setdefault("initial_lr", group["lr"])
         self.optimizer, self.last_epoch = optimizer, last_epoch
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
-        self._resuming = last_epoch != -1
+        self._is_initial = True
         self.step()
-        self._resuming = False
+        self._is_initial = False
 
     def get_lr(self) -> list[float]:
         raise NotImplementedError(f"{type(self).__name__} has no get_lr")
@@ -56,54 +60,46 @@ class LRScheduler:
         return self._last_lr
 
     def step(self) -> None:
+        added: list[Any] = self.optimizer.param_groups[len(self.base_lrs) :]
+        self.base_lrs = self.base_lrs + [group.setdefault("initial_lr", group["lr"]) for group in added]
         self.last_epoch += 1
         self._last_lr: list[float] = self.get_lr()
-        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=False):
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
             group["lr"] = rate
 
-    def _restart(self) -> None:
+    def _rg_restart(self) -> None:
         for group, rate in zip(self.optimizer.param_groups, self.base_lrs, strict=False):
             group["lr"] = rate
         self.last_epoch = -1
         self.step()
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._unsaved}
+        return {name: value for name, value in vars(self).items() if name not in self._rg_unsaved}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in state_dict.items() if name not in self._unsaved})
+        vars(self).update({name: value for name, value in state_dict.items() if name not in self._rg_unsaved})
 
 
 _LRScheduler = LRScheduler  # PyTorch's older name, which many schedules subclass
 
 
-class _Curve(LRScheduler):
-    """Follows a closed form. As in PyTorch, a change to the rate by anything else is carried along."""
+class _Recurrent(LRScheduler):
+    """Changes the rates that it finds, by one of the library's recurrences."""
 
-    eta_min = 0.0
-    _moves_on_resuming = False  # whether being made with a `last_epoch` counts as a step
+    _rg_moves_on_resuming = False  # whether being made with a `last_epoch` counts as a step
 
-    def _rate(self, base: float, steps: int) -> float:
+    def _rg_recurrence(self) -> Recurrence:
         raise NotImplementedError
 
-    def _next(self, present: float, base: float) -> float:
-        before = self._rate(base, self.last_epoch - 1) if self.last_epoch > 0 else base
-        after = self._rate(base, self.last_epoch)
-        if self._resuming and not self._moves_on_resuming:
-            return present
-        if present == before or before == self.eta_min:
-            return after + (present - before)
-        return self.eta_min + (after - self.eta_min) * (present - self.eta_min) / (before - self.eta_min)
-
     def get_lr(self) -> list[float]:
-        return [
-            self._next(group["lr"], base)
-            for group, base in zip(self.optimizer.param_groups, self.base_lrs, strict=False)
-        ]
+        rates, next_rate = [group["lr"] for group in self.optimizer.param_groups], self._rg_recurrence()
+        if self._is_initial and self.last_epoch > 0 and not self._rg_moves_on_resuming:
+            return rates
+        return [next_rate(*pair, self.last_epoch) for pair in zip(rates, self.base_lrs, strict=True)]
 
 
-class StepLR(_Curve):
-    _moves_on_resuming = True
+class StepLR(_Recurrent):
+    _rg_moves_on_resuming = True
 
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
@@ -111,19 +107,21 @@ class StepLR(_Curve):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, base: float, steps: int) -> float:
-        return _C.step_lr(base, steps, self.step_size, self.gamma)
+    def _rg_recurrence(self) -> Recurrence:
+        return _C.step_recurrence(self.step_size, self.gamma)
 
 
-class ExponentialLR(StepLR):
-    _moves_on_resuming = False
-
+class ExponentialLR(_Recurrent):
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
-        super().__init__(optimizer, 1, gamma, last_epoch)
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _rg_recurrence(self) -> Recurrence:
+        return _C.step_recurrence(1, self.gamma)
 
 
-class MultiStepLR(_Curve):
-    _moves_on_resuming = True
+class MultiStepLR(_Recurrent):
+    _rg_moves_on_resuming = True
 
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
@@ -131,12 +129,12 @@ class MultiStepLR(_Curve):
         self.milestones, self.gamma = Counter(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, base: float, steps: int) -> float:
-        passed = Counter(self.milestones).items()  # a saved state has a list, or counts
-        return _C.step_lr(base, sum(count for step, count in passed if step <= steps), 1, self.gamma)
+    def _rg_recurrence(self) -> Recurrence:
+        milestones = Counter(self.milestones).elements()  # a saved state has a list, or counts
+        return _C.multi_step_recurrence([int(step) for step in milestones if step == int(step)], self.gamma)
 
 
-class LinearLR(_Curve):
+class LinearLR(_Recurrent):
     def __init__(
         self,
         optimizer: Optimizer,
@@ -148,39 +146,41 @@ class LinearLR(_Curve):
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, base: float, steps: int) -> float:
-        return _C.linear_lr(base, steps, self.start_factor, self.end_factor, self.total_iters)
+    def _rg_recurrence(self) -> Recurrence:
+        return _C.linear_recurrence(self.start_factor, self.end_factor, self.total_iters)
 
 
-class CosineAnnealingLR(_Curve):
+class CosineAnnealingLR(_Recurrent):
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, base: float, steps: int) -> float:
-        return _C.cosine_lr(base, steps, self.T_max, self.eta_min)
+    def _rg_recurrence(self) -> Recurrence:
+        return _C.cosine_recurrence(self.T_max, self.eta_min)
 
 
-class ConstantLR(_Curve):
+class ConstantLR(_Recurrent):
+    _rg_moves_on_resuming = True
+
     def __init__(
         self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1
     ) -> None:
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, base: float, steps: int) -> float:
-        return base * self.factor if steps < self.total_iters else base
+    def _rg_recurrence(self) -> Recurrence:
+        return _C.constant_recurrence(self.factor, self.total_iters)
 
 
-class PolynomialLR(_Curve):
+class PolynomialLR(_Recurrent):
     def __init__(
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
     ) -> None:
         self.total_iters, self.power = total_iters, power
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, base: float, steps: int) -> float:
-        return base * math.pow(_C.linear_lr(1, steps, 1, 0, self.total_iters), self.power)
+    def _rg_recurrence(self) -> Recurrence:
+        return _C.polynomial_recurrence(self.total_iters, self.power)
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -197,10 +197,9 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        height = (1 + math.cos(math.pi * self.T_cur / self.T_i)) / 2
-        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+        return [_C.cosine_lr(base, self.T_cur, self.T_i, self.eta_min) for base in self.base_lrs]
 
-    def _restart(self) -> None:
+    def _rg_restart(self) -> None:
         self.step(0)
 
     def step(self, epoch: float | None = None) -> None:
@@ -215,7 +214,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
 
 class LambdaLR(LRScheduler):
-    _unsaved = ("optimizer", "lr_lambdas")
+    _rg_unsaved = ("optimizer", "lr_lambdas")
 
     def __init__(
         self,
@@ -231,6 +230,9 @@ class LambdaLR(LRScheduler):
             base * factor(self.last_epoch)
             for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)
         ]
+
+
+_OLD_ONE_CYCLE_KEYS = {"_rise": "_rg_rise", "_fall": "_rg_fall"}  # of states stored before version 0.3
 
 
 class OneCycleLR(LRScheduler):
@@ -256,7 +258,10 @@ class OneCycleLR(LRScheduler):
                 raise ValueError("OneCycleLR needs total_steps, or both epochs and steps_per_epoch")
             total_steps = epochs * steps_per_epoch
         self.total_steps, self.cycle_momentum = total_steps, cycle_momentum
-        self._rise, self._fall = (pct_start, anneal_strategy), (div_factor, final_div_factor, three_phase)
+        self._rg_rise, self._rg_fall = (
+            (pct_start, anneal_strategy),
+            (div_factor, final_div_factor, three_phase),
+        )
         if last_epoch == -1:
             for name, values in (
                 ("max_lr", max_lr),
@@ -274,10 +279,10 @@ class OneCycleLR(LRScheduler):
         """Sets the momentum too."""
         rates = []
         for group in self.optimizer.param_groups:
-            fall = self._fall
+            fall = self._rg_fall
             if group.get("min_lr"):  # PyTorch's optimisers keep the ends of the curve
                 fall = group["max_lr"] / group["initial_lr"], group["initial_lr"] / group["min_lr"], fall[2]
-            options: Any = *self._rise, group.get("base_momentum", 0), group.get("max_momentum", 0), *fall
+            options: Any = *self._rg_rise, group.get("base_momentum", 0), group.get("max_momentum", 0), *fall
             rate, momentum = _C.one_cycle(group["max_lr"], self.last_epoch, self.total_steps, *options)
             rates.append(rate)
             if self.cycle_momentum:
@@ -287,20 +292,20 @@ class OneCycleLR(LRScheduler):
         return rates
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        state = dict(state_dict)
+        state = {_OLD_ONE_CYCLE_KEYS.get(key, key): value for key, value in state_dict.items()}
         if phases := state.pop("_schedule_phases", None):  # as PyTorch saves the shape of the curve
-            state["_rise"] = (
+            state["_rg_rise"] = (
                 (phases[0]["end_step"] + 1) / state["total_steps"],
                 state.pop("_anneal_func_type"),
             )
-            state["_fall"] = *self._fall[:2], len(phases) == 3
+            state["_rg_fall"] = *self._rg_fall[:2], len(phases) == 3
         super().load_state_dict(state)
 
 
 class SequentialLR(LRScheduler):
     """One schedule after another. The next starts afresh at each milestone."""
 
-    _unsaved = ("optimizer", "_schedulers")
+    _rg_unsaved = ("optimizer", "_schedulers")
 
     def __init__(
         self,
@@ -316,18 +321,18 @@ class SequentialLR(LRScheduler):
                 "SequentialLR needs schedules of its own optimiser, and a milestone between each two"
             )
         self.optimizer, self._schedulers, self._milestones = optimizer, list(schedulers), list(milestones)
-        self._restart()
+        self._rg_restart()
         for _ in range(last_epoch + 1):
             self.step()
 
-    def _restart(self) -> None:
+    def _rg_restart(self) -> None:
         self.last_epoch = -1
         self.step()
 
     def step(self) -> None:
         self.last_epoch += 1
         active = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
-        (active._restart if self.last_epoch in (0, *self._milestones) else active.step)()
+        (active._rg_restart if self.last_epoch in (0, *self._milestones) else active.step)()
         self._last_lr = active.get_last_lr()
 
     def state_dict(self) -> dict[str, Any]:
@@ -361,14 +366,14 @@ class ReduceLROnPlateau(LRScheduler):
             cooldown,
             eps,
         )
-        self._rule()  # checks them
+        self._rg_rule()  # checks them
         self.min_lrs = _per_group("min_lr", min_lr, optimizer)
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
         self._last_lr = [group["lr"] for group in optimizer.param_groups]
 
-    def _rule(self) -> _C.Plateau:
+    def _rg_rule(self) -> _C.Plateau:
         return _C.Plateau(
             self.mode,
             self.factor,
@@ -380,7 +385,7 @@ class ReduceLROnPlateau(LRScheduler):
         )
 
     def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
-        rule, groups = self._rule(), self.optimizer.param_groups
+        rule, groups = self._rg_rule(), self.optimizer.param_groups
         if len(self.min_lrs) != len(groups):
             given = self.min_lrs if self.default_min_lr is None else self.default_min_lr
             self.min_lrs = _per_group("min_lr", given, self.optimizer)

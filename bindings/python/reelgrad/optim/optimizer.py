@@ -41,28 +41,19 @@ class Optimizer:
             )
         self.defaults = defaults
         self.param_groups: list[Group] = []
-        self._state: Any = defaultdict(dict)
+        self.state: Any = defaultdict(dict)
         given: list[Any] = list(params)
         if not given:
             raise ArgumentError(f"{type(self).__name__}: the list of parameters is empty")
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
-    @property
-    def state(self) -> Any:
-        """For each parameter, a dictionary of what the optimiser remembers of it."""
-        return self._state
-
-    @state.setter
-    def state(self, state: Any) -> None:
-        self._state = state
-
-    def _all_params(self) -> list[Tensor]:
+    def _rg_all_params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 
-    def _admit(self, group: Group) -> None:
+    def _rg_admit(self, group: Group) -> None:
         """Raises if the group cannot be added."""
-        name, seen = type(self).__name__, set(map(id, self._all_params()))
+        name, seen = type(self).__name__, set(map(id, self._rg_all_params()))
         if lacking := [option for option, value in group.items() if value is required]:
             raise ArgumentError(f"{name}: a parameter group lacks {', '.join(lacking)}")
         for i, param in enumerate(group["params"]):
@@ -80,7 +71,7 @@ class Optimizer:
             p[1] if isinstance(p, tuple) else p for p in ([given] if isinstance(given, Tensor) else given)
         ]
         group = self.defaults | param_group | {"params": params}
-        self._admit(group)
+        self._rg_admit(group)
         param_group.update(group)
         self.param_groups.append(param_group)
 
@@ -93,7 +84,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """In PyTorch's layout. The tensors share the optimiser's memory."""
-        numbers = {id(param): i for i, param in enumerate(self._all_params())}
+        numbers = {id(param): i for i, param in enumerate(self._rg_all_params())}
         return {
             "state": {
                 numbers[id(key)] if isinstance(key, Tensor) else key: dict(held)
@@ -116,21 +107,17 @@ class Optimizer:
                 f"load_state_dict: the groups have {own_sizes} parameters, but {sizes} in the state"
             )
         numbers = [number for group in groups for number in group["params"]]
-        params = dict(zip(numbers, self._all_params(), strict=True))
+        params = dict(zip(numbers, self._rg_all_params(), strict=True))
         state: Any = defaultdict(dict)
         for key, held in state_dict["state"].items():
             state[params.get(key, key)] = _copy_for(params[key], "", held) if key in params else held
         for group, own in zip(groups, self.param_groups, strict=True):
             group["params"] = own["params"]
-        self._restore(state, groups)
-
-    def _restore(self, state: Any, groups: list[Group]) -> None:
         # As in PyTorch, a subclass overrides __setstate__ to fill in what older states lack.
         self.__setstate__({"state": state, "param_groups": groups})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            setattr(self, name, value)
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         groups = [group | {"params": len(group["params"])} for group in self.param_groups]

@@ -64,11 +64,11 @@ class AveragedModel(Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
-    def _averaged(self, model: Module) -> list[Tensor]:
+    def _rg_averaged(self, model: Module) -> list[Tensor]:
         return [t.detach() for t in (*model.parameters(), *(model.buffers() if self.use_buffers else ()))]
 
     def update_parameters(self, model: Module) -> None:
-        averages, values = self._averaged(self.module), self._averaged(model)
+        averages, values = self._rg_averaged(self.module), self._rg_averaged(model)
         with no_grad():
             if self.n_averaged.item() == 0:
                 _C.update_averages(averages, values, 0.0)

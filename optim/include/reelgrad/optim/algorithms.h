@@ -5,6 +5,23 @@
 #include <array>
 #include <memory>
 
+namespace reelgrad::optim {
+
+/// A number or a flag that knows whether it was given, as `add_param_group` inherits those that were not.
+struct Option {
+  Option(double given_value) : value(given_value) {}
+  static Option by_default(double value) { return {value, false}; }
+  operator double() const { return value; }
+
+  double value;
+  bool given = true;
+
+ private:
+  Option(double initial, bool is_given) : value(initial), given(is_given) {}
+};
+
+}  // namespace reelgrad::optim
+
 namespace reelgrad::detail {
 
 struct UpdateRule;
@@ -13,6 +30,8 @@ struct UpdateRule;
 class FusedOptimizer : public optim::Optimizer {
  protected:
   using Optimizer::Optimizer;
+  /// The first group takes all of `options`, and a later one those that were given.
+  void add_given(std::vector<Tensor> params, const std::map<std::string, optim::Option>& options);
 
  private:
   void update(std::span<const optim::ParamUpdate> updates) final;
@@ -27,13 +46,13 @@ class FusedOptimizer : public optim::Optimizer {
 namespace reelgrad::optim {
 
 struct SGDOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
+  Option lr = Option::by_default(1e-3);
+  Option momentum = Option::by_default(0);
+  Option dampening = Option::by_default(0);
+  Option weight_decay = Option::by_default(0);
   /// Needs momentum, and no dampening.
-  bool nesterov = false;
-  bool maximize = false;
+  Option nesterov = Option::by_default(false);
+  Option maximize = Option::by_default(false);
 };
 
 class SGD final : public detail::FusedOptimizer {
@@ -47,14 +66,14 @@ class SGD final : public detail::FusedOptimizer {
 };
 
 struct AdamOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 0;
-  bool amsgrad = false;
-  bool maximize = false;
+  Option lr = Option::by_default(1e-3);
+  std::array<Option, 2> betas = {Option::by_default(0.9), Option::by_default(0.999)};
+  Option eps = Option::by_default(1e-8);
+  Option weight_decay = Option::by_default(0);
+  Option amsgrad = Option::by_default(false);
+  Option maximize = Option::by_default(false);
   /// Decay the weights as `AdamW` does.
-  bool decoupled_weight_decay = false;
+  Option decoupled_weight_decay = Option::by_default(false);
 };
 
 class Adam final : public detail::FusedOptimizer {
@@ -67,12 +86,12 @@ class Adam final : public detail::FusedOptimizer {
 };
 
 struct AdamWOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 1e-2;
-  bool amsgrad = false;
-  bool maximize = false;
+  Option lr = Option::by_default(1e-3);
+  std::array<Option, 2> betas = {Option::by_default(0.9), Option::by_default(0.999)};
+  Option eps = Option::by_default(1e-8);
+  Option weight_decay = Option::by_default(1e-2);
+  Option amsgrad = Option::by_default(false);
+  Option maximize = Option::by_default(false);
 };
 
 /// Adam whose weight decay shrinks the parameter rather than adds to its gradient.
@@ -86,13 +105,13 @@ class AdamW final : public detail::FusedOptimizer {
 };
 
 struct RMSpropOptions {
-  double lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
-  bool maximize = false;
+  Option lr = Option::by_default(1e-2);
+  Option alpha = Option::by_default(0.99);
+  Option eps = Option::by_default(1e-8);
+  Option weight_decay = Option::by_default(0);
+  Option momentum = Option::by_default(0);
+  Option centered = Option::by_default(false);
+  Option maximize = Option::by_default(false);
 };
 
 class RMSprop final : public detail::FusedOptimizer {
@@ -105,11 +124,11 @@ class RMSprop final : public detail::FusedOptimizer {
 };
 
 struct AdadeltaOptions {
-  double lr = 1;
-  double rho = 0.9;
-  double eps = 1e-6;
-  double weight_decay = 0;
-  bool maximize = false;
+  Option lr = Option::by_default(1);
+  Option rho = Option::by_default(0.9);
+  Option eps = Option::by_default(1e-6);
+  Option weight_decay = Option::by_default(0);
+  Option maximize = Option::by_default(false);
 };
 
 class Adadelta final : public detail::FusedOptimizer {

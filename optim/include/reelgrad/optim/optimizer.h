@@ -15,15 +15,15 @@ namespace reelgrad {
 
 namespace detail {
 class StepUndo;
+}
+
+namespace optim {
 
 /// What an optimiser remembers of one parameter.
 struct ParamState {
   std::int64_t steps = 0;
   std::vector<Tensor> buffers;  // each undefined until a step needs it
 };
-}  // namespace detail
-
-namespace optim {
 
 /// Parameters that share their options. `group["lr"] = 0.01` applies from the next step on, which checks it.
 class ParamGroup {
@@ -32,6 +32,8 @@ class ParamGroup {
   using Options = std::map<std::string, double, std::less<>>;
 
   const std::vector<Tensor>& params() const { return params_; }
+  /// One for each of `params`.
+  std::span<ParamState> states() { return states_; }
   const Options& options() const { return options_; }
   /// Throws if the optimiser has no such option.
   double& operator[](std::string_view name);
@@ -45,7 +47,7 @@ class ParamGroup {
   friend class detail::StepUndo;
 
   std::vector<Tensor> params_;
-  std::vector<detail::ParamState> states_;
+  std::vector<ParamState> states_;
   Options options_;
 };
 
@@ -64,12 +66,12 @@ class ParamUpdate {
 
  private:
   friend class Optimizer;
-  ParamUpdate(const Tensor& param, const ParamGroup& group, detail::ParamState& state)
+  ParamUpdate(const Tensor& param, const ParamGroup& group, ParamState& state)
       : param_(&param), group_(&group), state_(&state) {}
 
   const Tensor* param_;
   const ParamGroup* group_;
-  detail::ParamState* state_;
+  ParamState* state_;
 };
 
 /// What all optimisers share: groups, options, and a state that saves and loads. One of your own names its
@@ -104,7 +106,8 @@ class Optimizer {
   /// Valid until a group is added.
   std::span<ParamGroup> param_groups() { return groups_; }
   std::span<const ParamGroup> param_groups() const { return groups_; }
-  /// The first group defines which options there are. A later one has the first's, but for those given.
+  /// The first group defines which options there are. Those that a later one leaves out are the optimiser's:
+  /// what the first was made with, or `set_options` has set since.
   void add_group(std::vector<Tensor> params, const ParamGroup::Options& options = {});
 
   /// Sets options of every group. If a name is unknown or a value does not fit, it throws and changes
@@ -131,13 +134,19 @@ class Optimizer {
   virtual void check_combination(const ParamGroup& /*group*/) const {}
 
  private:
+  friend class LRScheduler;
+
   void check_each_option(const ParamGroup& group) const;
   /// A group of no parameters with the options of `base` and then `changes`, all checked.
   ParamGroup with_changes(const ParamGroup::Options& base, const ParamGroup::Options& changes) const;
 
   std::string name_;
   std::vector<std::string> buffer_names_;
+  ParamGroup::Options defaults_;
   std::vector<ParamGroup> groups_;
+  /// For each schedule, in the order of their making, the step that the rates have reached; -1 if unknown.
+  std::vector<std::int64_t> schedule_steps_;
+  bool has_loaded_ = false;
 };
 
 }  // namespace optim

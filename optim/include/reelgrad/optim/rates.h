@@ -20,7 +20,7 @@ struct LinearLROptions {
 double linear_lr(double base_lr, std::int64_t steps, const LinearLROptions& options = {});
 
 /// Falls to `eta_min` along half a cosine in `t_max` steps.
-double cosine_annealing_lr(double base_lr, std::int64_t steps, std::int64_t t_max, double eta_min = 0);
+double cosine_annealing_lr(double base_lr, double steps, std::int64_t t_max, double eta_min = 0);
 
 enum class AnnealStrategy : std::uint8_t { cos, linear };
 

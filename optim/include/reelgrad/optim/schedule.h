@@ -1,21 +1,23 @@
 #pragma once
 
 #include <reelgrad/optim/optimizer.h>
-#include <reelgrad/optim/rates.h>
+#include <reelgrad/optim/recurrences.h>
 
 #include <memory>
 
 namespace reelgrad::optim {
 
-/// Sets the rate of each group from the number of steps taken, and from nothing else, so `seek` resumes it.
-/// Making one sets the rates of step 0. The optimiser must outlive it and stay where it is.
+/// Changes the rate of each group at each step, as PyTorch's does. Making one sets the rates of step 0. The
+/// optimiser must outlive it and stay where it is.
 class LRScheduler {
  public:
   virtual ~LRScheduler() = default;
 
   /// Call it after the optimiser's step, or after each epoch.
-  void step() { seek(last_epoch_ + 1); }
-  /// Sets the rates as they are after that many calls of `step`.
+  void step();
+  /// Sets the rates as they are after that many calls of `step`. It goes on from the optimiser's rates,
+  /// loaded ones too, if they are of this step or an earlier one, and else starts again from the initial
+  /// rates.
   void seek(std::int64_t steps);
   /// How many steps have been taken.
   std::int64_t last_epoch() const { return last_epoch_; }
@@ -25,46 +27,51 @@ class LRScheduler {
 
  protected:
   explicit LRScheduler(Optimizer& optimizer) : optimizer_(&optimizer) {}
-  /// Sets the options of a group as they are after `steps` steps.
+  /// Takes step 0, and a place in the optimiser's state. A constructor ends with it.
+  void start();
+  /// Takes the options of a group from the step before to step `steps`.
   virtual void apply(ParamGroup& group, std::size_t group_index, std::int64_t steps) const = 0;
 
  private:
   friend class SequentialLR;
+  void apply_to_all(std::int64_t steps);
+
   Optimizer* optimizer_;
+  std::size_t place_ = 0;  // among the optimiser's schedules
   std::int64_t last_epoch_ = 0;
 };
 
-/// The initial rate times `factor(steps)`.
-class LambdaLR : public LRScheduler {
+/// Follows one of `recurrences`, or your own.
+class RecurrenceLR : public LRScheduler {
  public:
-  LambdaLR(Optimizer& optimizer, std::function<double(std::int64_t steps)> factor);
+  RecurrenceLR(Optimizer& optimizer, Recurrence recurrence);
 
  private:
   void apply(ParamGroup& group, std::size_t group_index, std::int64_t steps) const final;
-  std::function<double(std::int64_t)> factor_;
+  Recurrence recurrence_;
 };
 
-/// Follows `step_lr`.
-class StepLR final : public LambdaLR {
- public:
-  StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma = 0.1);
+/// The initial rate times `factor(steps)`.
+struct LambdaLR : RecurrenceLR {
+  LambdaLR(Optimizer& optimizer, const std::function<double(std::int64_t steps)>& factor);
 };
 
-/// Follows `linear_lr`.
-class LinearLR final : public LambdaLR {
- public:
-  explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {});
+/// On its own, it follows `step_lr`.
+struct StepLR final : RecurrenceLR {
+  StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma = 0.1)
+      : RecurrenceLR(optimizer, recurrences::step(step_size, gamma)) {}
 };
 
-/// Follows `cosine_annealing_lr`.
-class CosineAnnealingLR final : public LRScheduler {
- public:
-  CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min = 0);
+/// On its own, it follows `linear_lr`.
+struct LinearLR final : RecurrenceLR {
+  explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {})
+      : RecurrenceLR(optimizer, recurrences::linear(options)) {}
+};
 
- private:
-  void apply(ParamGroup& group, std::size_t group_index, std::int64_t steps) const override;
-  std::int64_t t_max_;
-  double eta_min_;
+/// On its own, it follows `cosine_annealing_lr`.
+struct CosineAnnealingLR final : RecurrenceLR {
+  CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min = 0)
+      : RecurrenceLR(optimizer, recurrences::cosine_annealing(t_max, eta_min)) {}
 };
 
 /// Follows `one_cycle`.
