@@ -14,6 +14,10 @@ const Tensor& BackwardContext::grad(std::size_t output) const {
   return gradient;
 }
 
+bool BackwardContext::has_grad(std::size_t output) const {
+  return output < step_->entry.outputs.size() && step_->output_gradients[output].defined();
+}
+
 Tensor BackwardContext::saved(std::size_t index) const {
   detail::TapeEntry& entry = step_->entry;
   const Tensor& values = entry.saved_values(index);

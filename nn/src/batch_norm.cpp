@@ -9,40 +9,28 @@ namespace reelgrad::nn {
 BatchNorm::BatchNorm(int64_t num_features, BatchNormOptions options, int64_t min_rank, int64_t max_rank)
     : num_features_(num_features), min_rank_(min_rank), max_rank_(max_rank), options_(std::move(options)) {
   detail::check(num_features >= 0, "BatchNorm: num_features is {}, but must not be negative", num_features);
-  if (options_.affine && options_.weight) weight_ = register_parameter("weight", empty({num_features}));
-  if (options_.affine && options_.bias) bias_ = register_parameter("bias", empty({num_features}));
+  if (options_.affine && options_.weight) register_parameter("weight", empty({num_features}));
+  if (options_.affine && options_.bias) register_parameter("bias", empty({num_features}));
   if (options_.track_running_stats) {
-    running_mean_ = register_buffer("running_mean", empty({num_features}));
-    running_var_ = register_buffer("running_var", empty({num_features}));
+    register_buffer("running_mean", empty({num_features}));
+    register_buffer("running_var", empty({num_features}));
     // Many published weights lack the count, and PyTorch loads them all the same.
-    num_batches_tracked_ =
-        register_buffer("num_batches_tracked", empty({}, {.dtype = int64}), {.required = false});
+    register_buffer("num_batches_tracked", empty({}, {.dtype = int64}), {.required = false});
   }
   reset_parameters();
 }
 
 void BatchNorm::reset_running_stats() {
-  if (!running_mean_.defined()) return;
-  init::constant_(running_mean_, 0);
-  init::constant_(running_var_, 1);
-  *detail::writable<int64_t>(num_batches_tracked_) = 0;
+  if (!running_mean().defined()) return;
+  init::constant_(running_mean(), 0);
+  init::constant_(running_var(), 1);
+  *detail::writable<int64_t>(num_batches_tracked()) = 0;
 }
 
 void BatchNorm::reset_parameters() {
   reset_running_stats();
-  if (weight_.defined()) init::constant_(weight_, 1);
-  if (bias_.defined()) init::constant_(bias_, 0);
-}
-
-void BatchNorm::replace_tensor(std::string_view name, const Tensor& tensor) {
-  replace_registered(name, tensor);
-  for (const auto& [key, member] : {std::pair{"weight", &weight_},
-                                    {"bias", &bias_},
-                                    {"running_mean", &running_mean_},
-                                    {"running_var", &running_var_},
-                                    {"num_batches_tracked", &num_batches_tracked_}}) {
-    if (name == key) *member = tensor;
-  }
+  if (weight().defined()) init::constant_(weight(), 1);
+  if (bias().defined()) init::constant_(bias(), 0);
 }
 
 Tensor BatchNorm::forward(const Tensor& input) const {
@@ -56,11 +44,11 @@ Tensor BatchNorm::forward(const Tensor& input) const {
   }
   const bool training = is_training();
   const bool has_statistics =
-      running_mean_.defined() && (options_.track_running_stats || options_.use_global_stats || !training);
+      running_mean().defined() && (options_.track_running_stats || options_.use_global_stats || !training);
   const bool updates_statistics = training && has_statistics && !options_.use_global_stats;
-  const double batches = updates_statistics ? num_batches_tracked_.item() + 1 : 1;
-  Tensor output = batch_norm(input, has_statistics ? running_mean_ : Tensor(),
-                             has_statistics ? running_var_ : Tensor(), weight_, bias_,
+  const double batches = updates_statistics ? num_batches_tracked().item() + 1 : 1;
+  Tensor output = batch_norm(input, has_statistics ? running_mean() : Tensor(),
+                             has_statistics ? running_var() : Tensor(), weight(), bias(),
                              {.training = training,
                               .momentum = options_.momentum.value_or(1 / batches),
                               .eps = options_.eps,
@@ -69,15 +57,15 @@ Tensor BatchNorm::forward(const Tensor& input) const {
                               .fix_gamma = options_.fix_gamma,
                               .relu = options_.relu,
                               .sum_across_processes = training ? options_.sum_across_processes : nullptr});
-  if (updates_statistics) ++*detail::writable<int64_t>(num_batches_tracked_);
+  if (updates_statistics) ++*detail::writable<int64_t>(num_batches_tracked());
   return output;
 }
 
 std::string BatchNorm::extra_repr() const {
   std::string text = fmt::format("{}, eps={}, momentum={}", num_features_, options_.eps,
                                  options_.momentum ? fmt::format("{}", *options_.momentum) : "none");
-  for (const auto& [is_set, setting] : {std::pair{!weight_.defined(), "weight=false"},
-                                        {!bias_.defined(), "bias=false"},
+  for (const auto& [is_set, setting] : {std::pair{!weight().defined(), "weight=false"},
+                                        {!bias().defined(), "bias=false"},
                                         {!options_.track_running_stats, "track_running_stats=false"},
                                         {options_.biased_running_var, "biased_running_var=true"},
                                         {options_.use_global_stats, "use_global_stats=true"},

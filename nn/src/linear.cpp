@@ -9,22 +9,18 @@
 
 namespace reelgrad::nn {
 
-WeightedLayer::WeightedLayer(const Shape& weight_shape, bool has_bias, std::int64_t bias_size)
-    : weight_(register_parameter("weight", empty(weight_shape))),
-      bias_(has_bias ? register_parameter("bias", empty({bias_size})) : Tensor()) {
+WeightedLayer::WeightedLayer(const Shape& weight_shape, bool has_bias, std::int64_t bias_size) {
+  register_parameter("weight", empty(weight_shape));
+  if (has_bias) register_parameter("bias", empty({bias_size}));
   reset_parameters();
 }
 
 void WeightedLayer::reset_parameters() {
-  Shape row = weight_.shape();
+  Shape row = weight().shape();
   row.erase(0);
   const double bound = row.numel() > 0 ? 1 / std::sqrt(row.numel()) : 0;
-  init::uniform_(weight_, -bound, bound);
-  if (bias_.defined()) init::uniform_(bias_, -bound, bound);
-}
-
-void WeightedLayer::replace_tensor(std::string_view name, const Tensor& tensor) {
-  (name == "weight" ? weight_ : bias_) = replace_registered(name, tensor);
+  init::uniform_(weight(), -bound, bound);
+  if (bias().defined()) init::uniform_(bias(), -bound, bound);
 }
 
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options)

@@ -78,10 +78,28 @@ Tensor Module::forward(const Tensor& /*input*/) const {
   detail::fail("{} has no forward that takes one tensor", name());
 }
 
+void Module::check_not_moved() const {
+  if (mark_.moved_from)
+    detail::fail(
+        "this {} has been moved from; use the reference that register_module returns, or share "
+        "it through a std::shared_ptr",
+        name());
+}
+
+const Named<std::shared_ptr<Module>>& Module::named_children() const {
+  check_not_moved();
+  return children_;
+}
+
+bool Module::is_training() const {
+  check_not_moved();
+  return training_;
+}
+
 void Module::collect_slots(const std::string& prefix, std::vector<Slot>& slots) const {
   for (const Slot& slot : slots_)
     slots.push_back({child_path(prefix, slot.name), slot.tensor, slot.is_parameter, slot.options});
-  for (const auto& [child_name, child] : children_)
+  for (const auto& [child_name, child] : named_children())
     child->collect_slots(child_path(prefix, child_name), slots);
 }
 
@@ -108,7 +126,7 @@ Module& Module::get_submodule(std::string_view path) const {
   const Module* parent = this;
   for (std::string_view rest = path;;) {
     const std::string_view step = rest.substr(0, rest.find('.'));
-    const auto child = find_named(parent->children_, step);
+    const auto child = find_named(parent->named_children(), step);
     if (child == parent->children_.end())
       detail::fail("get_submodule: \"{}\" leads to a {}, which has no child \"{}\"", path, parent->name(),
                    step);
@@ -120,7 +138,7 @@ Module& Module::get_submodule(std::string_view path) const {
 
 void Module::train(bool training) {
   training_ = training;
-  for (const auto& child : children_) child.second->train(training);
+  for (const auto& child : named_children()) child.second->train(training);
 }
 
 void Module::zero_grad() const {
@@ -202,9 +220,7 @@ std::string Module::name() const {
 void Module::check_new_name(const std::string& name) const {
   detail::check(!name.empty() && name.find('.') == std::string::npos,
                 "\"{}\" cannot name a part of a module: a name is not empty and has no dot", name);
-  const bool is_slot =
-      std::any_of(slots_.begin(), slots_.end(), [&](const Slot& slot) { return slot.name == name; });
-  if (is_slot || find_named(children_, name) != children_.end())
+  if (registered(name).defined() || find_named(children_, name) != children_.end())
     detail::fail("{} already has a part named \"{}\"", this->name(), name);
 }
 
@@ -233,11 +249,16 @@ Module& Module::register_module(std::string name, const AnyModule& child) {
   return *children_.emplace_back(std::move(name), child.ptr()).second;
 }
 
-Tensor Module::replace_registered(std::string_view name, const Tensor& tensor) {
-  const auto slot = std::find_if(slots_.begin(), slots_.end(), [&](const Slot& s) { return s.name == name; });
-  if (slot == slots_.end()) detail::fail("replace_tensor: this {} has no \"{}\"", this->name(), name);
+Tensor Module::registered(std::string_view name) const {
+  check_not_moved();
+  const auto slot = std::ranges::find(slots_, name, &Slot::name);
+  return slot != slots_.end() ? slot->tensor : Tensor();
+}
+
+void Module::replace_tensor(std::string_view name, const Tensor& tensor) {
+  if (!registered(name).defined()) detail::fail("replace_tensor: this {} has no \"{}\"", this->name(), name);
   detail::check(tensor.defined(), "replace_tensor: {} is an undefined tensor", name);
-  return slot->tensor = tensor;
+  std::ranges::find(slots_, name, &Slot::name)->tensor = tensor;
 }
 
 void set_data(const Tensor& leaf, const Tensor& values) {

@@ -14,9 +14,10 @@ void check_norm_channels(const Module& layer, const Tensor& input, std::int64_t 
 
 }  // namespace
 
-AffineNorm::AffineNorm(const Shape& shape, bool has_weight, bool has_bias)
-    : weight_(has_weight ? register_parameter("weight", ones(shape)) : Tensor()),
-      bias_(has_bias ? register_parameter("bias", zeros(shape)) : Tensor()) {}
+AffineNorm::AffineNorm(const Shape& shape, bool has_weight, bool has_bias) {
+  if (has_weight) register_parameter("weight", ones(shape));
+  if (has_bias) register_parameter("bias", zeros(shape));
+}
 
 GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const GroupNormOptions& options)
     : AffineNorm({num_channels}, options.affine, options.affine),
@@ -64,8 +65,8 @@ InstanceNorm::InstanceNorm(std::int64_t num_features, const InstanceNormOptions&
       spatial_dims_(spatial_dims),
       options_(options) {
   if (!options.track_running_stats) return;
-  running_mean_ = register_buffer("running_mean", zeros({num_features}));
-  running_var_ = register_buffer("running_var", ones({num_features}));
+  register_buffer("running_mean", zeros({num_features}));
+  register_buffer("running_var", ones({num_features}));
   // PyTorch has this key, and never counts in it.
   register_buffer("num_batches_tracked", zeros({}, {.dtype = int64}), {.required = false});
 }
@@ -77,7 +78,7 @@ Tensor InstanceNorm::forward(const Tensor& input) const {
                  spatial_dims_ + 1, spatial_dims_ + 2);
   }
   if (options_.affine || options_.track_running_stats) check_norm_channels(*this, input, num_features_);
-  return instance_norm(input, running_mean_, running_var_, weight(), bias(),
+  return instance_norm(input, running_mean(), running_var(), weight(), bias(),
                        {is_training() || !options_.track_running_stats, options_.momentum, options_.eps});
 }
 

@@ -75,6 +75,21 @@ TEST_CASE("backward hooks see and replace the gradients of all inputs and output
   CHECK_FALSE(seen_in.at(0).defined());
 }
 
+TEST_CASE("backward hooks skip unused outputs and second derivatives, and cannot invent a gradient") {
+  ProductAndSum module;
+  const Tensor a = rg::tensor({3.0}, {.requires_grad = true});
+  std::vector<Tensors> seen;
+  module.register_full_backward_hook([&](Tensors&, const Tensors& out) { seen.push_back(out); });
+  const Tensor slope = rg::autograd::grad({module.call_many({a, a})[0]}, {a}, {.create_graph = true})[0];
+  slope.backward();  // reaches the inputs alone
+  REQUIRE(seen.size() == 1);
+  CHECK_FALSE(seen[0].at(1).defined());
+  CHECK(a.grad().item() == 4);
+
+  module.register_full_backward_hook([](Tensors& in, const Tensors& out) { in[0] = out[0]; });
+  check_error([&] { module.call_many({a.detach(), a.detach()})[0].backward(); }, {"no input requires"});
+}
+
 TEST_CASE("gradcheck takes modules with several inputs and outputs") {
   rg::manual_seed(0);
   const Tensor a = rg::randn({3}), b = rg::randn({3});

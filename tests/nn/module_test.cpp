@@ -222,3 +222,35 @@ TEST_CASE("layers and optimisers follow a replaced tensor and replaced data") {
   norm(rg::tensor({2.0, 4.0}).reshape({2, 1}));
   CHECK(mean.item() == 3);
 }
+
+// NOLINTBEGIN(bugprone-use-after-move)
+TEST_CASE("every use of a module that has been moved from throws, until it is assigned again") {
+  const Tensor x = rg::ones({2, 2});
+  nn::Sequential holder, layers{nn::ReLU()};
+  nn::Dropout drop;
+  nn::LayerNorm norm({2});
+  holder.register_module("drop", std::move(drop));
+  holder.append(std::move(layers)).append(std::move(norm));
+  for (nn::Module* moved : std::vector<nn::Module*>{&drop, &layers, &norm}) {
+    for (const auto& use : std::vector<std::function<void()>>{
+             [&] { (*moved)(x); }, [&] { moved->forward(x); }, [&] { moved->call_many({x}); },
+             [&] { moved->eval(); }, [&] { moved->is_training(); }, [&] { moved->parameters(); },
+             [&] { moved->state_dict(); }, [&] { moved->load_state_dict({}); },
+             [&] { moved->to(rg::float64); }, [&] { moved->get_submodule("0"); },
+             [&] { nn::to_string(*moved); }, [&] { moved->register_buffer("b", x); },
+             [&] { moved->register_forward_pre_hook([](std::vector<Tensor>&) {}); }})
+      check_error(use, {"has been moved from"});
+  }
+  check_error([&] { holder.register_module("again", std::move(drop)); }, {"Dropout", "moved from"});
+  check_error([&] { layers.size(); }, {"Sequential", "moved from"});
+  CHECK(holder.size() == 3);
+  layers = nn::Sequential{nn::Tanh()};
+  CHECK(same_bits(layers(x), rg::tanh(x)));
+
+  rg::optim::SGD sgd(holder.parameters());
+  rg::optim::StepLR schedule(sgd, 1);
+  const rg::optim::SGD taken = std::move(sgd);
+  check_error([&] { sgd.step(); }, {"moved from"});
+  check_error([&] { schedule.step(); }, {"moved from"});
+}
+// NOLINTEND(bugprone-use-after-move)

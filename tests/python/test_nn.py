@@ -239,6 +239,35 @@ def test_hooks(register, needs_gradient):
     assert hooked_run(reelgrad, register, needs_gradient) == hooked_run(torch, register, needs_gradient)
 
 
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "m(x)[0].backward()",
+        "t.autograd.grad(m(x)[0], x, create_graph=True)[0].backward(); seen.append(x.grad.item())",
+        "m.register_full_backward_hook(lambda m, i, o: o[:1]); m(x.detach())[1].backward()",
+        "m.register_forward_pre_hook(lambda *_: handle.remove()); m(x)[0].backward()",
+        "m.register_forward_hook(lambda *_: 1 / 0)\n"
+        "m.register_forward_hook(lambda m, i, o: seen.append(len(o)), always_call=True); m(x)",
+    ],
+)
+def test_hooks_at_their_edges(script):
+    def run(t):
+        def note(module, *gradients):
+            seen.append([[g if g is None else g.item() for g in side] for side in gradients])
+
+        seen, module, w = [], t.nn.Identity(), t.ones(1, requires_grad=True)
+        module.forward = lambda x: (x * x, x + w)
+        handle, x = module.register_full_backward_hook(note), t.full((1,), 3.0, requires_grad=True)
+        try:
+            exec(script, {"t": t, "m": module, "x": x, "seen": seen, "handle": handle})
+        except (RuntimeError, ZeroDivisionError):
+            seen.append("raised")
+        return seen
+
+    assert run(reelgrad) == run(torch)
+
+
 def test_hooks_beside_in_place_layers_errors_and_memory():
     nn, seen = reelgrad.nn, []
     model = nn.Sequential(nn.Identity(), nn.ReLU(inplace=True))
@@ -251,7 +280,10 @@ def test_hooks_beside_in_place_layers_errors_and_memory():
     assert reelgrad.memory_allocated() == before  # so the graph does not hold itself
     model(x * 1).sum().backward()
     assert seen == [[0, 1], [0, 1]]
-    with model.register_full_backward_hook(lambda *_: ()), pytest.raises(RuntimeError, match="tuple of 1"):
+    with (
+        model.register_full_backward_hook(lambda *_: ()),
+        pytest.raises(RuntimeError, match="where it got 1"),
+    ):
         model(x * 1).sum().backward()
     model.register_forward_hook(lambda _, args, output: seen.append(output), always_call=True)
     with pytest.raises(TypeError):
@@ -266,7 +298,9 @@ def test_ready_made_models_are_torchvisions(name, rng):
         torchvision_source.build(torch, name, num_classes=7),
     )
     assert list(ours.state_dict()) == list(theirs.state_dict())
+    assert list(dict(ours.named_modules())) == list(dict(theirs.named_modules()))
     ours.load_state_dict(theirs.state_dict())
+    ours.probabilities = reelgrad.nn.Softmax(1)  # no part of the forward pass
     images = rng.normal(size=(2, 3, 40, 40))
     for t, model in (reelgrad, ours), (torch, theirs):
         model.double()(t.tensor(images))
@@ -282,6 +316,11 @@ def test_a_translated_model_computes_what_the_librarys_does(name):
     expected = reelgrad._C.make_model(name, images.shape[1:], 3).forward(images)
     reelgrad.manual_seed(0)
     assert_same(reelgrad.models.make_model(name, images.shape[1:], 3)(images), expected)
+
+
+def test_a_resnet_without_its_last_two_children_gives_feature_maps():
+    backbone = reelgrad.nn.Sequential(*list(reelgrad.models.resnet18().children())[:-2])
+    assert backbone(reelgrad.randn(2, 3, 64, 64)).shape == (2, 512, 2, 2)
 
 
 def test_the_parts_of_a_ready_made_model_can_be_replaced_and_hooked():

@@ -33,13 +33,13 @@ class OnnxModel(Module):
 
     def __init__(self, graph: _C.OnnxGraph) -> None:
         super().__init__()
-        self._graph = _SharedGraph(graph)
+        self._rg_graph = _SharedGraph(graph)
         self.input_names, self.output_names = graph.input_names(), graph.output_names()
         self.value_names, self.metadata = graph.value_names(), graph.metadata()
         self.layers = graph.layers()
         trained, tensors = {name for layer in self.layers for name in layer}, graph.state_dict()
         # The stores are written directly, as a file's names may be those of a module's methods.
-        self._places: list[tuple[Module, str, str]] = []
+        self._rg_places: list[tuple[Module, str, str]] = []
         for name in graph.state_names():
             *path, leaf = name.split(".")
             holder: Module = self
@@ -47,16 +47,16 @@ class OnnxModel(Module):
                 holder = holder._modules.setdefault(step, OnnxGroup())
             store = "_parameters" if name in trained else "_buffers"
             holder.__dict__[store][leaf] = Parameter(tensors[name]) if name in trained else tensors[name]
-            self._places.append((holder, store, leaf))
+            self._rg_places.append((holder, store, leaf))
         self.eval()
 
     def run(self, inputs: Sequence[Tensor], values: Sequence[str] = ()) -> list[Tensor]:
         """The outputs, or else any of `value_names`. Only what leads to them is computed."""
         if isinstance(inputs, Tensor) or isinstance(values, str):
             raise TypeError("run: give a list of inputs and a list of names")
-        state = [holder.__dict__[store][leaf] for holder, store, leaf in self._places]
-        modes = [bool(place[0].training) for place in self._places]
-        return self._graph.native.run(state, modes, bool(self.training), list(inputs), list(values))
+        state = [holder.__dict__[store][leaf] for holder, store, leaf in self._rg_places]
+        modes = [bool(place[0].training) for place in self._rg_places]
+        return self._rg_graph.native.run(state, modes, bool(self.training), list(inputs), list(values))
 
     def forward(self, *inputs: Tensor, **named: Tensor) -> Any:
         """A tensor, or a tuple if the file has several outputs. Inputs may be given by the file's names."""

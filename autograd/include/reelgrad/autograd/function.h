@@ -46,6 +46,8 @@ class BackwardContext {
  public:
   /// The gradient of an output; zeros for one that the loss does not use.
   const Tensor& grad(std::size_t output = 0) const;
+  /// Whether the loss uses an output. Ask before `grad`.
+  bool has_grad(std::size_t output) const;
   Tensor saved(std::size_t index) const;
   /// Whether this pass has any use for the gradient of an input.
   bool needs_grad(std::size_t input) const;

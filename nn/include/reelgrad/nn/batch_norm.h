@@ -39,17 +39,16 @@ class BatchNorm : public Module {
   BatchNormOptions& options() { return options_; }
 
   // Each is undefined if the options left it out.
-  const Tensor& weight() const { return weight_; }
-  const Tensor& bias() const { return bias_; }
-  const Tensor& running_mean() const { return running_mean_; }
-  const Tensor& running_var() const { return running_var_; }
-  const Tensor& num_batches_tracked() const { return num_batches_tracked_; }
+  Tensor weight() const { return registered("weight"); }
+  Tensor bias() const { return registered("bias"); }
+  Tensor running_mean() const { return registered("running_mean"); }
+  Tensor running_var() const { return registered("running_var"); }
+  Tensor num_batches_tracked() const { return registered("num_batches_tracked"); }
 
   void reset_running_stats();
   /// Resets the running statistics too.
   void reset_parameters();
-  /// Uses `tensor` itself as the parameter or buffer `name` from now on.
-  void replace_tensor(std::string_view name, const Tensor& tensor);
+  using Module::replace_tensor;
 
   Tensor forward(const Tensor& input) const final;
   std::string extra_repr() const override;
@@ -61,7 +60,6 @@ class BatchNorm : public Module {
  private:
   std::int64_t num_features_, min_rank_, max_rank_;
   BatchNormOptions options_;
-  Tensor weight_, bias_, running_mean_, running_var_, num_batches_tracked_;
 };
 
 /// For [N, C] and [N, C, L].

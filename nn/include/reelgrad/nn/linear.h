@@ -7,20 +7,15 @@ namespace reelgrad::nn {
 /// What linear and convolutional layers share: the parameters "weight" and "bias".
 class WeightedLayer : public Module {
  public:
-  const Tensor& weight() const { return weight_; }
+  Tensor weight() const { return registered("weight"); }
   /// Undefined if the layer has none.
-  const Tensor& bias() const { return bias_; }
+  Tensor bias() const { return registered("bias"); }
   /// Draws both uniformly from within 1 / sqrt(fan-in) of zero.
   void reset_parameters();
-  /// Uses `tensor` itself as "weight" or "bias" from now on, as when two layers share one.
-  void replace_tensor(std::string_view name, const Tensor& tensor);
+  using Module::replace_tensor;
 
  protected:
   WeightedLayer(const Shape& weight_shape, bool has_bias, std::int64_t bias_size);
-
- private:
-  Tensor weight_;
-  Tensor bias_;
 };
 
 struct LinearOptions {

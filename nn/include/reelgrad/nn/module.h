@@ -10,6 +10,7 @@
 
 #include <reelgrad/core/hook.h>
 #include <reelgrad/core/state_dict.h>
+#include <reelgrad/nn/backward_hooks.h>
 
 #include <concepts>
 #include <functional>
@@ -22,7 +23,19 @@
 
 namespace reelgrad::detail {
 struct ModuleHooks;
-}
+
+/// Remembers that it has been the source of a move.
+struct MoveMark {
+  MoveMark() = default;
+  MoveMark(MoveMark&& source) noexcept : moved_from(std::exchange(source.moved_from, true)) {}
+  MoveMark& operator=(MoveMark&& source) noexcept {
+    moved_from = source.moved_from;
+    source.moved_from = true;
+    return *this;
+  }
+  bool moved_from = false;
+};
+}  // namespace reelgrad::detail
 
 namespace reelgrad::nn {
 
@@ -66,13 +79,10 @@ struct IncompatibleKeys {
 // A hook may replace the tensors in the list that it gets by mutable reference.
 using ForwardPreHook = std::function<void(std::vector<Tensor>& inputs)>;
 using ForwardHook = std::function<void(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs)>;
-// There is a gradient for each input or output, undefined if that requires none.
-using BackwardPreHook = std::function<void(std::vector<Tensor>& grad_outputs)>;
-using BackwardHook =
-    std::function<void(std::vector<Tensor>& grad_inputs, const std::vector<Tensor>& grad_outputs)>;
 
 /// A tree of parameters, buffers and child modules, each kept in the order of registration. Children live on
-/// the heap, so references to them survive a move. In evaluation mode, threads may share a module.
+/// the heap, so references to them survive a move. Using the module that was moved from throws. In evaluation
+/// mode, threads may share a module.
 class Module {
  public:
   Module() = default;
@@ -85,7 +95,7 @@ class Module {
   /// What a module with several inputs or outputs overrides. By default, `forward` of the only input.
   virtual std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const;
   // The same two, with the hooks.
-  Tensor operator()(const Tensor& input) const { return hooks_ ? forward_with_hooks(input) : forward(input); }
+  Tensor operator()(const Tensor& input) const;
   std::vector<Tensor> call_many(const std::vector<Tensor>& inputs) const;
 
   // Hooks run in the order of registration. Register them while no other thread runs the module.
@@ -105,12 +115,12 @@ class Module {
   Named<Module*> named_modules();
   Named<const Module*> named_modules() const;
 
-  const Named<std::shared_ptr<Module>>& named_children() const { return children_; }
+  const Named<std::shared_ptr<Module>>& named_children() const;
   /// The descendant at a path such as "layer1.0.conv1".
   Module& get_submodule(std::string_view path) const;
 
   /// A new module is in training mode.
-  bool is_training() const { return training_; }
+  bool is_training() const;
   /// Sets the mode of the whole tree.
   virtual void train(bool training = true);
   void eval() { train(false); }
@@ -146,8 +156,10 @@ class Module {
   }
 
  protected:
-  /// Puts `tensor` in the place of the parameter or buffer that was registered as `name`, and returns it.
-  Tensor replace_registered(std::string_view name, const Tensor& tensor);
+  /// This module's parameter or buffer `name`, or an undefined tensor.
+  Tensor registered(std::string_view name) const;
+  /// Makes `tensor` itself what `registered(name)` gives from now on, as when two layers share a weight.
+  void replace_tensor(std::string_view name, const Tensor& tensor);
 
  private:
   struct Slot {
@@ -157,7 +169,8 @@ class Module {
     BufferOptions options;
   };
 
-  Tensor forward_with_hooks(const Tensor& input) const;
+  void check_not_moved() const;
+  detail::ModuleHooks& hooks();
   void check_new_name(const std::string& name) const;
   /// Appends those of the whole tree, repeats included.
   void collect_slots(const std::string& prefix, std::vector<Slot>& slots) const;
@@ -167,6 +180,7 @@ class Module {
   Named<std::shared_ptr<Module>> children_;
   std::shared_ptr<detail::ModuleHooks> hooks_;  // null until the first
   bool training_ = true;
+  detail::MoveMark mark_;
 };
 
 /// Points every handle of `leaf` at the memory of `values`, which must have its shape. Modules and optimisers

@@ -11,14 +11,11 @@ namespace reelgrad::nn {
 class AffineNorm : public Module {
  public:
   // Each is undefined if the options left it out.
-  const Tensor& weight() const { return weight_; }
-  const Tensor& bias() const { return bias_; }
+  Tensor weight() const { return registered("weight"); }
+  Tensor bias() const { return registered("bias"); }
 
  protected:
   AffineNorm(const Shape& shape, bool has_weight, bool has_bias);
-
- private:
-  Tensor weight_, bias_;
 };
 
 struct GroupNormOptions {
@@ -69,8 +66,8 @@ struct InstanceNormOptions {
 class InstanceNorm : public AffineNorm {
  public:
   // Undefined unless they are tracked.
-  const Tensor& running_mean() const { return running_mean_; }
-  const Tensor& running_var() const { return running_var_; }
+  Tensor running_mean() const { return registered("running_mean"); }
+  Tensor running_var() const { return registered("running_var"); }
 
   Tensor forward(const Tensor& input) const final;
   std::string extra_repr() const override;
@@ -81,7 +78,6 @@ class InstanceNorm : public AffineNorm {
  private:
   std::int64_t num_features_, spatial_dims_;
   InstanceNormOptions options_;
-  Tensor running_mean_, running_var_;
 };
 
 class InstanceNorm1d final : public InstanceNorm {

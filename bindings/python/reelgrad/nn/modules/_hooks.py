@@ -9,9 +9,9 @@ from ... import _C
 from ..._errors import AutogradError
 from ..._hooks import RemovableHandle
 from ..._tensor import Tensor
-from ...autograd import Function
 
 Values = tuple[Any, ...]
+Tensors = Sequence[Tensor | None]
 _numbers = itertools.count()
 
 
@@ -35,101 +35,57 @@ def _as_tuple(values: Any) -> Values:
     return values if isinstance(values, tuple) else (values,)
 
 
-class _Gate(Function):
-    """Hands the gradients of some tensors to a function, all at once. It copies the tensors, so that an
-    in-place op on one side of it leaves the other alone."""
-
-    @staticmethod
-    def forward(ctx: Any, on_gradients: Callable[[Values], Values], *tensors: Tensor) -> Values:
-        ctx.on_gradients = on_gradients
-        return tuple(tensor.clone() for tensor in tensors)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Values:
-        return None, *ctx.on_gradients(gradients)
+def _recorded(values: Values) -> list[Tensor | None]:
+    return [value if isinstance(value, Tensor) and _C.is_recorded(value) else None for value in values]
 
 
-def _recorded_places(values: Values) -> list[int]:
-    return [i for i, value in enumerate(values) if isinstance(value, Tensor) and _C.is_recorded(value)]
-
-
-def _gated(values: Values, on_gradients: Callable[[Values], Values]) -> Values:
-    """`on_gradients` sees, and returns, a gradient or None for each of `values`."""
-    places, count = _recorded_places(values), len(values)
-    if not places:
-        return values
-
-    def on_some(gradients: Values) -> Values:
-        changed = on_gradients(tuple(map(dict(zip(places, gradients, strict=True)).get, range(count))))
-        return tuple(changed[i] for i in places)
-
-    passed = dict(zip(places, _Gate.apply(on_some, *(values[i] for i in places)), strict=True))
-    merged = (passed.get(i, value) for i, value in enumerate(values))
+def _replaced(values: Values, tensors: Tensors) -> Values:
+    merged = (value if tensor is None else tensor for value, tensor in zip(values, tensors, strict=True))
     return getattr(values, "_make", tuple)(merged)
 
 
-class _BackwardHooks:
-    """Those of one call of a module."""
-
-    def __init__(self, module: Any) -> None:
-        self.module = module
-        self.before, self.after = (
-            list(hooks.values()) for hooks in (module._backward_pre_hooks, module._backward_hooks)
-        )
-        self.grad_output: Values | None = None
-
-    def gate_inputs(self, args: Values) -> Values:
-        self.input_count, self.inputs_get_gradients = len(args), bool(_recorded_places(args))
-        return _gated(args, self._on_inputs)
-
-    def gate_outputs(self, output: Any) -> Any:
-        gated = _gated(_as_tuple(output), self._on_outputs)
-        return gated if isinstance(output, tuple) else gated[0]
-
-    def _run(self, hooks: Sequence[Hook], gradients: Values, *others: Values) -> Values:
-        for hook in hooks:
-            if (changed := hook.function(self.module, gradients, *others)) is None:
-                continue
-            if not isinstance(changed, tuple | list) or len(changed) != len(gradients):
-                raise AutogradError(
-                    f"a backward hook of {type(self.module).__name__} must return None, "
-                    f"or a tuple of {len(gradients)} gradients"
-                )
-            gradients = tuple(changed)
-        return gradients
-
-    def _on_outputs(self, gradients: Values) -> Values:
-        self.grad_output = gradients = self._run(self.before, gradients)
-        if not self.inputs_get_gradients:
-            self._on_inputs((None,) * self.input_count)
-        return gradients
-
-    def _on_inputs(self, gradients: Values) -> Values:
-        grad_output, self.grad_output = self.grad_output, None
-        # A second derivative can reach the inputs without passing the outputs.
-        return gradients if grad_output is None else self._run(self.after, gradients, grad_output)
+def _run_backward_hook(hook: Hook, module: Any, gradients: Tensors, *others: Tensors) -> Tensors:
+    changed = hook.function(module, tuple(gradients), *map(tuple, others))
+    if changed is not None and not isinstance(changed, tuple | list):
+        raise AutogradError(f"a backward hook of {type(module).__name__} must return None or a tuple")
+    return gradients if changed is None else changed
 
 
 def call_with_hooks(module: Any, args: Values, kwargs: dict[str, Any]) -> Any:
-    def after(hook: Hook, output: Any) -> Any:
-        changed = hook.function(module, args, *([kwargs] if hook.with_kwargs else []), output)
-        return output if changed is None else changed
+    output: Any = None
+    called: set[int] = set()
 
-    backward = _BackwardHooks(module) if module._backward_hooks or module._backward_pre_hooks else None
+    def run_forward_hooks(after_error: bool) -> None:
+        nonlocal output
+        for number, hook in tuple(module._forward_hooks.items()):
+            if number not in called and (hook.always_call or not after_error):
+                called.add(number)
+                changed = hook.function(module, args, *([kwargs] if hook.with_kwargs else []), output)
+                output = output if changed is None else changed
+
+    def forward(inputs: Tensors) -> Tensors:
+        nonlocal args, output
+        args = _replaced(args, inputs)
+        output = module.forward(*args, **kwargs)
+        run_forward_hooks(after_error=False)
+        return _recorded(_as_tuple(output))
+
+    before, after = (
+        [partial(_run_backward_hook, hook, module) for hook in hooks.values()]
+        for hooks in (module._backward_pre_hooks, module._backward_hooks)
+    )
     try:
         for hook in tuple(module._forward_pre_hooks.values()):
             if hook.with_kwargs:
                 args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
             elif (changed := hook.function(module, args)) is not None:
                 args = _as_tuple(changed)
-        if backward:
-            args = backward.gate_inputs(args)
-        output = module.forward(*args, **kwargs)
+        if not before and not after:
+            forward([None] * len(args))
+            return output
+        watched = _C.call_with_backward_hooks(forward, _recorded(args), before, after)
     except Exception:
-        for hook in tuple(module._forward_hooks.values()):
-            if hook.always_call:
-                after(hook, None)
+        run_forward_hooks(after_error=True)
         raise
-    for hook in tuple(module._forward_hooks.values()):
-        output = after(hook, output)
-    return backward.gate_outputs(output) if backward else output
+    outputs = _replaced(_as_tuple(output), watched)
+    return outputs if isinstance(output, tuple) else outputs[0]

@@ -10,7 +10,7 @@ from .module import Module
 
 
 class _InPlace(Module):
-    _settings: tuple[str, ...] = ("inplace",)
+    _rg_settings: tuple[str, ...] = ("inplace",)
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
@@ -23,7 +23,7 @@ class ReLU(_InPlace):
 
 
 class LeakyReLU(_InPlace):
-    _settings = ("negative_slope", "inplace")
+    _rg_settings = ("negative_slope", "inplace")
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -34,7 +34,7 @@ class LeakyReLU(_InPlace):
 
 
 class PReLU(Module):
-    _settings = ("num_parameters",)
+    _rg_settings = ("num_parameters",)
 
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, device: Device = None, dtype: dtype | None = None
@@ -52,7 +52,7 @@ class PReLU(Module):
 
 
 class ELU(_InPlace):
-    _settings = ("alpha", "inplace")
+    _rg_settings = ("alpha", "inplace")
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -73,7 +73,7 @@ class SELU(_InPlace):
 
 
 class Hardtanh(_InPlace):
-    _settings = ("min_val", "max_val", "inplace")
+    _rg_settings = ("min_val", "max_val", "inplace")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -109,7 +109,7 @@ class Mish(_InPlace):
 
 
 class Softplus(Module):
-    _settings = ("beta", "threshold")
+    _rg_settings = ("beta", "threshold")
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
@@ -120,7 +120,7 @@ class Softplus(Module):
 
 
 class GELU(Module):
-    _settings = ("approximate",)
+    _rg_settings = ("approximate",)
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -146,7 +146,7 @@ class Tanh(Module):
 
 
 class _AlongDim(Module):
-    _settings = ("dim",)
+    _rg_settings = ("dim",)
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
@@ -169,7 +169,7 @@ class Softmax2d(Module):
 
 
 class GLU(Module):
-    _settings = ("dim",)
+    _rg_settings = ("dim",)
 
     def __init__(self, dim: int = -1) -> None:
         super().__init__()

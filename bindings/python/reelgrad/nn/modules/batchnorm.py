@@ -1,6 +1,7 @@
 """Normalisation of each channel over a batch."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ... import _C
 from ..._errors import ArgumentError
@@ -11,13 +12,20 @@ from .. import init
 from .normalization import _Affine
 
 
+class _Extras(NamedTuple):
+    biased_running_var: bool
+    use_global_stats: bool
+    fix_gamma: bool
+    relu: bool
+
+
 class _ChannelNorm(_Affine):
     """May keep running statistics of each channel."""
 
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
-    _settings = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _rg_settings = ("num_features", "eps", "momentum", "affine", "track_running_stats")
 
     def __init__(
         self,
@@ -44,7 +52,7 @@ class _ChannelNorm(_Affine):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def _misfit(self, shape: Sequence[int], ranks: Sequence[int]) -> ArgumentError:
+    def _rg_misfit(self, shape: Sequence[int], ranks: Sequence[int]) -> ArgumentError:
         problem = (
             f"{shape[1]} channels, but the layer has {self.num_features}"
             if len(shape) in ranks
@@ -56,8 +64,7 @@ class _ChannelNorm(_Affine):
 class _BatchNorm(_ChannelNorm):
     """`weight` and `bias` say which of the two it has. The options after them are those of `F.batch_norm`."""
 
-    _extras = ("biased_running_var", "use_global_stats", "fix_gamma", "relu")
-    _ranks: tuple[int, ...]
+    _rg_ranks: tuple[int, ...]
 
     def __init__(
         self,
@@ -77,18 +84,17 @@ class _BatchNorm(_ChannelNorm):
         relu: bool = False,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, dtype)
-        self.biased_running_var, self.use_global_stats = biased_running_var, use_global_stats
-        self.fix_gamma, self.relu = fix_gamma, relu
-        self._create([num_features], affine and weight, affine and bias, device, dtype)
+        self._rg_extras = _Extras(*map(bool, (biased_running_var, use_global_stats, fix_gamma, relu)))
+        self._rg_create([num_features], affine and weight, affine and bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         shape = _C.shape(input)
-        if len(shape) not in self._ranks or shape[1] != self.num_features:
-            raise self._misfit(shape, self._ranks)
+        if len(shape) not in self._rg_ranks or shape[1] != self.num_features:
+            raise self._rg_misfit(shape, self._rg_ranks)
         mean = var = count = None
-        if self.track_running_stats or self.use_global_stats or not self.training:
+        if self.track_running_stats or self._rg_extras.use_global_stats or not self.training:
             mean, var = self.running_mean, self.running_var
-        if self.training and mean is not None and not self.use_global_stats:
+        if self.training and mean is not None and not self._rg_extras.use_global_stats:
             count = self.num_batches_tracked
         if (momentum := self.momentum) is None:
             momentum = 1 if count is None else 1 / (count.item() + 1)
@@ -101,27 +107,23 @@ class _BatchNorm(_ChannelNorm):
             bool(self.training),
             momentum,
             self.eps,
-            bool(self.biased_running_var),
-            bool(self.use_global_stats),
-            bool(self.fix_gamma),
-            bool(self.relu),
+            *self._rg_extras,
             False,
             count,
         )[0]
 
     def extra_repr(self) -> str:
-        return ", ".join(
-            [super().extra_repr(), *(f"{name}=True" for name in self._extras if getattr(self, name))]
-        )
+        extras = self._rg_extras._asdict()
+        return super().extra_repr() + "".join(f", {name}=True" for name in extras if extras[name])
 
 
 class BatchNorm1d(_BatchNorm):
-    _ranks = (2, 3)
+    _rg_ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    _ranks = (4,)
+    _rg_ranks = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
-    _ranks = (5,)
+    _rg_ranks = (5,)

@@ -31,12 +31,12 @@ class _ModuleSequence(Module):
     def __delitem__(self, idx: int | slice) -> None:
         modules = list(self)
         del modules[idx]
-        self._renumber(modules)
+        self._rg_renumber(modules)
 
     def __iadd__(self, modules: Iterable[Module]) -> Self:
         return self.extend(modules)
 
-    def _renumber(self, modules: list[Module]) -> None:
+    def _rg_renumber(self, modules: list[Module]) -> None:
         self._modules = ModuleList(modules)._modules
 
     def append(self, module: Module) -> Self:
@@ -54,7 +54,7 @@ class _ModuleSequence(Module):
     def insert(self, index: int, module: Module) -> Self:
         modules = list(self)
         modules.insert(index, module)
-        self._renumber(modules)
+        self._rg_renumber(modules)
         return self
 
     def pop(self, key: int) -> Any:

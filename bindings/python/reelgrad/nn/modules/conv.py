@@ -14,7 +14,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _ConvNd(_WeightedLayer):
-    _settings: tuple[str, ...] = (
+    _rg_settings: tuple[str, ...] = (
         "in_channels",
         "out_channels",
         "kernel_size",
@@ -24,8 +24,8 @@ class _ConvNd(_WeightedLayer):
         "groups",
         "padding_mode",
     )
-    _dimensions: int
-    _convolve: Callable[..., Tensor]
+    _rg_dimensions: int
+    _rg_convolve: Callable[..., Tensor]
     transposed = False
 
     def __init__(
@@ -44,26 +44,26 @@ class _ConvNd(_WeightedLayer):
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size = self._per_dimension("kernel_size", kernel_size)
-        self.stride = self._per_dimension("stride", stride)
-        self.padding = padding if padding in ("same", "valid") else self._per_dimension("padding", padding)
-        self.dilation = self._per_dimension("dilation", dilation)
+        self.kernel_size = self._rg_per_dimension("kernel_size", kernel_size)
+        self.stride = self._rg_per_dimension("stride", stride)
+        self.padding = padding if padding in ("same", "valid") else self._rg_per_dimension("padding", padding)
+        self.dilation = self._rg_per_dimension("dilation", dilation)
         self.padding_mode = padding_mode
-        self._check()
+        self._rg_check()
         first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         shape = first, second // groups, *self.kernel_size
-        self._create(shape, out_channels if bias else None, device, dtype)
+        self._rg_create(shape, out_channels if bias else None, device, dtype)
 
-    def _per_dimension(self, name: str, value: Any) -> Any:
+    def _rg_per_dimension(self, name: str, value: Any) -> Any:
         values = as_list(value)
-        if isinstance(value, str) or len(values) not in (1, self._dimensions):
+        if isinstance(value, str) or len(values) not in (1, self._rg_dimensions):
             raise ArgumentError(
                 f"{type(self).__name__}: {name} is {value!r}, "
-                f"but must be a number or have {self._dimensions} entries"
+                f"but must be a number or have {self._rg_dimensions} entries"
             )
-        return tuple(values * (self._dimensions // len(values)))
+        return tuple(values * (self._rg_dimensions // len(values)))
 
-    def _check(self) -> None:
+    def _rg_check(self) -> None:
         name, channels = type(self).__name__, (self.in_channels, self.out_channels)
         if min(self.groups, *channels) <= 0 or any(count % self.groups for count in channels):
             raise ArgumentError(
@@ -75,16 +75,16 @@ class _ConvNd(_WeightedLayer):
         if self.padding_mode not in (modes := _PADDING_MODES[: 1 if self.transposed else None]):
             raise ArgumentError(f"{name}: padding_mode is {self.padding_mode!r}, but must be one of {modes}")
 
-    def _pad_amounts(self) -> list[int]:
+    def _rg_pad_amounts(self) -> list[int]:
         """As `F.pad` takes them."""
         if self.padding == "same":
             if set(as_list(self.stride)) != {1}:
                 raise ArgumentError(f"a convolution with same padding needs stride 1, but has {self.stride}")
-            dilations = self._per_dimension("dilation", self.dilation)
+            dilations = self._rg_per_dimension("dilation", self.dilation)
             totals = [step * (size - 1) for step, size in zip(dilations, self.kernel_size, strict=True)]
             ends = [[total // 2, total - total // 2] for total in totals]
         else:
-            entries = self._per_dimension("padding", 0 if self.padding == "valid" else self.padding)
+            entries = self._rg_per_dimension("padding", 0 if self.padding == "valid" else self.padding)
             ends = [list(entry) if isinstance(entry, Sequence) else [entry, entry] for entry in entries]
         return [amount for pair in reversed(ends) for amount in pair]
 
@@ -92,8 +92,8 @@ class _ConvNd(_WeightedLayer):
         """PyTorch's name, which subclasses that transform their weights call."""
         padding = self.padding
         if self.padding_mode != "zeros":
-            input, padding = F.pad(input, self._pad_amounts(), self.padding_mode), 0
-        return self._convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+            input, padding = F.pad(input, self._rg_pad_amounts(), self.padding_mode), 0
+        return self._rg_convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -102,21 +102,21 @@ class _ConvNd(_WeightedLayer):
 class Conv1d(_ConvNd):
     """`padding=((left, right),)` pads each side by itself."""
 
-    _dimensions, _convolve = 1, staticmethod(F.conv1d)
+    _rg_dimensions, _rg_convolve = 1, staticmethod(F.conv1d)
 
 
 class Conv2d(_ConvNd):
     """`padding=((top, bottom), (left, right))` pads each side by itself."""
 
-    _dimensions, _convolve = 2, staticmethod(F.conv2d)
+    _rg_dimensions, _rg_convolve = 2, staticmethod(F.conv2d)
 
 
 class Conv3d(_ConvNd):
-    _dimensions, _convolve = 3, staticmethod(F.conv3d)
+    _rg_dimensions, _rg_convolve = 3, staticmethod(F.conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):
-    _settings = (*_ConvNd._settings, "output_padding")
+    _rg_settings = (*_ConvNd._rg_settings, "output_padding")
     transposed = True
 
     def __init__(
@@ -134,12 +134,12 @@ class _ConvTransposeNd(_ConvNd):
         device: Device = None,
         dtype: dtype | None = None,
     ) -> None:
-        self.output_padding = self._per_dimension("output_padding", output_padding)
+        self.output_padding = self._rg_per_dimension("output_padding", output_padding)
         window = kernel_size, stride, padding, dilation
         super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, device, dtype)
 
-    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
-        count, amounts = self._dimensions, self._pad_amounts()
+    def _rg_padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+        count, amounts = self._rg_dimensions, self._rg_pad_amounts()
         extra = []
         for d, (size, wanted) in enumerate(zip(input.shape[-count:], output_size[-count:], strict=True)):
             least = (size - 1) * self.stride[d] + self.dilation[d] * (self.kernel_size[d] - 1) + 1
@@ -153,19 +153,19 @@ class _ConvTransposeNd(_ConvNd):
         return extra
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
-        return self._convolve(
+        extra = self.output_padding if output_size is None else self._rg_padding_for(input, output_size)
+        return self._rg_convolve(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
 
 class ConvTranspose1d(_ConvTransposeNd):
-    _dimensions, _convolve = 1, staticmethod(F.conv_transpose1d)
+    _rg_dimensions, _rg_convolve = 1, staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(_ConvTransposeNd):
-    _dimensions, _convolve = 2, staticmethod(F.conv_transpose2d)
+    _rg_dimensions, _rg_convolve = 2, staticmethod(F.conv_transpose2d)
 
 
 class ConvTranspose3d(_ConvTransposeNd):
-    _dimensions, _convolve = 3, staticmethod(F.conv_transpose3d)
+    _rg_dimensions, _rg_convolve = 3, staticmethod(F.conv_transpose3d)

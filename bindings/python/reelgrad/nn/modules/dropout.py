@@ -6,7 +6,7 @@ from .activation import _InPlace
 
 
 class _DropoutNd(_InPlace):
-    _settings = ("p", "inplace")
+    _rg_settings = ("p", "inplace")
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__(inplace)

@@ -7,7 +7,7 @@ from .batchnorm import _ChannelNorm
 
 
 class _InstanceNorm(_ChannelNorm):
-    _rank: int  # with a batch dimension, which may be left out
+    _rg_rank: int  # with a batch dimension, which may be left out
 
     def __init__(
         self,
@@ -22,12 +22,12 @@ class _InstanceNorm(_ChannelNorm):
         bias: bool = True,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, dtype)
-        self._create([num_features], affine, affine and bias, device, dtype)
+        self._rg_create([num_features], affine, affine and bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim not in (ranks := (self._rank - 1, self._rank)):
-            raise self._misfit(input.shape, ranks)
-        batch = input if input.ndim == self._rank else input.unsqueeze(0)
+        if input.ndim not in (ranks := (self._rg_rank - 1, self._rg_rank)):
+            raise self._rg_misfit(input.shape, ranks)
+        batch = input if input.ndim == self._rg_rank else input.unsqueeze(0)
         tensors = self.running_mean, self.running_var, self.weight, self.bias
         use_input_stats = self.training or not self.track_running_stats
         output = F.instance_norm(batch, *tensors, use_input_stats, self.momentum or 0.0, self.eps)
@@ -35,12 +35,12 @@ class _InstanceNorm(_ChannelNorm):
 
 
 class InstanceNorm1d(_InstanceNorm):
-    _rank = 3
+    _rg_rank = 3
 
 
 class InstanceNorm2d(_InstanceNorm):
-    _rank = 4
+    _rg_rank = 4
 
 
 class InstanceNorm3d(_InstanceNorm):
-    _rank = 5
+    _rg_rank = 5

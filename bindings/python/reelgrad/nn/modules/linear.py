@@ -26,7 +26,9 @@ class _WeightedLayer(Module):
     weight: Parameter
     bias: Parameter | None
 
-    def _create(self, shape: Sequence[int], biases: int | None, device: Device, dtype: dtype | None) -> None:
+    def _rg_create(
+        self, shape: Sequence[int], biases: int | None, device: Device, dtype: dtype | None
+    ) -> None:
         self.weight = Parameter(empty(shape, dtype=dtype, device=device))
         self.register_parameter("bias", None if biases is None else Parameter(empty(biases, dtype=dtype)))
         self.reset_parameters()
@@ -43,7 +45,7 @@ class _WeightedLayer(Module):
 
 
 class Linear(_WeightedLayer):
-    _settings = ("in_features", "out_features")
+    _rg_settings = ("in_features", "out_features")
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class Linear(_WeightedLayer):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self._create((out_features, in_features), out_features if bias else None, device, dtype)
+        self._rg_create((out_features, in_features), out_features if bias else None, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -64,7 +66,7 @@ class Linear(_WeightedLayer):
 class Embedding(Module):
     """The row `padding_idx` starts as zeros and gets no gradient."""
 
-    _settings = ("num_embeddings", "embedding_dim", "padding_idx")
+    _rg_settings = ("num_embeddings", "embedding_dim", "padding_idx")
 
     def __init__(
         self,

@@ -51,23 +51,26 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 
 
 class Module:
-    """Subclass it, assign layers and parameters as attributes, and define `forward`."""
+    """Subclass it, assign layers and parameters as attributes, and define `forward`.
+
+    Names that PyTorch lacks start with `_rg_`, here and in the layers, so a subclass may use any other.
+    """
 
     training: bool
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Any]
-    _transient_buffers: set[str]
+    _non_persistent_buffers_set: set[str]
     _forward_pre_hooks: dict[int, Hook]
     _forward_hooks: dict[int, Hook]
     _backward_pre_hooks: dict[int, Hook]
     _backward_hooks: dict[int, Hook]
-    _settings: tuple[str, ...] = ()  # the attributes that printing shows
+    _rg_settings: tuple[str, ...] = ()  # the attributes that printing shows
     _version = 1  # of a subclass's state. One that is loaded is taken to have the same
 
     def __init__(self) -> None:
         self.__dict__.update({name: {} for name in (*_STORES, *_HOOKS)})
-        self.__dict__.update(training=True, _transient_buffers=set())
+        self.__dict__.update(training=True, _non_persistent_buffers_set=set())
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward")
@@ -117,7 +120,7 @@ class Module:
 
     # Registration
 
-    def _register(self, store: str, name: str, value: object, kind: builtins.type) -> None:
+    def _rg_register(self, store: str, name: str, value: object, kind: builtins.type) -> None:
         if store not in self.__dict__:
             raise AttributeError(f"cannot assign {name!r} before the call of Module.__init__()")
         if value is not None and not isinstance(value, kind):
@@ -129,25 +132,27 @@ class Module:
         self.__dict__[store][name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._register("_parameters", name, param, Parameter)
+        self._rg_register("_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        self._register("_buffers", name, tensor, Tensor)
-        (self._transient_buffers.discard if persistent else self._transient_buffers.add)(name)
+        self._rg_register("_buffers", name, tensor, Tensor)
+        (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(
+            name
+        )
 
     def add_module(self, name: str, module: Module | None) -> None:
-        self._register("_modules", name, module, Module)
+        self._rg_register("_modules", name, module, Module)
 
     register_module = add_module
 
-    def _store_of(self, name: str) -> str | None:
+    def _rg_store_of(self, name: str) -> str | None:
         for store in _STORES:
             if name in self.__dict__.get(store, ()):
                 return store
         return None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        store = held_in = self._store_of(name)
+        store = held_in = self._rg_store_of(name)
         if isinstance(value, Parameter | Module):
             store = "_parameters" if isinstance(value, Parameter) else "_modules"
             if store != held_in and (held_in or name in self.__dict__):
@@ -155,7 +160,7 @@ class Module:
         if store is None:
             object.__setattr__(self, name, value)
         else:
-            self._register(store, name, value, (Parameter, Tensor, Module)[_STORES.index(store)])
+            self._rg_register(store, name, value, (Parameter, Tensor, Module)[_STORES.index(store)])
 
     def __getattr__(self, name: str) -> Any:
         attributes = self.__dict__
@@ -165,9 +170,9 @@ class Module:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __delattr__(self, name: str) -> None:
-        if store := self._store_of(name):
+        if store := self._rg_store_of(name):
             del self.__dict__[store][name]
-            self._transient_buffers.discard(name)
+            self._non_persistent_buffers_set.discard(name)
         else:
             object.__delattr__(self, name)
 
@@ -176,34 +181,34 @@ class Module:
 
     # The tree
 
-    def _walk(self, prefix: str) -> Iterator[tuple[str, Module]]:
+    def _rg_walk(self, prefix: str) -> Iterator[tuple[str, Module]]:
         yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
-                yield from child._walk(_path(prefix, name))
+                yield from child._rg_walk(_path(prefix, name))
 
     def named_modules(
         self, memo: None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         refuse("named_modules", memo=memo)
-        return _distinct(self._walk(prefix), remove_duplicate)
+        return _distinct(self._rg_walk(prefix), remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return _distinct(self._modules.items())
 
-    def _members(self, store: str, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
-        for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
+    def _rg_members(self, store: str, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
+        for path, module in self._rg_walk(prefix) if recurse else [(prefix, self)]:
             yield from ((_path(path, name), value) for name, value in module.__dict__[store].items())
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return _distinct(self._members("_parameters", prefix, recurse), remove_duplicate)
+        return _distinct(self._rg_members("_parameters", prefix, recurse), remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return _distinct(self._members("_buffers", prefix, recurse), remove_duplicate)
+        return _distinct(self._rg_members("_buffers", prefix, recurse), remove_duplicate)
 
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
@@ -218,17 +223,17 @@ class Module:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def get_submodule(self, target: str) -> Module:
-        if (found := dict(self._walk("")).get(target)) is None:
+        if (found := dict(self._rg_walk("")).get(target)) is None:
             raise AttributeError(f"{type(self).__name__} has no submodule {target!r}")
         return found
 
     def get_parameter(self, target: str) -> Parameter:
-        if (found := dict(self._members("_parameters", "", True)).get(target)) is None:
+        if (found := dict(self._rg_members("_parameters", "", True)).get(target)) is None:
             raise AttributeError(f"{type(self).__name__} has no parameter {target!r}")
         return found  # type: ignore[no-any-return]
 
     def get_buffer(self, target: str) -> Tensor:
-        if (found := dict(self._members("_buffers", "", True)).get(target)) is None:
+        if (found := dict(self._rg_members("_buffers", "", True)).get(target)) is None:
             raise AttributeError(f"{type(self).__name__} has no buffer {target!r}")
         return found  # type: ignore[no-any-return]
 
@@ -263,15 +268,15 @@ class Module:
 
     # State. As in PyTorch, a subclass may override the two methods that save and load one module's part.
 
-    def _own_state(self) -> dict[str, Tensor]:
+    def _rg_own_state(self) -> dict[str, Tensor]:
         return {
             name: tensor
             for name, tensor in (*self._parameters.items(), *self._buffers.items())
-            if tensor is not None and name not in self._transient_buffers
+            if tensor is not None and name not in self._non_persistent_buffers_set
         }
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        for name, tensor in self._own_state().items():
+        for name, tensor in self._rg_own_state().items():
             destination[prefix + name] = tensor if keep_vars else tensor.detach()
         if hasattr(type(self), "get_extra_state"):
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
@@ -297,7 +302,7 @@ class Module:
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        for name, target in self._own_state().items():
+        for name, target in self._rg_own_state().items():
             if (key := prefix + name) not in state_dict:
                 # Many published weights lack batch norm's count, and PyTorch loads them all the same.
                 missing_keys += [key] * (name != "num_batches_tracked")
@@ -313,14 +318,14 @@ class Module:
             else:
                 missing_keys.append(key)
 
-    def _load(self, state: dict[str, Any], strict: bool) -> IncompatibleKeys:
+    def _rg_load(self, state: dict[str, Any], strict: bool) -> IncompatibleKeys:
         keys = IncompatibleKeys([], [])
         problems: list[str] = []
         known: set[str] = set()
-        for path, module in self._walk(""):
+        for path, module in self._rg_walk(""):
             prefix, metadata = f"{path}." if path else "", {"version": module._version}
             module._load_from_state_dict(state, prefix, metadata, strict, *keys, problems)
-            known.update(prefix + name for name in module._own_state())
+            known.update(prefix + name for name in module._rg_own_state())
         keys.unexpected_keys.extend(key for key in state if key not in known)
         problems += [f"{kind}: {names}" for kind, names in keys._asdict().items() if names and strict]
         if problems:
@@ -343,14 +348,14 @@ class Module:
             for key, value in state_dict.items()
         }
         try:
-            return self._load(state, strict)
+            return self._rg_load(state, strict)
         except BaseException:
             for tensor, values in before.items():
                 _C.copy_(tensor.data, values)
             raise
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._settings)
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._rg_settings)
 
     def __repr__(self) -> str:
         lines = [

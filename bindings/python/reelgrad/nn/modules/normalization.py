@@ -18,7 +18,7 @@ class _Affine(Module):
     weight: Parameter | None
     bias: Parameter | None
 
-    def _create(
+    def _rg_create(
         self, shape: Sequence[int], weight: bool, bias: bool, device: Device, dtype: dtype | None
     ) -> None:
         for name, wanted in ("weight", weight), ("bias", bias):
@@ -34,7 +34,7 @@ class _Affine(Module):
 
 
 class GroupNorm(_Affine):
-    _settings = ("num_groups", "num_channels", "eps", "affine")
+    _rg_settings = ("num_groups", "num_channels", "eps", "affine")
 
     def __init__(
         self,
@@ -51,14 +51,14 @@ class GroupNorm(_Affine):
         if num_groups <= 0 or num_channels % num_groups:
             raise ArgumentError(f"GroupNorm: {num_channels} channels do not divide into {num_groups} groups")
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
-        self._create([num_channels], affine, affine and bias, device, dtype)
+        self._rg_create([num_channels], affine, affine and bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class LayerNorm(_Affine):
-    _settings = ("normalized_shape", "eps", "elementwise_affine")
+    _rg_settings = ("normalized_shape", "eps", "elementwise_affine")
 
     def __init__(
         self,
@@ -72,14 +72,14 @@ class LayerNorm(_Affine):
         super().__init__()
         self.normalized_shape = tuple(as_list(normalized_shape))
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        self._create(self.normalized_shape, elementwise_affine, elementwise_affine and bias, device, dtype)
+        self._rg_create(self.normalized_shape, elementwise_affine, elementwise_affine and bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class LocalResponseNorm(Module):
-    _settings = ("size", "alpha", "beta", "k")
+    _rg_settings = ("size", "alpha", "beta", "k")
 
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()

@@ -10,8 +10,8 @@ from .module import Module
 
 
 class _MaxPoolNd(Module):
-    _settings = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
-    _pool: Callable[..., Any]
+    _rg_settings = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    _rg_pool: Callable[..., Any]
 
     def __init__(
         self,
@@ -29,24 +29,24 @@ class _MaxPoolNd(Module):
 
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
-        return self._pool(input, *window, self.ceil_mode, self.return_indices)
+        return self._rg_pool(input, *window, self.ceil_mode, self.return_indices)
 
 
 class MaxPool1d(_MaxPoolNd):
-    _pool = staticmethod(F.max_pool1d)
+    _rg_pool = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPoolNd):
-    _pool = staticmethod(F.max_pool2d)
+    _rg_pool = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPoolNd):
-    _pool = staticmethod(F.max_pool3d)
+    _rg_pool = staticmethod(F.max_pool3d)
 
 
 class _AvgPoolNd(Module):
-    _settings = ("kernel_size", "stride", "padding")
-    _pool: Callable[..., Tensor]
+    _rg_settings = ("kernel_size", "stride", "padding")
+    _rg_pool: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class _AvgPoolNd(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return self._pool(input, *window, self.count_include_pad, self.divisor_override)
+        return self._rg_pool(input, *window, self.count_include_pad, self.divisor_override)
 
 
 class AvgPool1d(_AvgPoolNd):
@@ -77,6 +77,7 @@ class AvgPool1d(_AvgPoolNd):
         count_include_pad: bool = True,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+        del self.divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
@@ -84,63 +85,63 @@ class AvgPool1d(_AvgPoolNd):
 
 
 class AvgPool2d(_AvgPoolNd):
-    _pool = staticmethod(F.avg_pool2d)
+    _rg_pool = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPoolNd):
-    _pool = staticmethod(F.avg_pool3d)
+    _rg_pool = staticmethod(F.avg_pool3d)
 
 
 class _AdaptiveAvgPoolNd(Module):
-    _settings = ("output_size",)
-    _pool: Callable[..., Tensor]
+    _rg_settings = ("output_size",)
+    _rg_pool: Callable[..., Tensor]
 
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
         self.output_size = output_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._pool(input, self.output_size)
+        return self._rg_pool(input, self.output_size)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
-    _pool = staticmethod(F.adaptive_avg_pool1d)
+    _rg_pool = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
-    _pool = staticmethod(F.adaptive_avg_pool2d)
+    _rg_pool = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
-    _pool = staticmethod(F.adaptive_avg_pool3d)
+    _rg_pool = staticmethod(F.adaptive_avg_pool3d)
 
 
 class _AdaptiveMaxPoolNd(Module):
-    _settings = ("output_size",)
-    _pool: Callable[..., Any]
+    _rg_settings = ("output_size",)
+    _rg_pool: Callable[..., Any]
 
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__()
         self.output_size, self.return_indices = output_size, return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return self._pool(input, self.output_size, self.return_indices)
+        return self._rg_pool(input, self.output_size, self.return_indices)
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
-    _pool = staticmethod(F.adaptive_max_pool1d)
+    _rg_pool = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
-    _pool = staticmethod(F.adaptive_max_pool2d)
+    _rg_pool = staticmethod(F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
-    _pool = staticmethod(F.adaptive_max_pool3d)
+    _rg_pool = staticmethod(F.adaptive_max_pool3d)
 
 
 class MaxUnpool2d(Module):
-    _settings = ("kernel_size", "stride", "padding")
+    _rg_settings = ("kernel_size", "stride", "padding")
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from .module import Module
 
 
 class Flatten(Module):
-    _settings = ("start_dim", "end_dim")
+    _rg_settings = ("start_dim", "end_dim")
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -20,7 +20,7 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
-    _settings = ("dim", "unflattened_size")
+    _rg_settings = ("dim", "unflattened_size")
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class Unflatten(Module):
 
 
 class PixelShuffle(Module):
-    _settings = ("upscale_factor",)
+    _rg_settings = ("upscale_factor",)
 
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()
@@ -43,7 +43,7 @@ class PixelShuffle(Module):
 
 
 class PixelUnshuffle(Module):
-    _settings = ("downscale_factor",)
+    _rg_settings = ("downscale_factor",)
 
     def __init__(self, downscale_factor: int) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class PixelUnshuffle(Module):
 
 
 class Upsample(Module):
-    _settings = ("size", "scale_factor", "mode")
+    _rg_settings = ("size", "scale_factor", "mode")
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class UpsamplingBilinear2d(Upsample):
 
 
 class ChannelShuffle(Module):
-    _settings = ("groups",)
+    _rg_settings = ("groups",)
 
     def __init__(self, groups: int) -> None:
         super().__init__()
@@ -100,7 +100,7 @@ class ChannelShuffle(Module):
 
 
 class Unfold(Module):
-    _settings: tuple[str, ...] = ("kernel_size", "dilation", "padding", "stride")
+    _rg_settings: tuple[str, ...] = ("kernel_size", "dilation", "padding", "stride")
 
     def __init__(
         self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
@@ -113,7 +113,7 @@ class Unfold(Module):
 
 
 class Fold(Module):
-    _settings = ("output_size", *Unfold._settings)
+    _rg_settings = ("output_size", *Unfold._rg_settings)
 
     def __init__(
         self,
