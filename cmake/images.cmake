@@ -9,14 +9,13 @@ find_library(CSV_LIBRARY csv REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS data/src/images/*.cpp)
 add_library(reelgrad_images ${sources})
-add_library(reelgrad::images ALIAS reelgrad_images)
 target_include_directories(reelgrad_images PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(reelgrad_images SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 target_link_libraries(reelgrad_images PUBLIC reelgrad
                       PRIVATE fmt::fmt PNG::PNG JPEG::JPEG PkgConfig::Decoders ${CSV_LIBRARY})
 
 list(JOIN REELGRAD_DECODER_MODULES " " decoders)
-reelgrad_package(images DESCRIPTION "Picture and CSV files for reelgrad"
+reelgrad_package(images DESCRIPTION "Picture and CSV files for reelgrad" BASE reelgrad
   FIND "find_dependency(PNG)" "find_dependency(JPEG)" "reelgrad_find_module(Decoders ${decoders})"
   MODULES libpng libjpeg ${REELGRAD_DECODER_MODULES}
   LIBS -lcsv)

@@ -4,7 +4,6 @@ foreach(folder IN ITEMS . bindings/c ${REELGRAD_LAYERS})
   install(DIRECTORY ${folder}/include/ TYPE INCLUDE)
 endforeach()
 
-# Source that was written against a release works with every later one.
 write_basic_package_version_file(package/reelgrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/reelgrad-config.cmake ${PROJECT_BINARY_DIR}/package/reelgrad-config-version.cmake
         DESTINATION ${REELGRAD_PACKAGE_DIR})

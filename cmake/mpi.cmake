@@ -6,7 +6,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD AND NOT REE
   set(wanted AUTO)
 endif()
 set(REELGRAD_WITH_MPI ${wanted} CACHE STRING "Build reelgrad::mpi and --distributed: ON, OFF, or AUTO if MPI is found")
-if(NOT REELGRAD_WITH_MPI)
+if(NOT REELGRAD_WITH_MPI OR REELGRAD_CORE_ONLY)
   return()
 endif()
 
@@ -23,11 +23,10 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS distributed/src/mpi/*.cpp)
 add_library(reelgrad_mpi ${sources})
-add_library(reelgrad::mpi ALIAS reelgrad_mpi)
 target_include_directories(reelgrad_mpi PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(reelgrad_mpi PUBLIC reelgrad MPI::MPI_CXX PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 
-reelgrad_package(mpi DESCRIPTION "Training across processes for reelgrad" PUBLIC_DEPENDENCIES
+reelgrad_package(mpi DESCRIPTION "Training across processes for reelgrad" BASE reelgrad PUBLIC_DEPENDENCIES
   FIND "find_dependency(MPI COMPONENTS CXX)" "find_dependency(fmt CONFIG)"
   MODULES ompi-cxx fmt)
 

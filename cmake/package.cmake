@@ -28,28 +28,25 @@ function(reelgrad_library_options target)
   endif()
 endfunction()
 
-# reelgrad_package(<component> DESCRIPTION <text> [FIND <command>...] [MODULES <module>...] [LIBS <flag>...]
-#                  [PUBLIC_DEPENDENCIES])
+# reelgrad_package(<component> DESCRIPTION <text> [BASE <module>] [FIND <command>...] [MODULES <module>...]
+#                  [LIBS <flag>...] [PUBLIC_DEPENDENCIES])
 #
 # Packages the target reelgrad_<component> as reelgrad::<component> and the pkg-config module
-# reelgrad-<component>. The component "reelgrad" is the library itself. FIND has the CMake commands that define
-# the targets that it links, and MODULES and LIBS say the same to pkg-config. Users need these only for a static
-# library, unless PUBLIC_DEPENDENCIES is given.
+# reelgrad-<component>. The component "reelgrad" is the whole library, and BASE is our module that this one stands on.
+# FIND has the CMake commands that define the targets that it links, and MODULES and LIBS say the same to pkg-config.
+# Users need these only for a static library, unless PUBLIC_DEPENDENCIES is given.
 function(reelgrad_package component)
-  cmake_parse_arguments(PARSE_ARGV 1 arg PUBLIC_DEPENDENCIES DESCRIPTION "FIND;MODULES;LIBS")
-  if(component STREQUAL reelgrad)
-    set(target reelgrad)
-    set(modules "")
-  else()
-    set(target reelgrad_${component})
-    set(modules "reelgrad = ${PROJECT_VERSION}")
-  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 arg PUBLIC_DEPENDENCIES "DESCRIPTION;BASE" "FIND;MODULES;LIBS")
+  string(REPLACE _reelgrad "" target reelgrad_${component})
   string(REPLACE _ - module ${target})
+  add_library(reelgrad::${component} ALIAS ${target})
 
-  # Options structs grow, so binaries fit one minor version, while source fits every later one.
+  # Options structs grow, so binaries fit one minor version.
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${component} VERSION ${PROJECT_VERSION}
                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   reelgrad_library_options(${target})
+  # The core outlasts a `dlclose`, and may still hold rules and hooks of the libraries on it.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
   if(BUILD_SHARED_LIBS AND NOT REELGRAD_BUILD_TESTS AND NOT REELGRAD_BUILD_BENCH)  # these call the kernels
     target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hidden.map)
   endif()
@@ -59,6 +56,7 @@ function(reelgrad_package component)
 
   set(find "")
   set(libs -l${target})
+  list(TRANSFORM arg_BASE APPEND " = ${PROJECT_VERSION}" OUTPUT_VARIABLE modules)
   if(arg_PUBLIC_DEPENDENCIES OR NOT BUILD_SHARED_LIBS)
     list(JOIN arg_FIND "\n" find)
     list(APPEND modules ${arg_MODULES})

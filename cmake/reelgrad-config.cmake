@@ -1,4 +1,5 @@
-# find_package(reelgrad) defines reelgrad::reelgrad, and reelgrad::<name> for each component that is asked for.
+# find_package(reelgrad) defines reelgrad::core, reelgrad::reelgrad, and reelgrad::<name> for each component that is asked
+# for. Asking for the component `core` alone leaves out the whole library and its dependencies.
 
 include(CMakeFindDependencyMacro)
 
@@ -11,7 +12,7 @@ function(_reelgrad_load component)
   include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${component}-component.cmake" OPTIONAL)
   if(TARGET reelgrad::${component})
     set(reelgrad_${component}_FOUND TRUE PARENT_SCOPE)
-  elseif(component STREQUAL "reelgrad" OR reelgrad_FIND_REQUIRED_${component})
+  elseif(component MATCHES "^(core|reelgrad)$" OR reelgrad_FIND_REQUIRED_${component})
     set(reelgrad_FOUND FALSE PARENT_SCOPE)
     set(reelgrad_NOT_FOUND_MESSAGE "${reelgrad_NOT_FOUND_MESSAGE}" PARENT_SCOPE)
   endif()
@@ -27,9 +28,15 @@ macro(reelgrad_find_module prefix)
   endif()
 endmacro()
 
-_reelgrad_load(reelgrad)
-if(reelgrad_reelgrad_FOUND)
-  foreach(_reelgrad_component IN LISTS reelgrad_FIND_COMPONENTS)
-    _reelgrad_load(${_reelgrad_component})
-  endforeach()
+_reelgrad_load(core)
+if(NOT reelgrad_core_FOUND OR "${reelgrad_FIND_COMPONENTS}" STREQUAL "core")
+  return()
 endif()
+_reelgrad_load(reelgrad)
+if(NOT reelgrad_reelgrad_FOUND)
+  string(APPEND reelgrad_NOT_FOUND_MESSAGE " (for reelgrad::core alone, ask for COMPONENTS core)")
+  return()
+endif()
+foreach(_reelgrad_component IN LISTS reelgrad_FIND_COMPONENTS)
+  _reelgrad_load(${_reelgrad_component})
+endforeach()

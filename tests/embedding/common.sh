@@ -15,7 +15,7 @@ fail() { echo "FAILED: $*" >&2 && exit 1; }
 install_and_move() {
   "$CMAKE" --install "$build" --prefix "$work/first" >/dev/null
   mv first prefix
-  libraries=$(dirname "$(dirname "$(find "$work/prefix" -name reelgrad.pc)")")
+  libraries=$(dirname "$(dirname "$(find "$work/prefix" -name reelgrad-core.pc)")")
   export CMAKE_PREFIX_PATH=$work/prefix:${CMAKE_PREFIX_PATH:-}
   export PKG_CONFIG_PATH=$libraries/pkgconfig:${PKG_CONFIG_PATH:-}
   export PATH=$work/prefix/bin:$PATH
@@ -46,6 +46,24 @@ configure() {
   "$CMAKE" -S "$1" -B "$1/build" -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=WARNING "${@:2}"
 }
 
+setting() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+
+# configure_to_reuse FOLDER PATTERN [CMAKE_ARGUMENTS]: our objects are the same in every kind of library, so the project
+# copies them from the tested build, but for those that match the pattern.
+configure_to_reuse() {
+  cat >reuse <<'END'
+#!/usr/bin/env bash
+object=${*: -3:1}
+built=$TESTED_BUILD/${object#_deps/reelgrad-build/}
+[[ -e $built && ! $object =~ $COMPILED_ANYWAY ]] || exec "$@"
+cp "$built" "$object"
+END
+  chmod +x reuse
+  export TESTED_BUILD=$build COMPILED_ANYWAY=$2
+  configure "$1" -DCMAKE_CXX_COMPILER_LAUNCHER="$work/reuse" -DCMAKE_UNITY_BUILD="$(setting CMAKE_UNITY_BUILD)" \
+    -DREELGRAD_TARGETS="$(setting REELGRAD_TARGETS)" "${@:3}"
+}
+
 # check_no_inherited_flags FOLDER: the project's own sources get our headers and standard, and nothing else.
 check_no_inherited_flags() {
   local commands
@@ -56,7 +74,7 @@ check_no_inherited_flags() {
 # Readies `build_program` for the installation, with the flags that pkg-config gives.
 prepare_compilers() {
   local includes warnings=(-Wall -Wextra -Wpedantic -Werror)
-  mapfile -t modules < <(basename -s .pc "$libraries"/pkgconfig/*.pc | sort -r) # components before the library
+  mapfile -t modules < <(basename -s .pc "$libraries"/pkgconfig/*.pc | sort -r)
   read -ra includes < <(pkg-config --cflags "${modules[@]}")
   read -ra links < <(pkg-config --libs "${modules[@]}")
   cc=("$CC" -std=c99 "${warnings[@]}" "${includes[@]}")

@@ -17,33 +17,24 @@ check_no_inherited_flags host
 grep -q -e '-O2 .*kernels/gemm' host/build/compile_commands.json || fail "with no build type, kernels are not optimised"
 grep -qx 'CMAKE_BUILD_TYPE:STRING=' host/build/CMakeCache.txt || fail "the host's build type has changed"
 
-# Each object is the same in a static library, so this copies those that the tested build has. It compiles one
-# folder and one kernel anyway, which shows that the sources find their headers inside another project.
-cat >reuse <<'END'
-#!/usr/bin/env bash
-object=${*: -3:1}
-built=$TESTED_BUILD/${object#_deps/reelgrad-build/}
-[[ -e $built && ! $object =~ unity_ops_src_dense_|kernels/dropout ]] || exec "$@"
-cp "$built" "$object"
-END
-chmod +x reuse
-export TESTED_BUILD=$build
-setting() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
-configure host -DCMAKE_CXX_COMPILER_LAUNCHER="$work/reuse" -DCMAKE_UNITY_BUILD="$(setting CMAKE_UNITY_BUILD)" \
-  -DREELGRAD_TARGETS="$(setting REELGRAD_TARGETS)" -DFETCHCONTENT_FULLY_DISCONNECTED=ON
+# It compiles one folder and one kernel anyway, which shows that the sources find their headers inside another project.
+configure_to_reuse host 'unity_ops_src_dense_|kernels/dropout' -DFETCHCONTENT_FULLY_DISCONNECTED=ON
 "$CMAKE" --build host/build --parallel 2 >log || fail "$(cat log)"
 host/build/app
 host/build/app_c
 
-built=$(find host/build -type f \( -name '*.so*' -o -name '*.a' -o -path '*/bin/*' \) -printf '%f\n')
-[[ $built =~ ^libreelgrad\.so[.0-9]+$ ]] || fail "more was built than the library: $built"
+built=$(find host/build -type f \( -name '*.so*' -o -name '*.a' -o -path '*/bin/*' \) -printf '%f\n' | LC_ALL=C sort | xargs)
+[[ $built =~ ^libreelgrad\.so[.0-9]+\ libreelgrad_core\.so[.0-9]+$ ]] || fail "more was built than the libraries: $built"
 ! grep -rq add_test host/build --include=CTestTestfile.cmake || fail "the host has our tests"
 "$CMAKE" --install host/build --prefix "$work/prefix" >/dev/null
 [[ ! -e prefix ]] || fail "the host installs our files"
-nm -D --defined-only host/build/_deps/reelgrad-build/libreelgrad.so >symbols
+nm -D --defined-only host/build/_deps/reelgrad-build/libreelgrad{,_core}.so >symbols
 ! grep -m 5 -E ' _ZNK?(8reelgrad7kernels|3fmt|6spdlog|8nlohmann|3tbb|3hwy)' symbols || fail "internals are exported"
 
-strip -o stripped.so host/build/_deps/reelgrad-build/libreelgrad.so
-bytes=$(stat -c %s stripped.so)
-echo "the stripped library has $bytes bytes"
-[[ $(setting CMAKE_BUILD_TYPE) != Release ]] || ((bytes <= 5000000)) || fail "that is more than 5 MB"
+stripped_bytes() { strip -o stripped.so "host/build/_deps/reelgrad-build/$1" && stat -c %s stripped.so; }
+core=$(stripped_bytes libreelgrad_core.so)
+whole=$((core + $(stripped_bytes libreelgrad.so)))
+echo "stripped, the core has $core bytes and the whole library $whole"
+[[ $(setting CMAKE_BUILD_TYPE) == Release ]] || exit 0
+((core <= 4500000)) || fail "the core has more than 4.5 MB"
+((whole <= 6000000)) || fail "the whole library has more than 6 MB"

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 install_and_move
 ! grep -rIl -e "$root" -e "$build" -e "$work/first" prefix || fail "these name the place where they were made"
 
-project_from_manual cpp 'find_package(reelgrad'
+project_from_manual cpp 'find_package(reelgrad 0.1'
 configure cpp
 check_no_inherited_flags cpp
 "$CMAKE" --build cpp/build
@@ -43,7 +43,7 @@ if pkg-config --exists reelgrad-images; then
 #include <reelgrad/data/image.h>
 int main() {
   try {
-    reelgrad::read_image("absent.png");
+    reelgrad::decode_image("absent.png");
   } catch (const reelgrad::FileError&) {
     return 0;
   }
