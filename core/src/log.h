@@ -1,13 +1,9 @@
 #pragma once
 
-#include <reelgrad/core/runtime.h>
-
 #include "core/src/check.h"
+#include "core/src/logger.h"
 
 namespace reelgrad::detail {
-
-bool log_enabled(LogLevel level);
-void log_message(LogLevel level, std::string_view message);
 
 template <class... Args>
 void log(LogLevel level, fmt::string_view format, const Args&... args) {
