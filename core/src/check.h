@@ -2,7 +2,7 @@
 
 // Errors that show the values involved. Shapes and dtypes format with "{}".
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reelgrad/core/error.h>
 #include <reelgrad/core/tensor.h>
 

@@ -1,6 +1,6 @@
 #include "train/src/html.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

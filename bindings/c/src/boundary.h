@@ -2,7 +2,7 @@
 
 // What every function of the C API does at the border between the languages.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pthread.h>
 #include <reelgrad/c_api.h>
 #include <reelgrad/core/error.h>
