@@ -1,6 +1,6 @@
 // Starts and ends MPI around a command.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -96,8 +96,7 @@ int run_distributed(int threads, bool resume, const DistributedCommand& command)
     if (rank != 0) silence.emplace();
     check_all_or_none_resume(resume);
     const int cores = distributed::share_cores(MPI_COMM_WORLD);
-    const char* setting = std::getenv("REELGRAD_NUM_THREADS");
-    if (threads > 0 || setting == nullptr || *setting == '\0') set_num_threads(threads > 0 ? threads : cores);
+    set_num_threads(threads > 0 ? threads : num_threads_from_environment().value_or(cores));
     status = command(distributed::mpi_group(MPI_COMM_WORLD));
   } catch (const std::exception& error) {
     if (!all_ranks_fail(failures)) {

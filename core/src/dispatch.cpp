@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
 
 #include "core/src/check.h"
+#include "core/src/settings.h"
 
 namespace reelgrad {
 namespace {
@@ -44,17 +44,9 @@ Isa best_isa_up_to(Isa limit) {
   return *std::prev(std::upper_bound(isas.begin(), isas.end(), limit));
 }
 
-Isa isa_limit_from_environment() {
-  const char* setting = std::getenv("REELGRAD_MAX_ISA");
-  if (setting == nullptr || *setting == '\0') return Isa::avx512;
-  const auto* name = std::find(isa_names.begin(), isa_names.end(), setting);
-  detail::check(name != isa_names.end(),
-                "REELGRAD_MAX_ISA is \"{}\", but must be avx512, avx2, sse4, neon or scalar", setting);
-  return static_cast<Isa>(name - isa_names.begin());
-}
-
 std::atomic<Isa>& chosen_isa() {
-  static std::atomic<Isa> isa = best_isa_up_to(isa_limit_from_environment());
+  static std::atomic<Isa> isa = best_isa_up_to(
+      static_cast<Isa>(detail::word_setting("REELGRAD_MAX_ISA", isa_names).value_or(isa_names.size() - 1)));
   return isa;
 }
 

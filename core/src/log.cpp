@@ -5,8 +5,9 @@
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
-#include <cstdlib>
 #include <mutex>
+
+#include "core/src/settings.h"
 
 namespace reelgrad {
 namespace {
@@ -37,8 +38,9 @@ class RoutingSink final : public spdlog::sinks::base_sink<std::mutex> {
 /// Kept out of spdlog's registry, so that the host's loggers and its default logger stay as they are.
 struct Logging {
   Logging() {
-    const char* level = std::getenv("REELGRAD_LOG");
-    logger.set_level(level != nullptr ? spdlog::level::from_str(level) : spdlog::level::off);
+    constexpr std::string_view levels[] = {"trace", "debug", "info", "warn", "error", "critical", "off"};
+    const int level = detail::word_setting("REELGRAD_LOG", levels).value_or(spdlog::level::off);
+    logger.set_level(static_cast<spdlog::level::level_enum>(level));
     logger.set_error_handler([](const std::string&) {});  // spdlog would print what the host's sink throws
     pthread_atfork(nullptr, nullptr, [] { instance().sink->forget_lock(); });
   }

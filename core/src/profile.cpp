@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
 #include <ostream>
 #include <utility>
 
 #include "core/src/check.h"
 #include "core/src/op_timer.h"
+#include "core/src/settings.h"
 #include "core/src/threads.h"
 
 namespace reelgrad {
@@ -22,10 +22,7 @@ struct PrintingProfiler : Profiler {
 };
 
 Profiler* active_profiler() {
-  static const bool always = [] {
-    const char* setting = std::getenv("REELGRAD_PROFILE");
-    return setting != nullptr && std::string_view(setting) == "1";
-  }();
+  static const bool always = detail::switch_setting("REELGRAD_PROFILE", false);
   if (always && current_profiler == nullptr) {
     thread_local PrintingProfiler until_the_thread_ends;
   }

@@ -2,19 +2,14 @@
 
 #include <reelgrad/core/runtime.h>
 
-#include <cstdlib>
-#include <string_view>
-
+#include "core/src/settings.h"
 #include "core/src/tensor_impl.h"
 
 namespace reelgrad {
 namespace {
 
 std::atomic<bool>& fusion_switch() {
-  static std::atomic<bool> enabled = [] {
-    const char* setting = std::getenv("REELGRAD_FUSION");
-    return setting == nullptr || std::string_view(setting) != "0";
-  }();
+  static std::atomic<bool> enabled = detail::switch_setting("REELGRAD_FUSION", true);
   return enabled;
 }
 

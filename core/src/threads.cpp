@@ -1,11 +1,11 @@
 #include "core/src/threads.h"
 
 #include <oneapi/tbb/info.h>
+#include <reelgrad/core/runtime.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 #include <string>
@@ -93,17 +93,8 @@ void check_thread_count(std::string_view caller, int count) {
 }
 
 int default_thread_count() {
-  const char* setting = std::getenv("REELGRAD_NUM_THREADS");
-  const std::string_view text = setting != nullptr ? setting : "";
-  if (text.empty()) {
-    const double cores = std::min(tbb::info::default_concurrency(), max_threads);
-    return static_cast<int>(std::min(cores, std::ceil(cpu_quota().value_or(cores))));
-  }
-  int count = 0;
-  const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
-  check(whole && count >= 1 && count <= max_threads,
-        "REELGRAD_NUM_THREADS is \"{}\", but must be a number from 1 to {}", text, max_threads);
-  return count;
+  const double cores = std::min(tbb::info::default_concurrency(), max_threads);
+  return num_threads_from_environment().value_or(std::min(cores, std::ceil(cpu_quota().value_or(cores))));
 }
 
 double loop_duration(std::span<const double> task_seconds, int threads) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ std::string_view version();
 /// or else the cores that the process may use, within its CPU quota.
 void set_num_threads(int count);
 int get_num_threads();
+/// The count that `REELGRAD_NUM_THREADS` asks for, if it is set.
+std::optional<int> num_threads_from_environment();
 
 /// Instruction sets, in rising order on each architecture.
 enum class Isa { scalar, neon, sse4, avx2, avx512 };

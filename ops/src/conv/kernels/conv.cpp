@@ -3,23 +3,17 @@
 #include <reelgrad/ops/conv.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <set>
 #include <type_traits>
 
 #include "core/src/log.h"
+#include "core/src/settings.h"
 
 namespace reelgrad::kernels {
 namespace {
 
 std::atomic<bool>& winograd_switch() {
-  static std::atomic<bool> enabled = [] {
-    const char* setting = std::getenv("REELGRAD_WINOGRAD");
-    const std::string_view text = setting != nullptr ? setting : "";
-    detail::check(text.empty() || text == "0" || text == "1",
-                  "REELGRAD_WINOGRAD is \"{}\", but must be 0 or 1", text);
-    return text != "0";
-  }();
+  static std::atomic<bool> enabled = detail::switch_setting("REELGRAD_WINOGRAD", true);
   return enabled;
 }
 
