@@ -60,6 +60,21 @@ TEST_CASE("the host's own products and ours are right when they run at the same 
   }
 }
 
+TEST_CASE("the host's thread count is back once the last of our products has ended") {
+  if (openblas_get_parallel() != OPENBLAS_THREAD) return;
+  const rg::Tensor a = rg::ones({300, 300});
+  for (const int count : {2, 1, 3}) {
+    openblas_set_num_threads(count);
+    {
+      const rg::kernels::BlasCall running;
+      CHECK(openblas_get_num_threads() == 1);
+    }
+    CHECK(openblas_get_num_threads() == count);
+    rg::matmul(a, a);
+    CHECK(openblas_get_num_threads() == count);
+  }
+}
+
 TEST_CASE("more threads than OpenBLAS has buffers wait their turn") {
   constexpr int callers = 150, side = 160;
   const rg::Tensor a = rg::ones({side, side});

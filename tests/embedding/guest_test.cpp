@@ -77,7 +77,7 @@ TEST_CASE(
   if (openblas_get_parallel() == OPENBLAS_OPENMP) {
     CHECK(reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"))() == 2);
   } else {
-    CHECK(openblas_get_num_threads() == 1);
+    CHECK(openblas_get_num_threads() == (openblas_get_parallel() == OPENBLAS_THREAD ? 2 : 1));
   }
 
   const int threads = rg::get_num_threads();

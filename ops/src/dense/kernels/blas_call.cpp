@@ -47,6 +47,10 @@ struct Openblas {
   int buffers = 0;
   const int most_buffers = count_spare_buffers();
 
+  std::mutex count_mutex;  // for these two, and the pthread build's thread count
+  int holders = 0;
+  int host_threads = 1;
+
   static Openblas& instance() {
     static Openblas* const blas = [] {
       auto* made = new Openblas;  // never destroyed, as a host's thread may compute during exit
@@ -124,14 +128,24 @@ BlasCall::BlasCall() {
     // also free the buffers that the host's running calls use.
     host_threads_ = blas.get_openmp_threads();
     blas.set_openmp_threads(1);
-  } else if (openblas_get_num_threads() != 1) {
-    openblas_set_num_threads(1);
+    return;
   }
+  // The count is the whole process's, and setting it only stores a number.
+  const std::scoped_lock counting(blas.count_mutex);
+  const int threads = openblas_get_num_threads();
+  if (blas.holders++ == 0 || threads != 1) blas.host_threads = threads;
+  if (threads != 1) openblas_set_num_threads(1);
 }
 
 BlasCall::~BlasCall() {
   Openblas& blas = Openblas::instance();
-  if (blas.set_openmp_threads != nullptr) blas.set_openmp_threads(host_threads_);
+  if (blas.get_openmp_threads != nullptr) {
+    blas.set_openmp_threads(host_threads_);
+  } else {
+    const std::scoped_lock counting(blas.count_mutex);
+    if (--blas.holders == 0 && blas.host_threads != 1 && openblas_get_num_threads() == 1)
+      openblas_set_num_threads(blas.host_threads);
+  }
   --blas.running;
   blas.running.notify_one();
 }
