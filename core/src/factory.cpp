@@ -1,4 +1,6 @@
-#include <numeric>
+#include <reelgrad/core/deep_copy.h>
+
+#include <cmath>
 
 #include "core/src/check.h"
 #include "core/src/tensor_impl.h"
@@ -17,6 +19,15 @@ Tensor filled_from(const T* values, const Shape& values_shape, const Shape& shap
   Tensor result = empty(shape, options);
   detail::copy_into(result, from_blob(const_cast<T*>(values), values_shape));
   return result;
+}
+
+/// `count` values, of which the one at i is `value(i)`.
+template <Element T>
+Tensor sequence(int64_t count, const TensorOptions& options, const auto& value) {
+  const Tensor exact = empty({count}, {.dtype = dtype_of<T>});
+  T* values = detail::writable<T>(exact);
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<T>(value(i));
+  return filled_from(values, {count}, {count}, options);
 }
 
 }  // namespace
@@ -45,11 +56,36 @@ Tensor full_like(const Tensor& other, double value, const TensorOptions& options
 Tensor zeros_like(const Tensor& other, const TensorOptions& options) { return full_like(other, 0, options); }
 Tensor ones_like(const Tensor& other, const TensorOptions& options) { return full_like(other, 1, options); }
 
-Tensor arange(int64_t end, const TensorOptions& options) {
-  const Tensor counted = empty({end}, {.dtype = int64});
-  auto* values = detail::writable<int64_t>(counted);
-  std::iota(values, values + end, int64_t{0});
-  return filled_from(values, {end}, {end}, with_default_dtype(options, int64));
+Tensor arange(RangeNumber start, RangeNumber end, RangeNumber step, const TensorOptions& options) {
+  const DType dtype =
+      options.dtype.value_or(start.is_integer && end.is_integer && step.is_integer ? int64 : float32);
+  const double first = start.value, last = end.value, stride = step.value;
+  const long double count =
+      dtype == int64 ? std::ceil((std::trunc(end.value) - std::trunc(start.value)) / std::trunc(step.value))
+                     : std::ceil((last - first) / stride);
+  const bool fits = is_floating_point(dtype)
+                        ? std::isfinite(stride)
+                        : std::abs(start.value) < 0x1p63 && std::abs(step.value) < 0x1p63;
+  detail::check(fits && (end.value - start.value) * stride >= 0 && std::abs(count) < 0x1p62,
+                "arange: step {} does not lead from {} to {} in {}", stride, first, last, dtype);
+  const TensorOptions typed = with_default_dtype(options, dtype);
+  if (is_floating_point(dtype))
+    return sequence<double>(count, typed, [=](int64_t i) { return first + stride * i; });
+  const auto origin = static_cast<int64_t>(start.value), whole_step = static_cast<int64_t>(step.value);
+  return sequence<int64_t>(count, typed, [=](std::uint64_t i) { return origin + whole_step * i; });
+}
+Tensor arange(RangeNumber start, RangeNumber end, const TensorOptions& options) {
+  return arange(start, end, 1, options);
+}
+Tensor arange(RangeNumber end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options) {
+  detail::check(steps >= 0, "linspace: steps is {}, but must not be negative", steps);
+  if (!is_floating_point(options.dtype.value_or(float32))) start = std::trunc(start), end = std::trunc(end);
+  const double step = (end - start) / static_cast<double>(steps - 1);
+  return sequence<double>(steps, options, [=](int64_t i) {  // from the nearer end, so that both are exact
+    return i == 0 ? start : i < steps / 2 ? start + step * i : end - step * (steps - 1 - i);
+  });
 }
 
 template <Element T>
@@ -92,7 +128,21 @@ Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions&
   storage->owner = options.owner;
   storage->data = data;
   storage->changes_unseen = true;
+  std::uint64_t last = 0;  // the offset of the last element
+  for (int64_t d = 0; d < shape.size(); ++d) last += static_cast<std::uint64_t>(shape[d] - 1) * strides[d];
+  if (shape.numel() > 0) storage->blob_bytes = static_cast<int64_t>((last + 1) * element_size(dtype));
   return detail::make_tensor(std::move(storage), 0, dtype, shape, strides);
+}
+
+Tensor DeepCopier::copy(const Tensor& tensor) {
+  const detail::TensorImpl& self = detail::impl(tensor);
+  Tensor& memory = copied_memory_[self.storage];
+  if (!memory.defined()) {
+    void* data = detail::settle(*self.storage);
+    const int64_t bytes = std::max(self.storage->blob_bytes, self.storage->buffer.capacity());
+    memory = detail::raw_copy(from_blob(data, uint8, {bytes}));
+  }
+  return detail::make_tensor(detail::impl(memory).storage, self.offset, self.dtype, self.shape, self.strides);
 }
 
 }  // namespace reelgrad

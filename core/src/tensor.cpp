@@ -153,15 +153,22 @@ void Tensor::require_dtype(DType wanted) const {
 
 template <Element T>
 std::vector<T> Tensor::to_vector() const {
-  std::vector<T> values(numel());
-  detail::copy_into(from_blob(values.data(), shape()), *this);
-  return values;
+  if constexpr (std::is_same_v<T, bool>) {  // whose vector holds bits
+    const Tensor truths = detail::raw_copy(*this, bool_);
+    return std::vector<bool>(truths.data<bool>(), truths.data<bool>() + numel());
+  } else {
+    std::vector<T> values(numel());
+    detail::copy_into(from_blob(values.data(), shape()), *this);
+    return values;
+  }
 }
 
 template std::vector<float> Tensor::to_vector() const;
 template std::vector<double> Tensor::to_vector() const;
 template std::vector<std::int64_t> Tensor::to_vector() const;
 template std::vector<std::uint8_t> Tensor::to_vector() const;
+template std::vector<std::int32_t> Tensor::to_vector() const;
+template std::vector<bool> Tensor::to_vector() const;
 
 template <Element T>
 T Tensor::only() const {

@@ -1,6 +1,9 @@
 // The member forms of ops.
 
+#include <reelgrad/core/random.h>
 #include <reelgrad/ops.h>
+
+#include <cmath>
 
 #include "core/src/check.h"
 
@@ -8,14 +11,9 @@ namespace reelgrad {
 
 using autograd::apply_in_place;
 
-namespace {
-
-/// The position in row-major order, with as many dimensions as `input` if they are kept.
-Tensor overall_position(const Tensor& position, const Tensor& input, bool keepdim) {
-  return keepdim ? position.reshape(std::vector<std::int64_t>(input.dim(), 1)) : position;
+const Tensor Tensor::operator[](const Tensor& indices) const {  // NOLINT(*-const-return-type)
+  return index({indices});
 }
-
-}  // namespace
 
 Tensor Tensor::squeeze() const {
   Tensor result = *this;
@@ -41,7 +39,7 @@ std::vector<Tensor> Tensor::unbind(std::int64_t dim) const { return reelgrad::un
 Tensor Tensor::flip(const Dims& dims) const { return reelgrad::flip(*this, dims); }
 Tensor Tensor::repeat(const Shape& repeats) const { return reelgrad::repeat(*this, repeats); }
 
-Tensor Tensor::index(const std::vector<Tensor>& indices) const { return reelgrad::index(*this, indices); }
+Tensor Tensor::index(const IndexList& indices) const { return reelgrad::index(*this, indices); }
 Tensor Tensor::index_select(std::int64_t dim, const Tensor& index) const {
   return reelgrad::index_select(*this, dim, index);
 }
@@ -90,6 +88,11 @@ Tensor Tensor::clamp(std::optional<double> min, std::optional<double> max) const
   return reelgrad::clamp(*this, min, max);
 }
 Tensor Tensor::matmul(const Tensor& other) const { return reelgrad::matmul(*this, other); }
+Tensor Tensor::mm(const Tensor& other) const { return reelgrad::mm(*this, other); }
+bool Tensor::equal(const Tensor& other) const { return reelgrad::equal(*this, other); }
+bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
+  return reelgrad::allclose(*this, other, rtol, atol, equal_nan);
+}
 Tensor Tensor::softmax(std::int64_t dim) const { return reelgrad::softmax(*this, dim); }
 Tensor Tensor::log_softmax(std::int64_t dim) const { return reelgrad::log_softmax(*this, dim); }
 
@@ -118,12 +121,10 @@ ValuesAndIndices Tensor::min(std::int64_t dim, bool keepdim) const {
   return reelgrad::min(*this, dim, {keepdim});
 }
 Tensor Tensor::argmax(std::optional<std::int64_t> dim, bool keepdim) const {
-  return dim ? reelgrad::argmax(*this, *dim, {keepdim})
-             : overall_position(reelgrad::argmax(*this), *this, keepdim);
+  return reelgrad::argmax(*this, dim, {keepdim});
 }
 Tensor Tensor::argmin(std::optional<std::int64_t> dim, bool keepdim) const {
-  return dim ? reelgrad::argmin(*this, *dim, {keepdim})
-             : overall_position(reelgrad::argmin(*this), *this, keepdim);
+  return reelgrad::argmin(*this, dim, {keepdim});
 }
 ValuesAndIndices Tensor::sort(std::int64_t dim, bool descending) const {
   return reelgrad::sort(*this, dim, {descending});
@@ -154,13 +155,18 @@ Tensor Tensor::relu_() const { return apply_in_place(*this, &Tensor::relu); }
 Tensor Tensor::sigmoid_() const { return apply_in_place(*this, &Tensor::sigmoid); }
 Tensor Tensor::sqrt_() const { return apply_in_place(*this, &Tensor::sqrt); }
 Tensor Tensor::tanh_() const { return apply_in_place(*this, &Tensor::tanh); }
+Tensor Tensor::uniform_(double from, double to) const {
+  detail::check_floating("uniform_", "tensor", *this);
+  detail::check(from <= to && std::isfinite(to - from), "uniform_: {} to {} is no finite range", from, to);
+  return copy_(rand(shape(), {.dtype = dtype()}) * (to - from) + from);
+}
 Tensor Tensor::clamp_(std::optional<double> min, std::optional<double> max) const {
   return apply_in_place(*this, [&](const Tensor& old) { return old.clamp(min, max); });
 }
 Tensor Tensor::masked_fill_(const Tensor& mask, Operand value) const {
   return apply_in_place(*this, [&](const Tensor& old) { return old.masked_fill(mask, std::move(value)); });
 }
-Tensor Tensor::index_put_(const std::vector<Tensor>& indices, Operand values, bool accumulate) const {
+Tensor Tensor::index_put_(const IndexList& indices, Operand values, bool accumulate) const {
   return apply_in_place(
       *this, [&](const Tensor& old) { return index_put(old, indices, std::move(values), {accumulate}); });
 }

@@ -134,7 +134,7 @@ TEST_CASE("dtypes promote as in PyTorch") {
   CHECK(same_bits(abs(-longs), rg::tensor({7, 2})));
   CHECK(same_bits(clamp(longs, 0), rg::tensor({7, 0})));
   CHECK(same_bits(clamp(longs, 0.5), rg::tensor({7.0, 0.5})));
-  CHECK(same_bits(bytes > -1, rg::ones({2}, {.dtype = rg::uint8})));
+  CHECK(same_bits(bytes > -1, rg::ones({2}, {.dtype = rg::bool_})));
   CHECK((longs + (std::int64_t{1} << 60)).to_vector<std::int64_t>()[0] == (std::int64_t{1} << 60) + 7);
   CHECK((floats + doubles).dtype() == rg::float64);
   CHECK((floats + sum(doubles)).dtype() == rg::float32);
@@ -192,14 +192,24 @@ TEST_CASE("in-place updates") {
   check_error([] { add_(rg::ones({3}), rg::ones({2, 3})); }, {"add_", "[2, 3]", "[3]"});
 }
 
-TEST_CASE("compound assignment is recorded where a gradient is needed") {
+TEST_CASE("compound assignment is in place, and recorded where a gradient is needed") {
   const rg::Tensor x = rg::tensor({1.0, 2.0}, {.requires_grad = true}), start = rg::ones({2});
-  rg::Tensor y = start;
+  const rg::Tensor y = start;
   y += x;
   y *= x;
   sum(y).backward();
   CHECK(x.grad().to_vector<float>() == std::vector<float>{3, 5});
-  CHECK(same_bits(start, rg::ones({2})));
+  CHECK(start.to_vector<float>() == std::vector<float>{2, 6});
+
+  const rg::Tensor w = rg::tensor({1.0, 2.0}, {.requires_grad = true}), canvas = rg::ones({2, 2});
+  rg::Tensor row = canvas[0];
+  row += w;
+  row *= w;
+  canvas[1] -= w;
+  canvas[1] /= w;
+  CHECK(canvas.to_vector<float>() == std::vector<float>{2, 6, 0, -0.5});
+  sum(canvas).backward();
+  CHECK(w.grad().to_vector<float>() == std::vector<float>{2, 4.75});
 }
 
 TEST_CASE("changing a factor in place before the backward pass is an error that names the op") {

@@ -65,7 +65,14 @@ auto padding_of(const Padding& padding) {
 
 std::vector<Tensor> both(const ValuesAndIndices& result) { return {result.values, result.indices}; }
 
-template <int N, auto convolve, auto convolve_transposed>
+// With these types, a name picks the op rather than its deleted overload.
+template <class Options>
+using Convolution = Tensor (*)(const Tensor&, const Tensor&, const Tensor&, const Options&);
+template <int N, class Options, class Result = Tensor>
+using Pooling = Result (*)(const Tensor&, decltype(size_of<N>("", Sizes())), const Options&);
+
+template <int N, class Options, class Transposed, Convolution<Options> convolve,
+          Convolution<Transposed> convolve_transposed>
 void bind_convolutions(nb::module_& m) {
   const std::string suffix = std::to_string(N) + "d";
   m.def(("conv" + suffix).c_str(),
@@ -89,7 +96,8 @@ void bind_convolutions(nb::module_& m) {
         "groups"_a = 1, "dilation"_a = 1, Unlocked());
 }
 
-template <int N, class Options, auto pool, auto pool_with_indices, auto adapt, auto adapt_with_indices>
+template <int N, class Options, Pooling<N, Options> pool,
+          Pooling<N, Options, ValuesAndIndices> pool_with_indices, auto adapt, auto adapt_with_indices>
 void bind_max_pools(nb::module_& m) {
   const std::string name = "max_pool" + std::to_string(N) + "d";
   m.def(
@@ -112,7 +120,7 @@ void bind_max_pools(nb::module_& m) {
         Unlocked());
 }
 
-template <int N, class Options, auto pool, auto adapt>
+template <int N, class Options, Pooling<N, Options> pool, auto adapt>
 void bind_average_pools(nb::module_& m) {
   const std::string name = "avg_pool" + std::to_string(N) + "d";
   m.def(
@@ -162,9 +170,9 @@ void bind_resizing(nb::module_& m) {
 }  // namespace
 
 void bind_windows(nb::module_& m) {
-  bind_convolutions<1, conv1d, conv_transpose1d>(m);
-  bind_convolutions<2, conv2d, conv_transpose2d>(m);
-  bind_convolutions<3, conv3d, conv_transpose3d>(m);
+  bind_convolutions<1, Conv1dOptions, ConvTranspose1dOptions, conv1d, conv_transpose1d>(m);
+  bind_convolutions<2, Conv2dOptions, ConvTranspose2dOptions, conv2d, conv_transpose2d>(m);
+  bind_convolutions<3, Conv3dOptions, ConvTranspose3dOptions, conv3d, conv_transpose3d>(m);
   bind_max_pools<1, MaxPool1dOptions, max_pool1d, max_pool1d_with_indices, adaptive_max_pool1d,
                  adaptive_max_pool1d_with_indices>(m);
   bind_max_pools<2, MaxPool2dOptions, max_pool2d, max_pool2d_with_indices, adaptive_max_pool2d,

@@ -144,7 +144,7 @@ Tensor kept_l1(const Tensor& x, const Dims& dims) { return kept_sum(abs(x), dims
 Tensor kept_squares(const Tensor& x, const Dims& dims) { return kept_sum(x * x, dims); }
 Tensor kept_l2(const Tensor& x, const Dims& dims) { return sqrt(kept_squares(x, dims)).to(x.dtype()); }
 
-Tensor run_position(Call& c, Tensor (*op)(const Tensor&, int64_t, const ReduceOptions&)) {
+Tensor run_position(Call& c, Tensor (*op)(const Tensor&, std::optional<int64_t>, const ReduceOptions&)) {
   const int64_t dim = c.dim(c.node.integer("axis", 0));
   const ReduceOptions options = {.keepdim = c.node.integer("keepdims", 1) != 0};
   if (c.node.integer("select_last_index", 0) == 0) return op(c.input(), dim, options);

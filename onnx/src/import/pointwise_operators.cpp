@@ -68,11 +68,6 @@ Tensor run_dropout(Call& c) {
   return c.input() * factors;
 }
 
-template <Comparison comparison>
-Tensor run_comparison(Call& c) {
-  return compare(comparison, c.input(), c.input(1));
-}
-
 }  // namespace
 
 std::span<const Operator> pointwise_operators() {
@@ -90,20 +85,20 @@ std::span<const Operator> pointwise_operators() {
       pointwise("Div", run_div),
       {"Dropout", run_dropout, SizeBound::unknown, Reordered::first},
       pointwise("Elu", [](Call& c) { return elu(c.take(), c.node.number("alpha", 1)); }),
-      pointwise("Equal", run_comparison<Comparison::eq>),
+      pointwise("Equal", [](Call& c) { return c.input() == c.input(1); }),
       pointwise("Erf", [](Call& c) { return erf(c.input()); }),
       pointwise("Exp", [](Call& c) { return exp(c.input()); }),
       pointwise("Floor", [](Call& c) { return floor(c.input()); }),
       pointwise("Gelu", run_gelu),
-      pointwise("Greater", run_comparison<Comparison::gt>),
-      pointwise("GreaterOrEqual", run_comparison<Comparison::ge>),
+      pointwise("Greater", [](Call& c) { return c.input() > c.input(1); }),
+      pointwise("GreaterOrEqual", [](Call& c) { return c.input() >= c.input(1); }),
       pointwise("HardSigmoid", run_hard_sigmoid),
       pointwise("HardSwish", [](Call& c) { return hardswish(c.take()); }),
       {"Identity", [](Call& c) { return c.take(); }, SizeBound::view, Reordered::first},
       pointwise("IsNaN", [](Call& c) { return reelgrad::isnan(c.input()); }),
       pointwise("LeakyRelu", [](Call& c) { return leaky_relu(c.take(), c.node.number("alpha", 0.01)); }),
-      pointwise("Less", run_comparison<Comparison::lt>),
-      pointwise("LessOrEqual", run_comparison<Comparison::le>),
+      pointwise("Less", [](Call& c) { return c.input() < c.input(1); }),
+      pointwise("LessOrEqual", [](Call& c) { return c.input() <= c.input(1); }),
       pointwise("Log", [](Call& c) { return log(c.input()); }),
       pointwise("Max", [](Call& c) { return fold_inputs(c, maximum); }),
       pointwise("Mean", [](Call& c) { return fold_inputs(c, add) / c.inputs.size(); }),

@@ -157,7 +157,7 @@ Tensor pool_by_taps(Tensor x, Slides slides, bool ceil_mode, double padded, doub
 
 /// Of equal values the first wins, and gets the whole gradient.
 Tensor first_largest(Operand a, Operand b) {
-  const Tensor wins = compare(Comparison::gt, b, a);
+  const Tensor wins = b > a;
   return where(wins, std::move(b), std::move(a));
 }
 

@@ -217,6 +217,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
       output, matmul_rule);
 }
 
+Tensor mm(const Tensor& a, const Tensor& b) {
+  detail::check(a.dim() == 2 && b.dim() == 2, "mm: {} and {} must have 2 dimensions each", a.shape(),
+                b.shape());
+  return matmul(a, b);
+}
+
 std::string blas_info() { return kernels::describe_blas(); }
 
 }  // namespace reelgrad

@@ -121,11 +121,11 @@ Tensor lone_mask(const Shape& shape, const std::vector<Tensor>& indices) {
 
 }  // namespace
 
-Tensor index(const Tensor& input, const std::vector<Tensor>& indices) {
+Tensor index(const Tensor& input, const IndexList& indices) {
   return FlatIndex("index", input, indices).read();
 }
 
-Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, Operand values,
+Tensor index_put(const Tensor& input, const IndexList& indices, Operand values,
                  const IndexPutOptions& options) {
   const Tensor source = detail::operand_as(std::move(values), input.dtype());
   if (source.numel() == 1) {  // then no shape depends on the mask's values

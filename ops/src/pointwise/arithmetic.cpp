@@ -64,17 +64,6 @@ struct Update {
     return target;
   }
 
-  Tensor& assign(Tensor& target, Operand other) const {
-    const auto* tensor = std::get_if<Tensor>(&other.value());
-    const bool recorded =
-        autograd::is_recorded(target) || (tensor != nullptr && autograd::is_recorded(*tensor));
-    if ((!recorded && Trace::current() == nullptr) || (autograd::is_recorded(target) && target.is_leaf())) {
-      in_place(target, std::move(other));
-      return target;
-    }
-    return target = result(target, std::move(other));
-  }
-
   /// Whether one pass over `target` can read both operands and write the result.
   static bool can_overwrite(const Tensor& target, const OperandPair& x) {
     if (autograd::is_recorded(x.a) || autograd::is_recorded(x.b) || Trace::current() != nullptr) return false;
@@ -171,19 +160,6 @@ Tensor mul_(const Tensor& target, Operand other) {
 }
 Tensor div_(const Tensor& target, Operand other) {
   return detail::division.in_place(target, std::move(other));
-}
-
-Tensor& operator+=(Tensor& target, Operand other) {
-  return detail::addition.assign(target, std::move(other));
-}
-Tensor& operator-=(Tensor& target, Operand other) {
-  return detail::subtraction.assign(target, std::move(other));
-}
-Tensor& operator*=(Tensor& target, Operand other) {
-  return detail::multiplication.assign(target, std::move(other));
-}
-Tensor& operator/=(Tensor& target, Operand other) {
-  return detail::division.assign(target, std::move(other));
 }
 
 }  // namespace reelgrad

@@ -24,24 +24,6 @@ bool may_wrap(const Operand& operand) {
   return whole != nullptr && (*whole < 0 || *whole > UINT8_MAX);
 }
 
-Tensor compare_as(DType result, Comparison comparison, Operand a, Operand b) {
-  struct Form {
-    const char* name;
-    Formula formula;
-    bool swapped = false;
-  };
-  constexpr Form forms[] = {{"eq", Formula::equal},      {"ne", Formula::not_equal},
-                            {"lt", Formula::less},       {"le", Formula::less_or_equal},
-                            {"gt", Formula::less, true}, {"ge", Formula::less_or_equal, true}};
-  const auto [op, formula, swapped] = forms[static_cast<int>(comparison)];
-  const DType least = may_wrap(a) || may_wrap(b) ? int64 : bool_;
-  const auto x = detail::promote(op, std::move(a), std::move(b), least);
-  const Tensor truth = empty(detail::broadcast_shapes(op, x.a.shape(), x.b.shape()), {.dtype = bool_});
-  detail::timed_evaluate(op, formula, {swapped ? x.b : x.a, swapped ? x.a : x.b}, {}, truth);
-  detail::impl(truth).dtype = result;  // the bytes are the same
-  return autograd::record({.name = op, .inputs = {x.a, x.b}}, truth, nullptr);
-}
-
 void check_has_bits(const char* op, const Tensor& operand) {
   detail::check(!is_floating_point(operand.dtype()), "{}: the operands are {}, but must be integers or bool",
                 op, operand.dtype());
@@ -56,12 +38,29 @@ Tensor combine_bits(const char* op, Formula formula, Operand a, Operand b) {
 
 }  // namespace
 
-Tensor eq(Operand a, Operand b) { return compare_as(uint8, Comparison::eq, std::move(a), std::move(b)); }
-Tensor ne(Operand a, Operand b) { return compare_as(uint8, Comparison::ne, std::move(a), std::move(b)); }
-Tensor lt(Operand a, Operand b) { return compare_as(uint8, Comparison::lt, std::move(a), std::move(b)); }
-Tensor le(Operand a, Operand b) { return compare_as(uint8, Comparison::le, std::move(a), std::move(b)); }
-Tensor gt(Operand a, Operand b) { return compare_as(uint8, Comparison::gt, std::move(a), std::move(b)); }
-Tensor ge(Operand a, Operand b) { return compare_as(uint8, Comparison::ge, std::move(a), std::move(b)); }
+Tensor compare(Comparison comparison, Operand a, Operand b) {
+  struct Form {
+    const char* name;
+    Formula formula;
+    bool swapped = false;
+  };
+  constexpr Form forms[] = {{"eq", Formula::equal},      {"ne", Formula::not_equal},
+                            {"lt", Formula::less},       {"le", Formula::less_or_equal},
+                            {"gt", Formula::less, true}, {"ge", Formula::less_or_equal, true}};
+  const auto [op, formula, swapped] = forms[static_cast<int>(comparison)];
+  const DType least = may_wrap(a) || may_wrap(b) ? int64 : bool_;
+  const auto x = detail::promote(op, std::move(a), std::move(b), least);
+  const Tensor truth = empty(detail::broadcast_shapes(op, x.a.shape(), x.b.shape()), {.dtype = bool_});
+  detail::timed_evaluate(op, formula, {swapped ? x.b : x.a, swapped ? x.a : x.b}, {}, truth);
+  return autograd::record({.name = op, .inputs = {x.a, x.b}}, truth, nullptr);
+}
+
+Tensor eq(Operand a, Operand b) { return compare(Comparison::eq, std::move(a), std::move(b)); }
+Tensor ne(Operand a, Operand b) { return compare(Comparison::ne, std::move(a), std::move(b)); }
+Tensor lt(Operand a, Operand b) { return compare(Comparison::lt, std::move(a), std::move(b)); }
+Tensor le(Operand a, Operand b) { return compare(Comparison::le, std::move(a), std::move(b)); }
+Tensor gt(Operand a, Operand b) { return compare(Comparison::gt, std::move(a), std::move(b)); }
+Tensor ge(Operand a, Operand b) { return compare(Comparison::ge, std::move(a), std::move(b)); }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
   detail::check_mask("where", "condition", condition);
@@ -76,18 +75,27 @@ Tensor where(const Tensor& condition, Operand a, Operand b) {
                           });
 }
 
-Tensor compare(Comparison comparison, Operand a, Operand b) {
-  return compare_as(bool_, comparison, std::move(a), std::move(b));
-}
-
 Tensor logical_and(const Tensor& a, const Tensor& b) { return a.to(bool_) & b.to(bool_); }
 Tensor logical_or(const Tensor& a, const Tensor& b) { return a.to(bool_) | b.to(bool_); }
 Tensor logical_xor(const Tensor& a, const Tensor& b) { return a.to(bool_) ^ b.to(bool_); }
 Tensor logical_not(const Tensor& input) { return bitwise_not(input.to(bool_)); }
 
-Tensor isnan(const Tensor& input) { return compare(Comparison::ne, input, input); }
-Tensor isinf(const Tensor& input) { return compare(Comparison::eq, abs(input.detach()), INFINITY); }
-Tensor isfinite(const Tensor& input) { return compare(Comparison::lt, abs(input.detach()), INFINITY); }
+Tensor isnan(const Tensor& input) { return ne(input, input); }
+Tensor isinf(const Tensor& input) { return abs(input.detach()) == INFINITY; }
+Tensor isfinite(const Tensor& input) { return abs(input.detach()) < INFINITY; }
+
+Tensor isclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
+  detail::check(rtol >= 0 && atol >= 0, "isclose: rtol {} and atol {} must not be negative", rtol, atol);
+  const Tensor x = detail::as_floating("isclose", a).detach(), y = detail::as_floating("isclose", b).detach();
+  const Tensor distance = abs(x - y);
+  const Tensor close = (a == b) | (isfinite(distance) & (distance <= atol + rtol * abs(y)));
+  return equal_nan ? close | (isnan(x) & isnan(y)) : close;
+}
+
+bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
+  return isclose(a, b, rtol, atol, equal_nan).all().item<bool>();
+}
+bool equal(const Tensor& a, const Tensor& b) { return a.shape() == b.shape() && (a == b).all().item<bool>(); }
 
 Tensor bitwise_and(Operand a, Operand b) {
   return combine_bits("bitwise_and", Formula::bitwise_and, std::move(a), std::move(b));

@@ -168,10 +168,11 @@ ValuesAndIndices first_extreme(const char* op, Fold kind, const Tensor& input, i
   return {outputs[0], outputs[1]};
 }
 
-Tensor extreme_position(const char* op, Fold kind, const Tensor& input, const Dims& dims,
+Tensor extreme_position(const char* op, Fold kind, const Tensor& input, std::optional<int64_t> dim,
                         const ReduceOptions& options) {
-  const Reducer reducer(op, input, dims, options);
-  return autograd::record(reducer.op(input), reducer.locate(kind, input).indices, nullptr);
+  const Reducer reducer(op, input, dim ? Dims{*dim} : Dims(), {.keepdim = dim && options.keepdim});
+  const Tensor position = autograd::record(reducer.op(input), reducer.locate(kind, input).indices, nullptr);
+  return dim || !options.keepdim ? position : position.reshape(std::vector<int64_t>(input.dim(), 1));
 }
 
 }  // namespace
@@ -222,13 +223,11 @@ ValuesAndIndices min(const Tensor& input, int64_t dim, const ReduceOptions& opti
   return first_extreme("min", Fold::min, input, dim, options);
 }
 
-Tensor argmax(const Tensor& input, int64_t dim, const ReduceOptions& options) {
-  return extreme_position("argmax", Fold::max, input, {dim}, options);
+Tensor argmax(const Tensor& input, std::optional<int64_t> dim, const ReduceOptions& options) {
+  return extreme_position("argmax", Fold::max, input, dim, options);
 }
-Tensor argmin(const Tensor& input, int64_t dim, const ReduceOptions& options) {
-  return extreme_position("argmin", Fold::min, input, {dim}, options);
+Tensor argmin(const Tensor& input, std::optional<int64_t> dim, const ReduceOptions& options) {
+  return extreme_position("argmin", Fold::min, input, dim, options);
 }
-Tensor argmax(const Tensor& input) { return extreme_position("argmax", Fold::max, input, {}, {}); }
-Tensor argmin(const Tensor& input) { return extreme_position("argmin", Fold::min, input, {}, {}); }
 
 }  // namespace reelgrad

@@ -54,13 +54,15 @@ Tensor logsumexp(const Tensor& input, const Dims& dims, const ReduceOptions& opt
 }
 
 Tensor any(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
-  if (input.numel() > 0) return amax(input.to(bool_), dims, options);
-  return compare(Comparison::ne, sum(input.to(bool_), dims, options), 0);
+  const Tensor truths = input.to(bool_);
+  const Tensor found = input.numel() > 0 ? amax(truths, dims, options) : sum(truths, dims, options) != 0;
+  return input.dtype() == uint8 ? found.to(uint8) : found;
 }
 
 Tensor all(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
-  if (input.numel() > 0) return amin(input.to(bool_), dims, options);
-  return compare(Comparison::eq, sum(logical_not(input), dims, options), 0);
+  const Tensor truths = input.to(bool_);
+  const Tensor held = input.numel() > 0 ? amin(truths, dims, options) : sum(~truths, dims, options) == 0;
+  return input.dtype() == uint8 ? held.to(uint8) : held;
 }
 
 }  // namespace reelgrad

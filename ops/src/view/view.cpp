@@ -183,17 +183,18 @@ Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
   return permute(order);
 }
 
-Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) const {
+Tensor Tensor::slice(int64_t dim, int64_t start, std::optional<int64_t> end, int64_t step) const {
+  const int64_t stop = end.value_or(INT64_MAX);
   dim = detail::wrap_dim("slice", dim, shape());
   detail::check(step > 0, "slice: step {} must be positive", step);
   const auto position = [size = shape()[dim]](int64_t i) {
     return std::clamp<int64_t>(i < 0 ? i + size : i, 0, size);
   };
-  const int64_t first = position(start), length = position(end) - first;
+  const int64_t first = position(start), length = position(stop) - first;
   const SliceSpan span = {dim, first, length > 0 ? (length - 1) / step + 1 : 0, step};
   return detail::record_view({.name = "slice",
                               .inputs = {*this},
-                              .attributes = {{"dim", dim}, {"start", start}, {"end", end}, {"step", step}}},
+                              .attributes = {{"dim", dim}, {"start", start}, {"end", stop}, {"step", step}}},
                              span.view_of(*this), [span](const BackwardContext& context) -> Gradients {
                                return {span.gradient(context)};
                              });

@@ -25,8 +25,22 @@ Tensor full_like(const Tensor& other, double value, const TensorOptions& options
 Tensor zeros_like(const Tensor& other, const TensorOptions& options = {});
 Tensor ones_like(const Tensor& other, const TensorOptions& options = {});
 
-/// 0, 1, ..., end - 1; int64 by default.
-Tensor arange(std::int64_t end, const TensorOptions& options = {});
+/// An integer or a floating-point number, held exactly.
+struct RangeNumber {
+  template <class T>
+  requires std::is_arithmetic_v<T> RangeNumber(T number) : value(number), is_integer(std::integral<T>) {}
+
+  long double value;
+  bool is_integer;
+};
+
+/// start, start + step, ... short of `end`; by default int64 if all three are integers. An integer dtype
+/// drops the fractions of `start` and `step`, and int64 also that of `end`.
+Tensor arange(RangeNumber start, RangeNumber end, RangeNumber step, const TensorOptions& options = {});
+Tensor arange(RangeNumber start, RangeNumber end, const TensorOptions& options = {});
+Tensor arange(RangeNumber end, const TensorOptions& options = {});
+/// `steps` evenly spaced values, from `start` to `end` itself.
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
 
 /// A one-dimensional copy of `values`, by default with their dtype.
 template <Element T>

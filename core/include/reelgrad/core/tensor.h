@@ -18,6 +18,7 @@ namespace reelgrad {
 
 class Operand;
 class Tensor;
+struct IndexList;
 struct ValuesAndIndices;
 
 namespace detail {
@@ -93,7 +94,7 @@ class Tensor {
   Tensor permute(const Dims& dims) const;
   Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
   /// Like Python's `start:end:step` along `dim`, with a positive step.
-  Tensor slice(std::int64_t dim, std::int64_t start, std::int64_t end = INT64_MAX,
+  Tensor slice(std::int64_t dim, std::int64_t start, std::optional<std::int64_t> end = {},
                std::int64_t step = 1) const;
   /// Drops `dim`, keeping position `index` of it.
   Tensor select(std::int64_t dim, std::int64_t index) const;
@@ -159,10 +160,8 @@ class Tensor {
   /// `select(0, index)`. It is const so that `x[0] = y` does not compile: write `x[0].copy_(y)`.
   const Tensor operator[](std::int64_t index) const {
     return select(0, index);
-  }  // NOLINT(*-const-return-type)
-  const Tensor operator[](const Tensor& indices) const {
-    return index({indices});
-  }  // NOLINT(*-const-return-type)
+  }                                                      // NOLINT(*-const-return-type)
+  const Tensor operator[](const Tensor& indices) const;  // NOLINT(*-const-return-type)
   const Shape& sizes() const { return shape(); }
   Tensor view_as(const Tensor& other) const { return view(other.shape()); }
   Tensor expand_as(const Tensor& other) const { return expand(other.shape()); }
@@ -177,7 +176,7 @@ class Tensor {
   Tensor flip(const Dims& dims) const;
   Tensor repeat(const Shape& repeats) const;
 
-  Tensor index(const std::vector<Tensor>& indices) const;
+  Tensor index(const IndexList& indices) const;
   Tensor index_select(std::int64_t dim, const Tensor& index) const;
   Tensor gather(std::int64_t dim, const Tensor& index) const;
   Tensor scatter(std::int64_t dim, const Tensor& index, Operand source) const;
@@ -216,6 +215,9 @@ class Tensor {
   Tensor ge(Operand other) const;
   Tensor clamp(std::optional<double> min, std::optional<double> max = {}) const;
   Tensor matmul(const Tensor& other) const;
+  Tensor mm(const Tensor& other) const;
+  bool equal(const Tensor& other) const;
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
   Tensor softmax(std::int64_t dim) const;
   Tensor log_softmax(std::int64_t dim) const;
 
@@ -261,9 +263,10 @@ class Tensor {
   Tensor sigmoid_() const;
   Tensor sqrt_() const;
   Tensor tanh_() const;
+  Tensor uniform_(double from = 0, double to = 1) const;
   Tensor clamp_(std::optional<double> min, std::optional<double> max = {}) const;
   Tensor masked_fill_(const Tensor& mask, Operand value) const;
-  Tensor index_put_(const std::vector<Tensor>& indices, Operand values, bool accumulate = false) const;
+  Tensor index_put_(const IndexList& indices, Operand values, bool accumulate = false) const;
   Tensor scatter_(std::int64_t dim, const Tensor& index, Operand source) const;
   Tensor scatter_add_(std::int64_t dim, const Tensor& index, Operand source) const;
 
@@ -276,6 +279,12 @@ class Tensor {
   T only() const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+/// A tensor for each dimension. It is no plain vector, which would take LibTorch's `{2, t}` for two of `t`.
+struct IndexList : std::vector<Tensor> {
+  IndexList(std::initializer_list<Tensor> indices) : vector(indices) {}
+  IndexList(std::vector<Tensor> indices) : vector(std::move(indices)) {}
 };
 
 /// Values, shape and dtype, with the middle of long dimensions left out.

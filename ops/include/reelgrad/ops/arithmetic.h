@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reelgrad/core/tensor.h>
+#include <reelgrad/core/factory.h>
 
 #include <concepts>
 #include <utility>
@@ -18,7 +18,9 @@ class Operand {
 
   Operand(Tensor tensor) : value_(std::move(tensor)) {}
   template <std::integral T>
-  Operand(T number) : value_(static_cast<std::int64_t>(number)) {}
+  Operand(T number) : value_(static_cast<std::int64_t>(number)) {
+    if constexpr (std::same_as<T, bool>) value_ = full({}, number, {.dtype = bool_});
+  }
   template <std::floating_point T>
   Operand(T number) : value_(static_cast<double>(number)) {}
 
@@ -40,7 +42,7 @@ Tensor neg(const Tensor& input);
 Tensor maximum(Operand a, Operand b);
 Tensor minimum(Operand a, Operand b);
 
-// Comparisons give uint8 masks of 0 and 1. `compare`, in logic.h, gives bool.
+// Comparisons give bool.
 Tensor eq(Operand a, Operand b);
 Tensor ne(Operand a, Operand b);
 Tensor lt(Operand a, Operand b);
@@ -61,12 +63,10 @@ Tensor sub_(const Tensor& target, Operand other, double alpha = 1);
 Tensor mul_(const Tensor& target, Operand other);
 Tensor div_(const Tensor& target, Operand other);
 
-// These update in place if nothing is recorded, and otherwise point `target` at a new, recorded tensor.
-// A leaf that requires a gradient can only be updated under `no_grad`.
-Tensor& operator+=(Tensor& target, Operand other);
-Tensor& operator-=(Tensor& target, Operand other);
-Tensor& operator*=(Tensor& target, Operand other);
-Tensor& operator/=(Tensor& target, Operand other);
+inline Tensor operator+=(const Tensor& target, Operand other) { return add_(target, std::move(other)); }
+inline Tensor operator-=(const Tensor& target, Operand other) { return sub_(target, std::move(other)); }
+inline Tensor operator*=(const Tensor& target, Operand other) { return mul_(target, std::move(other)); }
+inline Tensor operator/=(const Tensor& target, Operand other) { return div_(target, std::move(other)); }
 
 inline Tensor operator+(Operand a, Operand b) { return add(std::move(a), std::move(b)); }
 inline Tensor operator-(Operand a, Operand b) { return sub(std::move(a), std::move(b)); }

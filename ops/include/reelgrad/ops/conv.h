@@ -77,8 +77,13 @@ Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor&
 Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose3dOptions& options = {});
 
+Tensor conv2d(const Tensor&, const Tensor&, const Tensor&, UnnamedStride) = delete;
+Tensor conv3d(const Tensor&, const Tensor&, const Tensor&, UnnamedStride) = delete;
+Tensor conv_transpose2d(const Tensor&, const Tensor&, const Tensor&, UnnamedStride) = delete;
+Tensor conv_transpose3d(const Tensor&, const Tensor&, const Tensor&, UnnamedStride) = delete;
+
 /// Whether float32 convolutions may use Winograd's algorithm, which is much faster and rounds a little more.
-/// For the whole process; on unless `REELGRAD_WINOGRAD` is 0.
+/// For the whole process; on unless `REELGRAD_WINOGRAD` turns it off.
 void set_winograd_enabled(bool enabled);
 bool is_winograd_enabled();
 

@@ -2,8 +2,6 @@
 
 #include <reelgrad/ops/arithmetic.h>
 
-#include <vector>
-
 // Reading and writing at positions that a tensor lists. Positions are int64 or int32, and one that is out of
 // range is an error. Every result is a new tensor. Of several writes to one place, the last wins.
 namespace reelgrad {
@@ -26,9 +24,9 @@ Tensor scatter_add(const Tensor& input, std::int64_t dim, const Tensor& index, O
 /// Python's `input[a, :, b]` is `index(input, {a, {}, b})`: an undefined tensor takes a whole dimension.
 /// Positions may be negative, and broadcast together. A bool or uint8 mask covers as many dimensions as it
 /// has.
-Tensor index(const Tensor& input, const std::vector<Tensor>& indices);
+Tensor index(const Tensor& input, const IndexList& indices);
 /// `input`, with `values` broadcast to the elements that `index` would read.
-Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, Operand values,
+Tensor index_put(const Tensor& input, const IndexList& indices, Operand values,
                  const IndexPutOptions& options = {});
 
 /// int64 [count, input.dim()]: the positions of the elements that are not 0, in row-major order.

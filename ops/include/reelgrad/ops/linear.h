@@ -21,6 +21,8 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {}
 /// [..., m, k] times [..., k, n], broadcast over the leading dimensions. A vector counts as one row on the
 /// left and as one column on the right.
 Tensor matmul(const Tensor& a, const Tensor& b);
+/// `matmul` for two matrices only.
+Tensor mm(const Tensor& a, const Tensor& b);
 
 /// The BLAS library in use, for example "OpenBLAS 0.3.21 (SkylakeX, pthread build)".
 std::string blas_info();

@@ -90,4 +90,11 @@ Tensor adaptive_avg_pool3d(const Tensor& input, Size3d output_size);
 Tensor adaptive_max_pool3d(const Tensor& input, Size3d output_size);
 ValuesAndIndices adaptive_max_pool3d_with_indices(const Tensor& input, Size3d output_size);
 
+Tensor max_pool2d(const Tensor&, Size2d, UnnamedStride) = delete;
+Tensor max_pool3d(const Tensor&, Size3d, UnnamedStride) = delete;
+ValuesAndIndices max_pool2d_with_indices(const Tensor&, Size2d, UnnamedStride) = delete;
+ValuesAndIndices max_pool3d_with_indices(const Tensor&, Size3d, UnnamedStride) = delete;
+Tensor avg_pool2d(const Tensor&, Size2d, UnnamedStride) = delete;
+Tensor avg_pool3d(const Tensor&, Size3d, UnnamedStride) = delete;
+
 }  // namespace reelgrad

@@ -47,10 +47,8 @@ struct ValuesAndIndices {
 /// Of equal values the first wins, and gets the gradient.
 ValuesAndIndices max(const Tensor& input, std::int64_t dim, const ReduceOptions& options = {});
 ValuesAndIndices min(const Tensor& input, std::int64_t dim, const ReduceOptions& options = {});
-Tensor argmax(const Tensor& input, std::int64_t dim, const ReduceOptions& options = {});
-Tensor argmin(const Tensor& input, std::int64_t dim, const ReduceOptions& options = {});
-/// The position in row-major order.
-Tensor argmax(const Tensor& input);
-Tensor argmin(const Tensor& input);
+/// Without a dimension, the position in row-major order.
+Tensor argmax(const Tensor& input, std::optional<std::int64_t> dim = {}, const ReduceOptions& options = {});
+Tensor argmin(const Tensor& input, std::optional<std::int64_t> dim = {}, const ReduceOptions& options = {});
 
 }  // namespace reelgrad

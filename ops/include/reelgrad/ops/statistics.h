@@ -19,7 +19,7 @@ Tensor norm(const Tensor& input, double p = 2, const Dims& dims = {}, const Redu
 /// log(sum(exp(input))), without overflow.
 Tensor logsumexp(const Tensor& input, const Dims& dims = {}, const ReduceOptions& options = {});
 
-// Any dtype counts as true where it is not 0. The result is bool.
+// Any dtype counts as true where it is not 0. The result is bool, or uint8 for uint8.
 Tensor any(const Tensor& input, const Dims& dims = {}, const ReduceOptions& options = {});
 Tensor all(const Tensor& input, const Dims& dims = {}, const ReduceOptions& options = {});
 
@@ -33,5 +33,8 @@ Tensor var(const Tensor& input, std::integral auto dim, const VarianceOptions& o
 Tensor std(const Tensor& input, std::integral auto dim, const VarianceOptions& options = {}) {
   return std(input, Dims{static_cast<std::int64_t>(dim)}, options);
 }
+// In LibTorch, this argument means `unbiased`. Write `var(x, {}, {.correction = 0})`.
+Tensor var(const Tensor& input, std::same_as<bool> auto) = delete;
+Tensor std(const Tensor& input, std::same_as<bool> auto) = delete;
 
 }  // namespace reelgrad

@@ -16,6 +16,12 @@ struct Size2d {
   std::int64_t width;
 };
 
+/// LibTorch's stride, as in `max_pool2d(x, {3, 3}, {2, 2})`. As options, its second number would be a
+/// padding, so a deleted overload keeps such a call from compiling. Write `{.stride = 2}`.
+struct UnnamedStride {
+  constexpr UnnamedStride(std::int64_t, std::int64_t, std::int64_t = 0) {}
+};
+
 /// As a padding: enough to keep the size, with the odd one after. For convolutions with stride 1.
 inline constexpr struct SamePadding {
 } same_padding;
