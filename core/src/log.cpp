@@ -1,4 +1,4 @@
-#include "core/src/log.h"
+#include "core/src/logger.h"
 
 #include <pthread.h>
 #include <spdlog/logger.h>
