@@ -10,7 +10,6 @@
 #include "core/src/tensor_impl.h"
 #include "data/src/data_stream.h"
 #include "data/src/pixels.h"
-#include "io/src/json.h"
 #include "io/src/text.h"
 
 namespace reelgrad {

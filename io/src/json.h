@@ -33,10 +33,4 @@ inline std::string json_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// Throws unless JSON can hold `name` as it is.
-inline void check_class_name(const std::string& name) {
-  const std::string stored = json_text(name);
-  check(Json::parse(stored) == name, "the class name {} is not UTF-8", stored);
-}
-
 }  // namespace reelgrad::detail

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "io/src/json.h"
+#include "core/src/check.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -19,10 +19,28 @@ const utf8proc_uint8_t* utf8_bytes(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
+/// Takes the first character off `text`. A byte that starts none gives -1.
+utf8proc_int32_t take_character(std::string_view& text) {
+  utf8proc_int32_t character = -1;
+  text.remove_prefix(
+      std::max<utf8proc_ssize_t>(utf8proc_iterate(utf8_bytes(text), std::ssize(text), &character), 1));
+  return character;
+}
+
 }  // namespace
 
 std::string valid_utf8(std::string_view text) {
-  return is_ascii(text) ? std::string(text) : Json::parse(json_text(text)).get<std::string>();
+  std::string valid;
+  while (!text.empty()) {
+    const char* start = text.data();
+    valid += take_character(text) < 0 ? "\uFFFD" : std::string_view(start, text.data());
+  }
+  return valid;
+}
+
+void check_class_name(std::string_view name) {
+  const std::string valid = valid_utf8(name);
+  check(valid == name, "the class name \"{}\" is not UTF-8", valid);
 }
 
 std::string composed(std::string_view text) {
@@ -35,16 +53,14 @@ std::string composed(std::string_view text) {
 
 std::string_view trimmed(std::string_view text) {
   size_t begin = text.size(), end = 0;
-  for (size_t at = 0; at < text.size();) {
-    utf8proc_int32_t c = 0;
-    const utf8proc_ssize_t size = std::max<utf8proc_ssize_t>(
-        utf8proc_iterate(utf8_bytes(text) + at, std::ssize(text.substr(at)), &c), 1);
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t at = text.size() - rest.size();
+    const utf8proc_int32_t c = take_character(rest);
     // Zero-width spaces and byte order marks count too.
     const bool space = (c >= '\t' && c <= '\r') || c == 0x200b || c == 0xfeff ||
                        (c > 0 && utf8proc_category(c) == UTF8PROC_CATEGORY_ZS);
     if (!space) begin = std::min(begin, at);
-    at += size;
-    if (!space) end = at;
+    if (!space) end = text.size() - rest.size();
   }
   return begin < end ? text.substr(begin, end - begin) : std::string_view();
 }

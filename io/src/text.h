@@ -5,8 +5,11 @@
 
 namespace reelgrad::detail {
 
-/// With U+FFFD for the bytes that are not UTF-8.
+/// With U+FFFD for each byte that is not UTF-8.
 std::string valid_utf8(std::string_view text);
+
+/// Throws unless `name` is UTF-8, as a model file needs it.
+void check_class_name(std::string_view name);
 
 /// In Unicode's form NFC, where "é" is one character even if macOS stored it as two. Text that is not UTF-8
 /// stays as it is.

@@ -11,6 +11,7 @@
 
 #include "data/src/pixels.h"
 #include "io/src/json.h"
+#include "io/src/text.h"
 #include "nn/src/layer_list.h"
 #include "onnx/src/graph.h"
 #include "train/src/rng_guard.h"
