@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <reelgrad/data/image.h>
 #include <reelgrad/train/diagnostics.h>
 
 #include <algorithm>
@@ -20,7 +19,7 @@ constexpr size_t max_json_matrix_classes = 1000;
 Metadata notes_beside(const std::filesystem::path& model) {
   if (model.filename() != "model.safetensors" && model.filename() != "best.safetensors") return {};
   try {
-    return nn::checkpoint_notes(model.parent_path()).value_or(Metadata());
+    return read_notes(model.parent_path()).value_or(Metadata());
   } catch (const FileError& error) {
     warn(fmt::format("warning: cannot tell what the model was trained on: {}", error.what()));
     return {};
@@ -185,10 +184,7 @@ int run_eval(const EvalArguments& arguments) {
   DataOptions options = data_options(data, skipped);
   options.image_size = {input.image_shape[1], input.image_shape[2]};
   options.fit = input.fit;
-  if (!notes.empty() && !notes.contains(decoding_note)) {
-    options.read_image =
-        arguments.split == "validation" && data.skip_damaged ? read_image_as_first_release : read_image;
-  }
+  decode_as_run(notes, arguments.split == "validation" && data.skip_damaged, options);
   const Part part = open_part(arguments.split, data.path, options, notes);
   report_skipped(skipped);
   warn_if_trained_on(part, data, notes);

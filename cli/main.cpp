@@ -9,6 +9,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "run_notes.h"
 
 namespace reelgrad::cli {
 namespace {
@@ -40,10 +41,6 @@ CLI::Validator model_name_or_file() {
           ready_made.get_description() + " or FILE.onnx"};
 }
 
-bool has_leading_zero(const std::string& text) {
-  return text.size() > 1 && text[0] == '0' && text.find_first_not_of("0123456789") == std::string::npos;
-}
-
 bool takes_integer(const CLI::Option* flag) {
   return flag->get_type_name().starts_with("INT") || flag->get_type_name().starts_with("UINT");
 }
@@ -52,8 +49,8 @@ bool takes_integer(const CLI::Option* flag) {
 void read_integers_as_decimal(CLI::App& command) {
   for (CLI::Option* flag : command.get_options(takes_integer)) {
     flag->transform([](const std::string& text) {
-      return has_leading_zero(text) ? text.substr(std::min(text.find_first_not_of('0'), text.size() - 1))
-                                    : text;
+      const bool digits = !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
+      return digits ? text.substr(std::min(text.find_first_not_of('0'), text.size() - 1)) : text;
     });
   }
 }
@@ -164,15 +161,11 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
 void remember_settings(CLI::App& command, TrainArguments& train) {
   nn::TrainOptions& options = train.options;
   const Metadata earlier =
-      options.resume ? nn::checkpoint_notes(options.out, options.processes).value_or(Metadata()) : Metadata();
+      options.resume ? read_notes(options.out, options.processes).value_or(Metadata()) : Metadata();
   for (CLI::Option* flag :
        command.get_options([](CLI::Option* any) { return any->get_group() == settings_group; })) {
     const std::string name = flag->get_name();
-    if (flag->count() == 0 && earlier.contains(name)) {
-      const std::string& text = earlier.at(name);
-      const bool octal = takes_integer(flag) && has_leading_zero(text);  // as version 0.1 read it
-      flag->add_result(octal ? std::to_string(std::stoull(text, nullptr, 8)) : text)->run_callback();
-    }
+    if (flag->count() == 0 && earlier.contains(name)) flag->add_result(earlier.at(name))->run_callback();
     if (flag->count() == 0) continue;
     const std::string value = CLI::detail::join(flag->results(), ",");
     const bool is_path = (name == "--data" || name == "--init" || name == "--labels" ||
@@ -180,6 +173,7 @@ void remember_settings(CLI::App& command, TrainArguments& train) {
                          !value.empty();
     options.notes[name] = is_path ? std::filesystem::absolute(value).string() : value;
   }
+  options.notes[decoding_note] = earlier.contains(decoding_note) ? earlier.at(decoding_note) : usual_decoding;
   if (options.epochs) options.notes.erase("--max-steps");  // only where this call stops
   if (train.augment == std::vector<std::string>{""}) train.augment = {"all"};
   if (train.data.path.empty()) throw CLI::RequiredError("--data");

@@ -48,7 +48,7 @@ std::vector<Prediction> predict_batch(const nn::Classifier& classifier, std::spa
   const TupleDataset pictures(std::ssize(files), [&](std::int64_t i) -> std::vector<Tensor> {
     results[i].file = files[i];
     try {
-      return {decode_image(files[i], std::max(shape[1], shape[2]))};
+      return {decode_image(files[i], {.target_side = std::max(shape[1], shape[2])})};
     } catch (const FileError& error) {
       results[i].error = error.what();
       return {zeros(shape)};

@@ -27,13 +27,13 @@ std::optional<std::array<std::int64_t, 2>> parse_image_size(std::string_view tex
   return std::array{side(text.substr(0, cross)), side(cross == text.npos ? text : text.substr(cross + 1))};
 }
 
-/// FNV-1a of the start of each tensor.
+/// FNV-1a of the start of each tensor, with int32 as int64. Checkpoints hold it, so it must not change.
 std::string fingerprint_of(const StateDict& weights) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const auto& entry : weights) {
-    const auto* bytes = static_cast<const std::uint8_t*>(entry.second.data_ptr());
-    const std::int64_t count =
-        std::min<std::int64_t>(entry.second.numel() * element_size(entry.second.dtype()), 4096);
+    const Tensor values = entry.second.dtype() == int32 ? entry.second.to(int64) : entry.second;
+    const auto* bytes = static_cast<const std::uint8_t*>(values.data_ptr());
+    const std::int64_t count = std::min<std::int64_t>(values.numel() * element_size(values.dtype()), 4096);
     for (std::int64_t i = 0; i < count; ++i) hash = (hash ^ bytes[i]) * 0x100000001b3;
   }
   return std::to_string(hash);

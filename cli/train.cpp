@@ -51,15 +51,14 @@ std::optional<std::int64_t> feature_cache_bytes(const TrainArguments& arguments)
   return arguments.data.cache_mb << 19;
 }
 
-TrainingData open_data_for(const TrainArguments& arguments, const StartingPoint& start, bool first_release) {
+TrainingData open_data_for(const TrainArguments& arguments, const StartingPoint& start) {
   std::int64_t skipped = 0;
-  DataArguments flags = arguments.data;
-  flags.skip_damaged = flags.skip_damaged || first_release;  // the checkpoint notices any that it trained on
+  const DataArguments& flags = arguments.data;
   DataOptions options = data_options(flags, skipped);
   options.validation_fraction = arguments.validation_fraction;
   options.seed = arguments.options.seed;
   options.cache_bytes -= feature_cache_bytes(arguments).value_or(0);
-  if (first_release) options.read_image = read_image_as_first_release;
+  decode_as_run(arguments.options.notes, true, options);
   options.on_note = [last = std::string()](const std::string& note) mutable {
     if (std::exchange(last, note) != note) std::cout << printable(note) << '\n';
   };
@@ -73,11 +72,11 @@ TrainingData open_data_for(const TrainArguments& arguments, const StartingPoint&
   return data;
 }
 
-void warn_about(const TrainingData& data, const nn::TrainOptions& options, bool first_release) {
+void warn_about(const TrainingData& data, const nn::TrainOptions& options) {
   try {
     for (const std::string& warning : nn::data_warnings(data)) warn("warning: " + warning);
   } catch (const ArgumentError& error) {
-    if (!first_release) throw;
+    if (!has_first_decoding(options.notes)) throw;
     warn(fmt::format("warning: {}. A new run would read pictures of 16 bits at their full depth",
                      error.what()));
   }
@@ -150,26 +149,24 @@ int run_train(const TrainArguments& arguments) {
   std::signal(SIGPIPE, SIG_IGN);  // the run matters more than who reads its progress
   const std::filesystem::path& out = arguments.options.out;
   std::optional<Metadata> earlier =
-      arguments.options.resume ? nn::checkpoint_notes(out, arguments.options.processes) : std::nullopt;
+      arguments.options.resume ? read_notes(out, arguments.options.processes) : std::nullopt;
   const StartingPoint start(arguments, earlier);
-  if (earlier && (*earlier)["init fingerprint"] != start.fingerprint()) {
+  if (earlier && (*earlier)[init_note] != start.fingerprint()) {
     throw ArgumentError(
         fmt::format("cannot resume in {}: the run did not start from the weights of --init {}", out.string(),
                     arguments.init));
   }
-  const bool first_release = earlier && !earlier->contains(decoding_note);
 
-  const TrainingData data = open_data_for(arguments, start, first_release);
+  const TrainingData data = open_data_for(arguments, start);
   const nn::Classifier classifier = start.classifier_for(data.train);
   nn::TrainOptions options = options_for(arguments, data.train, classifier);
-  options.notes["init fingerprint"] = start.fingerprint();
+  options.notes[init_note] = start.fingerprint();
   options.notes[trained_note] = fingerprints_text(data.train);
   options.notes[held_out_note] = fingerprints_text(data.validation);
-  if (!first_release) options.notes[decoding_note] = "full depth, reduced JPEG";
   stop_on_signals();
   const std::string ranks = options.processes ? fmt::format("{} ranks of ", options.processes->size()) : "";
   print_data(arguments.data, data, classifier);
-  warn_about(data, options, first_release);
+  warn_about(data, options);
   if (options.backbone_lr) {
     std::cout << fmt::format("peak rates: {:g} for the backbone, {:g} for the head\n", *options.backbone_lr,
                              options.lr.value_or(1e-3));

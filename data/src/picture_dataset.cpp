@@ -109,11 +109,6 @@ DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
   for (const FileError& fault : source.faults) report_damage(fault, options);
   const auto pictures = std::make_shared<std::vector<Picture>>(list_pictures(source));
   check_file(!pictures->empty(), root, "none of its folders holds a picture with a label");
-  if (options.read_image) {
-    options.decode_image = [read = options.read_image](const std::filesystem::path& path, int64_t) {
-      return read(path);
-    };
-  }
   check(options.decode_image != nullptr,
         "{} holds pictures: link reelgrad::images and start from picture_options()", root.string());
 

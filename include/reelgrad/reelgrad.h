@@ -1,6 +1,7 @@
 #pragma once
 
-// The C++ API. `read_image` needs the component reelgrad::images; other components have headers of their own.
+// The C++ API. reelgrad::core has autograd, core, nn, ops and optim, and `decode_image` needs
+// reelgrad::images.
 
 #include <reelgrad/autograd.h>
 #include <reelgrad/core.h>

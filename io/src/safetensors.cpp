@@ -153,6 +153,9 @@ Tensor read_tensor(const StoredTensor& stored, int64_t data_start, const InputFi
                              tensor.mutable_data_ptr()),
                file.path(), "tensor \"{}\" holds a uint64 that is too large for int64", stored.name);
   }
+  for (const DType narrower : {bool_, int32}) {
+    if (stored.dtype_name == stored_name(narrower)) return raw_copy(tensor, narrower);
+  }
   return tensor;
 }
 
@@ -203,7 +206,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Met
   detail::write_file(path, pieces);
 }
 
-StateDict load(const std::filesystem::path& path, Metadata& metadata, const LoadOptions& options) {
+StateDict load(const std::filesystem::path& path, Metadata& metadata) {
   const detail::InputFile file(path);
   const int64_t header_size = detail::read_header_size(file);
   const detail::Json header = detail::parse_json(file.read(8, header_size), path, "the safetensors header");
@@ -222,20 +225,14 @@ StateDict load(const std::filesystem::path& path, Metadata& metadata, const Load
   detail::check_tiling(stored, file.size() - data_start, file);
 
   StateDict tensors;
-  for (const auto& entry : stored) {
-    Tensor& tensor = tensors[entry.name] = detail::read_tensor(entry, data_start, file);
-    for (const DType exact : {bool_, int32}) {
-      if (options.exact_dtypes && entry.dtype_name == detail::stored_name(exact))
-        tensor = detail::raw_copy(tensor, exact);
-    }
-  }
+  for (const auto& entry : stored) tensors[entry.name] = detail::read_tensor(entry, data_start, file);
   metadata = std::move(found);
   return tensors;
 }
 
-StateDict load(const std::filesystem::path& path, const LoadOptions& options) {
+StateDict load(const std::filesystem::path& path) {
   Metadata ignored;
-  return load(path, ignored, options);
+  return load(path, ignored);
 }
 
 }  // namespace reelgrad

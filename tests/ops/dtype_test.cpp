@@ -30,7 +30,7 @@ TEST_CASE("every pair of dtypes converts, promotes, compares and selects") {
       INFO(x.dtype(), " and ", y.dtype());
       CHECK(same_bits(x.to(y.dtype()).to(rg::int64), a));
       CHECK(same_bits(x * y, product.to(result)));
-      CHECK(same_bits(x < y, less.to(rg::uint8)));
+      CHECK(same_bits(x < y, less.to(rg::bool_)));
       CHECK(same_bits(rg::compare(rg::Comparison::gt, y, x), less.to(rg::bool_)));
       CHECK(same_bits(where(x.to(rg::bool_), y, x), product.to(result)));
     }
@@ -74,13 +74,11 @@ TEST_CASE("logical and bitwise ops") {
   check_error([&] { rg::masked_fill(a, truths({1, 0}), 0); }, {"masked_fill", "[2]", "[4]"});
 }
 
-TEST_CASE("safetensors holds bool and int32, and widens them unless asked not to") {
+TEST_CASE("safetensors holds bool and int32") {
   const TempFolder folder;
   const auto path = folder / "exact.safetensors";
   const rg::StateDict saved = {{"mask", truths({1, 0})}, {"counts", int32s({-3, INT32_MAX})}};
   rg::save(saved, path);
-  const rg::StateDict exact = rg::load(path, {.exact_dtypes = true}), widened = rg::load(path);
-  for (const auto& [name, tensor] : saved) CHECK(same_bits(exact.at(name), tensor));
-  CHECK(same_bits(widened.at("mask"), rg::tensor({1, 0}, {.dtype = rg::uint8})));
-  CHECK(same_bits(widened.at("counts"), rg::tensor({-3, INT32_MAX})));
+  const rg::StateDict loaded = rg::load(path);
+  for (const auto& [name, tensor] : saved) CHECK(same_bits(loaded.at(name), tensor));
 }

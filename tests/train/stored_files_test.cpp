@@ -1,7 +1,9 @@
 // Every release opens the files that an earlier one stored. Those in fixtures/stored are never replaced: a
-// new format version adds a folder, written by `test_nn --no-skip --test-case="write the stored runs"`.
+// new format version adds a folder, written by `test_train --no-skip --test-case="write the stored runs"`.
 
 #include <reelgrad/reelgrad.h>
+
+#include <cmath>
 
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
@@ -70,6 +72,7 @@ TEST_CASE("a stored checkpoint resumes, and ends on its stored model") {
       const nn::Classifier resumed = ramps_classifier();
       const nn::TrainResult result = nn::train(resumed, ramps_data(), options);
       CHECK(first_step == 6);
+      CHECK(std::isnan(result.history.at(0).val_balanced_accuracy) == (version.path().filename() == "1"));
 
       const nn::Classifier stored = nn::load_classifier(stem + "-model.safetensors");
       CHECK(stored.classes == resumed.classes);
@@ -83,6 +86,22 @@ TEST_CASE("a stored checkpoint resumes, and ends on its stored model") {
       }
     }
   }
+}
+
+TEST_CASE("Adam's state of version 0.1 has coupled weight decay") {
+  const std::vector<Tensor> params = {zeros({2}, {.requires_grad = true})};
+  StateDict state = optim::Adam(params, {.lr = 0.25}).state_dict();
+  REQUIRE(state.erase("param_groups.0.decoupled_weight_decay") == 1);
+  optim::Adam adam(params, {.decoupled_weight_decay = true});
+  adam.load_state_dict(state);
+  CHECK(adam.param_groups()[0]["lr"] == 0.25);
+  CHECK(adam.param_groups()[0]["decoupled_weight_decay"] == 0);
+}
+
+TEST_CASE("a run of version 0.1 that ended before its first checkpoint starts again") {
+  const TempFolder folder;
+  folder.write("metrics.csv", "epoch,train_loss,val_loss,val_accuracy,seconds\n");
+  CHECK(nn::train(ramps_classifier(), ramps_data(), ramps_options(folder.path(), "sgd")).steps == 8);
 }
 
 }  // namespace

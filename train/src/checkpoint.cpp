@@ -65,6 +65,16 @@ std::string text_or_none(const std::optional<T>& value) {
   return value ? fmt::format("{}", *value) : "none";
 }
 
+/// Adds what the checkpoints of earlier releases lack. Those of 0.1 have no balanced accuracies. They and
+/// those of 0.2 leave out the settings that came with 0.2, where these have their defaults.
+void upgrade_checkpoint(StateDict& tensors, Metadata& metadata) {
+  tensors.try_emplace("run.balanced", tensor(std::vector<double>()));
+  metadata.insert({{"setting.fit", "stretch"}, {"setting.balance", "off"}, {"setting.backbone lr", "none"}});
+  std::string& augmentation = metadata["setting.augmentation"];
+  if (augmentation.find("vflip") == std::string::npos)
+    augmentation += " and (vflip false, rotate 0, scale 0, color 0)";
+}
+
 }  // namespace
 
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& path) {
@@ -100,6 +110,7 @@ Checkpoint load_checkpoint(const std::filesystem::path& path) {
              metadata["checkpoint_version"], checkpoint_version);
   check_file(metadata["checksum"] == Checksum().add(tensors).text(), path,
              "is damaged: its tensors do not match their checksum");
+  upgrade_checkpoint(tensors, metadata);
   const auto values = [&](const char* name) {
     check_file(tensors.contains(name), path, "is damaged: it has no tensor \"{}\"", name);
     return tensors[name].to_vector<double>();
@@ -111,8 +122,7 @@ Checkpoint load_checkpoint(const std::filesystem::path& path) {
                  history.size() % history_columns == 0,
              path, "is damaged: its position in the run makes no sense");
 
-  std::vector<double> balanced =
-      tensors.contains("run.balanced") ? values("run.balanced") : std::vector<double>();
+  std::vector<double> balanced = values("run.balanced");
   balanced.resize(history.size() / history_columns, NAN);
 
   RunPosition position = {static_cast<int64_t>(step[0]), {}, epoch[0], epoch[1], epoch[2]};
@@ -135,37 +145,31 @@ Metadata run_settings(const nn::Classifier& classifier, const TrainingData& data
   for (const Tensor& parameter : classifier.model->parameters()) frozen += parameter.requires_grad() ? 0 : 1;
   const Preprocessing& input = classifier.preprocessing;
   const Augmentation& augmentation = options.augmentation;
-  Metadata settings = {
-      {"model", classifier.architecture},
-      {"freeze", fmt::format("{} tensors", frozen)},
-      {"training data", describe_dataset(data.train)},
-      {"validation data", describe_dataset(data.validation)},
-      {"image size", to_string(input.image_shape)},
-      {"mean and std", fmt::format("{} and {}", input.mean, input.std)},
-      {"epochs", text_or_none(options.epochs)},
-      {"max steps", options.epochs ? "none" : text_or_none(options.max_steps)},
-      {"batch size", std::to_string(options.batch_size)},
-      {"optimizer", options.optimizer},
-      {"lr", text_or_none(options.lr)},
-      {"warmup", fmt::format("{}", options.warmup)},
-      {"momentum", fmt::format("{}", options.momentum)},
-      {"weight decay", text_or_none(options.weight_decay)},
-      {"label smoothing", fmt::format("{}", options.label_smoothing)},
-      {"max grad norm", text_or_none(options.max_grad_norm)},
-      {"augmentation", fmt::format("(flip {}, crop {}, erase {})", augmentation.flip,
-                                   augmentation.crop_padding, augmentation.erase_probability)},
-      {"seed", std::to_string(options.seed)}};
-  // These are left out at their defaults, as the checkpoints of version 0.1 lack them.
-  if (input.fit != Fit::stretch) settings["fit"] = to_string(input.fit);
-  if (options.balance) settings["balance"] = "on";
-  if (options.backbone_lr) settings["backbone lr"] = text_or_none(options.backbone_lr);
-  if (augmentation !=
-      Augmentation{augmentation.flip, augmentation.crop_padding, augmentation.erase_probability}) {
-    settings["augmentation"] +=
-        fmt::format(" and (vflip {}, rotate {}, scale {}, color {})", augmentation.vertical_flip,
-                    augmentation.max_rotation, augmentation.max_scaling, augmentation.color_jitter);
-  }
-  return settings;
+  return {{"model", classifier.architecture},
+          {"freeze", fmt::format("{} tensors", frozen)},
+          {"training data", describe_dataset(data.train)},
+          {"validation data", describe_dataset(data.validation)},
+          {"image size", to_string(input.image_shape)},
+          {"mean and std", fmt::format("{} and {}", input.mean, input.std)},
+          {"epochs", text_or_none(options.epochs)},
+          {"max steps", options.epochs ? "none" : text_or_none(options.max_steps)},
+          {"batch size", std::to_string(options.batch_size)},
+          {"optimizer", options.optimizer},
+          {"lr", text_or_none(options.lr)},
+          {"warmup", fmt::format("{}", options.warmup)},
+          {"momentum", fmt::format("{}", options.momentum)},
+          {"weight decay", text_or_none(options.weight_decay)},
+          {"label smoothing", fmt::format("{}", options.label_smoothing)},
+          {"max grad norm", text_or_none(options.max_grad_norm)},
+          {"augmentation",
+           fmt::format("(flip {}, crop {}, erase {}) and (vflip {}, rotate {}, scale {}, color {})",
+                       augmentation.flip, augmentation.crop_padding, augmentation.erase_probability,
+                       augmentation.vertical_flip, augmentation.max_rotation, augmentation.max_scaling,
+                       augmentation.color_jitter)},
+          {"seed", std::to_string(options.seed)},
+          {"fit", to_string(input.fit)},
+          {"balance", options.balance ? "on" : "off"},
+          {"backbone lr", text_or_none(options.backbone_lr)}};
 }
 
 void check_same_settings(const Metadata& saved, const Metadata& wanted, const std::filesystem::path& path) {

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "data/src/pixels.h"
-#include "io/src/json.h"
+#include "io/src/text.h"
 #include "train/src/graph_head.h"
 
 namespace reelgrad::nn {
@@ -186,7 +186,7 @@ void export_classifier(const Classifier& classifier, const std::filesystem::path
   metadata.erase("format");
   if (classifier.model->is_training()) classifier.model->eval();
   export_onnx(std::cref(*classifier.model), blank_batch(classifier, 1), path,
-              {.names = classifier.model->state_dict(), .output_name = "logits", .metadata = metadata});
+              {.names = classifier.model->state_dict(), .metadata = metadata, .output_names = {"logits"}});
 }
 
 }  // namespace reelgrad::nn

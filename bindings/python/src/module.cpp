@@ -66,7 +66,7 @@ void bind_files(nb::module_& m) {
     const std::string file = path.c_str();
     const nb::gil_scoped_release unlocked;
     std::pair<StateDict, Metadata> contents;
-    contents.first = load(file, contents.second, {.exact_dtypes = true});
+    contents.first = load(file, contents.second);
     return contents;
   });
 }

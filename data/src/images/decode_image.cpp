@@ -118,12 +118,14 @@ void DecodedImage::put_on_white(bool premultiplied) {
 
 }  // namespace detail
 
-Tensor read_image(const std::filesystem::path& path) { return detail::read_picture_file(path, false, 0); }
-
-Tensor decode_image(const std::filesystem::path& path, int64_t target_side) {
-  return detail::read_picture_file(path, true, 2 * std::clamp<int64_t>(target_side, 0, max_image_pixels));
+Tensor decode_image(const std::filesystem::path& path, const DecodeOptions& options) {
+  return detail::read_picture_file(path, options.full_depth,
+                                   2 * std::clamp<int64_t>(options.target_side, 0, max_image_pixels));
 }
 
-DataOptions picture_options() { return {.decode_image = decode_image, .read_csv = read_csv}; }
+DataOptions picture_options() {
+  return {.decode_image = [](const auto& path, int64_t side) { return decode_image(path, {side}); },
+          .read_csv = read_csv};
+}
 
 }  // namespace reelgrad

@@ -64,10 +64,10 @@ Run run_traced(const ExportedModel& model, int64_t batch, const std::vector<Tens
   return {batch, inputs, outputs, std::move(trace.ops)};
 }
 
-Names names_for(const char* what, Names given, const Name& first, std::size_t count) {
-  check(given.size() <= count, "export_onnx: there are {} names for {} {}", given.size(), count, what);
+Names names_for(const Name& what, Names given, std::size_t count) {
+  check(given.size() <= count, "export_onnx: there are {} names for {} {}s", given.size(), count, what);
   for (std::size_t i = given.size(); i < count; ++i)
-    given.push_back(i == 0 ? first : fmt::format("{}_{}", first, i));
+    given.push_back(i == 0 ? what : fmt::format("{}_{}", what, i));
   return given;
 }
 
@@ -112,7 +112,7 @@ void check_runs_alike(const Run& run, const Run& first) {
 }
 
 Runs run_model(const ExportedModel& model, const std::vector<Tensor>& examples, const OnnxOptions& options) {
-  Runs runs = {{}, names_for("inputs", options.input_names, options.input_name, examples.size()), {}};
+  Runs runs = {{}, names_for("input", options.input_names, examples.size()), {}};
   const std::vector<bool> batched = batched_inputs(examples, runs.input_names, options);
   if (options.dynamic_batch)
     runs.batched_input = std::find(batched.begin(), batched.end(), true) - batched.begin();
@@ -123,8 +123,7 @@ Runs run_model(const ExportedModel& model, const std::vector<Tensor>& examples, 
     runs.all.push_back(run_traced(model, batch, inputs));
     check_runs_alike(runs.all.back(), runs.all[0]);
   }
-  runs.output_names =
-      names_for("outputs", options.output_names, options.output_name, runs.all[0].outputs.size());
+  runs.output_names = names_for("output", options.output_names, runs.all[0].outputs.size());
   std::set<Name> taken = {""};
   for (const Names* names : {&runs.input_names, &runs.output_names}) {
     for (const Name& name : *names)

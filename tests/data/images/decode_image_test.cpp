@@ -12,7 +12,7 @@ namespace {
 
 using Bytes = std::vector<std::uint8_t>;
 
-Tensor decoded(const std::string& file) { return read_image(TempFolder().write("picture", file)); }
+Tensor decoded(const std::string& file) { return decode_image(TempFolder().write("picture", file), {.full_depth = false}); }
 Bytes decoded_bytes(const std::string& file) { return decoded(file).to_vector<std::uint8_t>(); }
 
 TEST_CASE("every kind of PNG becomes grey or RGB bytes") {
@@ -70,7 +70,7 @@ TEST_CASE("a picture cut short anywhere is an error that names it") {
   for (const std::string& whole :
        {png_bytes(noise), jpeg_bytes(noise), jpeg_bytes(noise, {.progressive = true})}) {
     for (size_t size = 0; size + (whole[1] == 'P' ? 16 : 4) < whole.size(); size += 7) {
-      check_error([&] { read_image(folder.write("cut.png", whole.substr(0, size))); }, {"cut.png"});
+      check_error([&] { decode_image(folder.write("cut.png", whole.substr(0, size))); }, {"cut.png"});
     }
   }
   check_error([&] { decoded("BMW and so on, in words"); }, {"not a PNG or JPEG"});

@@ -68,28 +68,28 @@ TEST_CASE("BMP, GIF, WebP and TIFF are read whatever their names, and refused wh
   const TempFolder folder;
   for (const std::string& file : six_pixels_in_each_format()) {
     INFO(file.substr(0, 2));
-    const Tensor image = read_image(folder.write("a.jpg", file));
+    const Tensor image = decode_image(folder.write("a.jpg", file));
     CHECK(image.shape() == Shape{3, 2, 3});
     CHECK(image.to_vector<std::int64_t>() ==
           Samples{255, 0, 0, 10, 40, 255, 0, 255, 0, 20, 50, 255, 0, 0, 255, 30, 60, 255});
     for (size_t size = 1; size + 5 < file.size(); size += 3) {
-      check_error([&] { read_image(folder.write("cut.jpg", file.substr(0, size))); }, {"cut.jpg"});
+      check_error([&] { decode_image(folder.write("cut.jpg", file.substr(0, size))); }, {"cut.jpg"});
     }
   }
   std::string huge = six_pixels_in_each_format()[0];
   huge.replace(18, 8, little_endian({60000, 60000}, 4));
-  check_error([&] { read_image(folder.write("a.bmp", huge)); }, {"60000 x 60000", "limit"});
+  check_error([&] { decode_image(folder.write("a.bmp", huge)); }, {"60000 x 60000", "limit"});
 }
 
 TEST_CASE("a TIFF is turned upright, stays grey, and is refused if its scale is unknown") {
   const TempFolder folder;
   const Tensor turned =
-      read_image(folder.write("a", tiff_bytes({{bits, 8}, {colors, 1}, {turn, 6}}, {1, 2, 3, 4, 5, 6})));
+      decode_image(folder.write("a", tiff_bytes({{bits, 8}, {colors, 1}, {turn, 6}}, {1, 2, 3, 4, 5, 6})));
   CHECK(turned.shape() == Shape{1, 3, 2});
   CHECK(turned.to_vector<std::int64_t>() == Samples{4, 1, 5, 2, 6, 3});
   check_error(
       [&] {
-        read_image(folder.write("a", tiff_bytes({{bits, 32}, {colors, 1}, {sample_format, 3}}, Samples(6))));
+        decode_image(folder.write("a", tiff_bytes({{bits, 32}, {colors, 1}, {sample_format, 3}}, Samples(6))));
       },
       {"floating-point"});
 }
@@ -108,7 +108,7 @@ TEST_CASE("pictures of 16 bits keep their depth") {
         Samples{9, 65535});
   const Samples six = {7600, 7601, 7602, 0, 1, 65535};
   CHECK(levels(tiff_bytes({{bits, 16}, {colors, 1}}, six)) == six);
-  CHECK(read_image(folder / "a").to_vector<std::int64_t>() == Samples{30, 30, 30, 0, 0, 255});
+  CHECK(decode_image(folder / "a", {.full_depth = false}).to_vector<std::int64_t>() == Samples{30, 30, 30, 0, 0, 255});
   CHECK(levels(tiff_bytes({{bits, 16}, {colors, 0}}, six))[3] == 65535);  // where 0 is white
   Samples tile(256);
   for (int i = 0; i < 6; ++i) tile[i / 3 * 16 + i % 3] = six[i];
@@ -119,7 +119,7 @@ TEST_CASE("a PNG whose last chunk is missing or cut is read") {
   const std::string whole = png_bytes({2, 1, {1, 2}}, {.channels = 1});
   for (const size_t lost : {1, 4, 12}) {
     CHECK(
-        read_image(TempFolder().write("a", whole.substr(0, whole.size() - lost))).to_vector<std::int64_t>() ==
+        decode_image(TempFolder().write("a", whole.substr(0, whole.size() - lost))).to_vector<std::int64_t>() ==
         Samples{1, 2});
   }
 }
@@ -135,12 +135,12 @@ TEST_CASE("a large JPEG decodes at a reduced scale, to much the same small pictu
   const TempFolder folder;
   const auto path = folder.write("a", jpeg_bytes(waves, {.channels = 1, .orientation = 6}));
   CHECK(decode_image(path).shape() == Shape{1, 320, 256});
-  CHECK(decode_image(path, 65).shape() == Shape{1, 320, 256});
-  CHECK(decode_image(path, 17).shape() == Shape{1, 80, 64});
-  const Tensor reduced = decode_image(path, 16);
+  CHECK(decode_image(path, {.target_side = 65}).shape() == Shape{1, 320, 256});
+  CHECK(decode_image(path, {.target_side = 17}).shape() == Shape{1, 80, 64});
+  const Tensor reduced = decode_image(path, {.target_side = 16});
   CHECK(reduced.shape() == Shape{1, 40, 32});
   const auto small = [](const Tensor& image) { return resize_image(image, {1, 16, 16}).to(float32); };
-  CHECK(amax(abs(small(reduced) - small(read_image(path)))).item() <= 3);
+  CHECK(amax(abs(small(reduced) - small(decode_image(path)))).item() <= 3);
 }
 
 }  // namespace

@@ -29,8 +29,8 @@ struct LabelOptions {
 
 /// For pictures, start from `picture_options()` of reelgrad::images, which sets the readers.
 struct DataOptions {
-  /// Decodes a picture, on several threads at once.
-  std::function<Tensor(const std::filesystem::path&)> read_image = {};
+  /// Decodes a picture, on several threads at once. It is told the longer side that the picture will get.
+  std::function<Tensor(const std::filesystem::path&, std::int64_t target_side)> decode_image = {};
   /// Height and width. If left out, those of the data.
   std::optional<std::array<std::int64_t, 2>> image_size = {};
   /// Without `image_size`, pictures that differ in size or have a longer side become squares of at most this.
@@ -46,8 +46,6 @@ struct DataOptions {
   /// For pictures. Give the model's `Preprocessing` the same.
   Fit fit = Fit::stretch;
   LabelOptions labels = {};
-  /// Stands in for a missing `read_image`, and is told the longer side that the picture will get.
-  std::function<Tensor(const std::filesystem::path&, std::int64_t target_side)> decode_image = {};
   std::function<std::vector<CsvRow>(const std::filesystem::path&)> read_csv = {};
   /// Is told how a table was understood.
   std::function<void(const std::string& note)> on_note = {};
@@ -66,9 +64,9 @@ Dataset open_dataset(const std::filesystem::path& path, Split split = Split::tra
 /// Validates on the data's validation split, or else its test split, or else a stratified part of it.
 TrainingData open_training_data(const std::filesystem::path& path, const DataOptions& options = {});
 
-/// A whole IDX file, plain or gzipped. Types are widened as `load` does.
+/// A whole IDX file, plain or gzipped. Integers other than uint8 become int64.
 Tensor read_idx(const std::filesystem::path& path);
-/// A whole NumPy file of integers or floats. Types are widened as `load` does.
+/// A whole NumPy file of integers or floats. Integers other than uint8 become int64, and float16 float32.
 Tensor read_npy(const std::filesystem::path& path);
 
 }  // namespace reelgrad

@@ -14,14 +14,10 @@ using Metadata = std::map<std::string, std::string>;
 /// Writes a safetensors file, creating missing folders. A crash or a full disk leaves the old file whole.
 void save(const StateDict& tensors, const std::filesystem::path& path, const Metadata& metadata = {});
 
-struct LoadOptions {
-  /// Keep BOOL as bool and I32 as int32, so that every tensor comes back as `save` got it.
-  bool exact_dtypes = false;
-};
-
-/// Reads a safetensors file. F16 and BF16 become float32, BOOL uint8, and the other integers but U8 int64.
-StateDict load(const std::filesystem::path& path, const LoadOptions& options = {});
+/// Reads a safetensors file. Each tensor comes back as `save` got it. Of the types that tensors lack, F16 and
+/// BF16 become float32, and integers int64.
+StateDict load(const std::filesystem::path& path);
 /// The same, and sets `metadata`.
-StateDict load(const std::filesystem::path& path, Metadata& metadata, const LoadOptions& options = {});
+StateDict load(const std::filesystem::path& path, Metadata& metadata);
 
 }  // namespace reelgrad

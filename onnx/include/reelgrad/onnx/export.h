@@ -14,13 +14,10 @@ namespace reelgrad {
 struct OnnxOptions {
   /// Names for the tensors that the model holds, usually its `state_dict()`. Others are numbered.
   StateDict names = {};
-  std::string input_name = "input";
-  std::string output_name = "output";
   /// Let the first dimension of the input have any size, rather than that of the example.
   bool dynamic_batch = true;
   std::map<std::string, std::string> metadata = {};
-
-  /// For several inputs or outputs, in the place of the two names above. Those left out are numbered.
+  /// Those left out are "input", "input_1" and so on, and "output" likewise.
   std::vector<std::string> input_names = {};
   std::vector<std::string> output_names = {};
   /// The names of inputs that keep the example's shape. So does one whose first size is not the batch's.
