@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
 #include <reelgrad/data/image.h>

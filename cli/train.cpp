@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reelgrad/core/runtime.h>
 #include <reelgrad/train/diagnostics.h>
 #include <reelgrad/train/fine_tune.h>
