@@ -44,6 +44,75 @@ def test_batches_are_pytorchs(text):
     assert batches(rg) == batches(torch)
 
 
+class Faulty:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        if index == 1:
+            raise OSError("a damaged picture")
+        return index
+
+
+class InBatches(Faulty):
+    def __getitems__(self, indices):
+        return [10 * self[index] for index in indices]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DataLoader(Faulty())",
+        "DataLoader(Faulty(), None)",
+        "DataLoader(Faulty(), 2, drop_last=True)",
+        "DataLoader(InBatches(), 2)",
+        "DataLoader(InBatches(), None)",
+        "DataLoader(Subset(Subset(InBatches(), [3, 1, 2]), [1, 0, 2]))",
+        "DataLoader(range(4), None, collate_fn=Faulty().__getitem__)",
+        "DataLoader(TensorDataset(t.arange(4)), collate_fn=lambda batch: Faulty()[batch[0][0]])",
+        "DataLoader(Stream())",
+        "DataLoader(Stream(), 2)",
+        "DataLoader(Stream(), None)",
+    ],
+)
+def test_an_epoch_goes_on_after_a_sample_that_raises(text):
+    def epoch(t):
+        class Stream(t.utils.data.IterableDataset):
+            def __iter__(self):
+                return map(Faulty().__getitem__, range(5))
+
+        names = vars(t.utils.data) | {"t": t, "Faulty": Faulty, "InBatches": InBatches, "Stream": Stream}
+        batches, seen = iter(eval(text, names)), []
+        for _ in range(6):
+            try:
+                seen.append(plain(next(batches, "end")))
+            except OSError:
+                seen.append("error")
+        return seen
+
+    assert epoch(rg) == epoch(torch)
+
+
+@pytest.mark.parametrize("t", [rg, torch])
+def test_a_loader_keeps_its_samplers(t):
+    loader = t.utils.data.DataLoader(range(6), 2, shuffle=True)
+    loader.sampler.data_source, loader.batch_sampler.batch_size = range(3), 3
+    assert len(loader) == 1 and [sorted(batch.tolist()) for batch in loader] == [[0, 1, 2]]
+    loader.batch_sampler.sampler = [5, 4]
+    assert [batch.tolist() for batch in loader] == [[5, 4]]
+    for name in "sampler", "batch_sampler", "batch_size", "drop_last", "dataset":
+        with pytest.raises(ValueError, match=name):
+            setattr(loader, name, None)
+
+
+def test_a_subset_that_changes_its_samples_is_asked_for_each():
+    class Negated(data.Subset):
+        def __getitem__(self, index):
+            return -super().__getitem__(index)
+
+    assert next(iter(data.DataLoader(Negated(InBatches(), [3, 2]), 2))).tolist() == [-3, -2]
+
+
 def test_streams_and_the_options_for_workers():
     class Stream(data.IterableDataset):
         def __iter__(self):

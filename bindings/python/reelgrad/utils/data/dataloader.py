@@ -10,10 +10,12 @@ from ..._factories import as_tensor, tensor
 from ..._random import Generator
 from ..._types import float64
 from ..._views import stack
-from .dataset import IterableDataset, Subset, TensorDataset
+from .dataset import IterableDataset, Subset, TensorDataset, samples_at
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
+
+_FIXED = "batch_size", "batch_sampler", "sampler", "drop_last", "dataset"
 
 
 def _like(original: Any, entries: list[Any]) -> Any:
@@ -80,8 +82,6 @@ class DataLoader:
         pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
-        if batch_size is not None and batch_size < 1:
-            raise ValueError(f"DataLoader: batch_size is {batch_size}, but must be positive")
         orders = bool(shuffle), sampler is not None, batch_sampler is not None
         if sum(orders) + isinstance(dataset, IterableDataset) > 1:
             raise ValueError(
@@ -90,39 +90,35 @@ class DataLoader:
             )
         if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("DataLoader: a batch_sampler leaves no room for batch_size or drop_last")
-        self.dataset, self.shuffle, self.drop_last, self.generator = dataset, shuffle, drop_last, generator
+        if sampler is None and isinstance(dataset, IterableDataset):
+            sampler = dataset  # it gives the samples themselves
+        elif sampler is None:
+            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
         self.batch_size = batch_size if batch_sampler is None else None
+        if self.batch_size is not None:
+            batch_sampler = BatchSampler(sampler, self.batch_size, drop_last)
+        self.dataset, self.drop_last, self.generator = dataset, drop_last, generator
+        self.sampler: Any = sampler
+        self.batch_sampler: Any = batch_sampler
         self.num_workers, self.pin_memory = num_workers, pin_memory
-        self._sampler, self._batch_sampler = sampler, batch_sampler
-        self.collate_fn = collate_fn or (default_convert if self.batch_sampler is None else default_collate)
+        self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
+        self._is_made = True
 
-    @property
-    def sampler(self) -> Any:
-        """Gives indices; or, for an `IterableDataset`, the samples themselves."""
-        if self._sampler is not None:
-            return self._sampler
-        if isinstance(self.dataset, IterableDataset):
-            return self.dataset
-        if self.shuffle:
-            return RandomSampler(self.dataset, generator=self.generator)
-        return SequentialSampler(self.dataset)
-
-    @property
-    def batch_sampler(self) -> Any:
-        """None if samples come one by one."""
-        if self.batch_size is None:
-            return self._batch_sampler
-        return BatchSampler(self.sampler, self.batch_size, self.drop_last)
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _FIXED and "_is_made" in vars(self):
+            raise ValueError(f"DataLoader: {name} cannot be set once the loader is made; make a new one")
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
+        # These are maps, as a generator would end at the first sample that raises.
         dataset, batches = self.dataset, self.batch_sampler
         if isinstance(dataset, IterableDataset):
             return map(self.collate_fn, dataset if batches is None else batches)
         if batches is None:
-            return (self.collate_fn(dataset[index]) for index in self.sampler)
+            return map(lambda index: self.collate_fn(dataset[index]), self.sampler)
         if _holds_only_tensors(dataset) and self.collate_fn is default_collate:
-            return (list(dataset[list(rows)]) for rows in batches)
-        return (self.collate_fn([dataset[row] for row in rows]) for rows in batches)
+            return map(lambda rows: list(dataset[list(rows)]), batches)
+        return map(lambda rows: self.collate_fn(samples_at(dataset, rows)), batches)

@@ -47,6 +47,12 @@ class TensorDataset(Dataset):
         return len(self.tensors[0])
 
 
+def samples_at(dataset: Any, indices: Sequence[Any]) -> Any:
+    """In one call, if the data set has `__getitems__`."""
+    fetch = getattr(dataset, "__getitems__", None)
+    return fetch(indices) if fetch else [dataset[index] for index in indices]
+
+
 class Subset(Dataset):
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
@@ -55,6 +61,12 @@ class Subset(Dataset):
         return self.dataset[
             [self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]
         ]
+
+    def __getitems__(self, indices: Sequence[int]) -> Any:
+        kind = type(self)
+        if kind.__getitem__ is not Subset.__getitem__ and kind.__getitems__ is Subset.__getitems__:
+            return [self[index] for index in indices]  # a subclass that changes its samples one by one
+        return samples_at(self.dataset, [self.indices[index] for index in indices])
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -132,10 +132,10 @@ class BatchSampler(Sampler):
         self.batch_size = _positive(self, "batch_size", batch_size)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        entries = iter(self.sampler)
-        while batch := list(itertools.islice(entries, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield batch
+        # No generator, which would end at the first entry that raises. A chain stays ended once it has.
+        entries = itertools.chain(self.sampler)
+        batches: Iterator[list[Any]] = iter(lambda: list(itertools.islice(entries, self.batch_size)), [])
+        return filter(lambda batch: len(batch) == self.batch_size or not self.drop_last, batches)
 
     def __len__(self) -> int:
         count = len(self.sampler)  # type: ignore[arg-type]
