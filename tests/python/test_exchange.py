@@ -166,12 +166,13 @@ def test_files_keep_each_dtype_both_ways_with_pytorch(dtype, tmp_path):
     assert_same(rg.load(path)["x"], array)
 
 
-def test_a_mask_that_the_first_release_saved_as_bytes_is_bool(tmp_path):
-    structure = '{"version": 1, "root": {"dict": [["m", {"mask": "m"}]]}}'
-    safetensors.torch.save_file(
-        {"m": torch.tensor([1, 0]).byte()}, tmp_path / "a", {"reelgrad.structure": structure}
-    )
-    assert (~rg.load(tmp_path / "a")["m"]).tolist() == [False, True]
+def test_a_mask_that_version_0_1_saved_as_bytes_is_bool(tmp_path):
+    root = '{"dict": [["m", {"list": [{"mask": "m"}]}], ["mask", {"tensor": "b"}]]}'
+    structure = f'{{"version": 1, "root": {root}}}'
+    tensors = {name: torch.tensor([1, 0]).byte() for name in "mb"}
+    safetensors.torch.save_file(tensors, tmp_path / "a", {"reelgrad.structure": structure})
+    loaded = rg.load(tmp_path / "a")
+    assert (~loaded["m"][0]).tolist() == [False, True] and loaded["mask"].dtype is rg.uint8
 
 
 def test_truth_values_that_are_255_count_as_1():

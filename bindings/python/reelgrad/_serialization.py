@@ -52,12 +52,20 @@ def _flatten(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
     )
 
 
+def _upgrade(node: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """Version 0.1 stored truth values as bytes, in a node of their own kind."""
+    if "mask" not in node:
+        return node
+    tensors[node["mask"]] = tensors[node["mask"]].bool()
+    return {"tensor": node["mask"]}
+
+
 def _rebuild(node: Any, tensors: dict[str, Tensor]) -> Any:
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
-    if kind in ("tensor", "mask"):  # version 0.1 stored truth values as bytes
-        return tensors[content].bool() if kind == "mask" else tensors[content]
+    if kind == "tensor":
+        return tensors[content]
     if kind == "dict":
         return {_rebuild(key, tensors): _rebuild(entry, tensors) for key, entry in content}
     return {"list": list, "tuple": tuple}[kind](_rebuild(entry, tensors) for entry in content)
@@ -105,7 +113,7 @@ def load(
         if _STRUCTURE_KEY not in metadata:
             order = json.loads(metadata.get(_ORDER_KEY, "[]"))
             return {name: tensors[name] for name in order if name in tensors} | tensors
-        structure = json.loads(metadata[_STRUCTURE_KEY])
+        structure = json.loads(metadata[_STRUCTURE_KEY], object_hook=lambda node: _upgrade(node, tensors))
         if structure["version"] != _STRUCTURE_VERSION:
             raise FileError(
                 f"{f} has structure version {structure['version']}, but only {_STRUCTURE_VERSION} is known"
