@@ -60,8 +60,8 @@ HookHandle autograd::add_hook(const Tensor& tensor, TensorHook hook) {
   });
 }
 
-std::vector<const autograd::TensorHook*> autograd::hooks_owned_by(const Tensor& tensor) {
-  std::vector<const TensorHook*> found;
+autograd::Callbacks autograd::callbacks_owned_by(const Tensor& tensor) {
+  Callbacks found;
   // A thing is owned once every reference to it has been met in something that is.
   std::unordered_map<const void*, long> references;
   const auto is_last_reference = [&](const auto& pointer) {
@@ -69,7 +69,7 @@ std::vector<const autograd::TensorHook*> autograd::hooks_owned_by(const Tensor& 
   };
   const auto meet_hooks = [&](const std::shared_ptr<detail::GradientHooks>& hooks) {
     if (!hooks || hooks->functions.empty() || !is_last_reference(hooks)) return;
-    for (const auto& [number, function] : hooks->functions) found.push_back(&function);
+    for (const auto& [number, function] : hooks->functions) found.hooks.push_back(&function);
   };
   std::vector<const detail::TapeEntry*> owned;
   const auto meet = [&](const std::shared_ptr<detail::TapeEntry>& entry,
@@ -83,6 +83,8 @@ std::vector<const autograd::TensorHook*> autograd::hooks_owned_by(const Tensor& 
   while (!owned.empty()) {
     const detail::TapeEntry& entry = *owned.back();
     owned.pop_back();
+    const auto* rule = dynamic_cast<const detail::FunctionRule*>(entry.rule.get());
+    if (rule != nullptr && is_last_reference(entry.rule)) found.rules.push_back(&rule->function);
     for (const detail::EntryOutput& output : entry.outputs) meet_hooks(output.hooks);
     for (const detail::Edge& edge : entry.inputs) meet(edge.entry, edge.leaf_hooks);
     for (const detail::SavedTensor& saved : entry.saved) meet(saved.edge.entry, saved.edge.leaf_hooks);

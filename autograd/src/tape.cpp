@@ -28,17 +28,6 @@ TensorKind kind_of(const Tensor& tensor) {
   return tensor.defined() ? TensorKind{tensor.shape(), tensor.dtype()} : TensorKind{};
 }
 
-class FunctionRule : public Rule {
- public:
-  explicit FunctionRule(autograd::GradientRule function) : function_(std::move(function)) {}
-  autograd::Gradients gradients(const autograd::BackwardContext& context) const override {
-    return function_(context);
-  }
-
- private:
-  autograd::GradientRule function_;
-};
-
 SavedTensor save_for_backward(const Tensor& tensor, const std::vector<Tensor>& inputs,
                               std::span<const Tensor> outputs) {
   if (!tensor.defined()) return {};

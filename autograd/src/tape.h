@@ -39,6 +39,15 @@ struct Rule {
   virtual autograd::Gradients gradients(const autograd::BackwardContext& context) const = 0;
 };
 
+struct FunctionRule : Rule {
+  explicit FunctionRule(autograd::GradientRule rule) : function(std::move(rule)) {}
+  autograd::Gradients gradients(const autograd::BackwardContext& context) const override {
+    return function(context);
+  }
+
+  autograd::GradientRule function;
+};
+
 /// Null for an empty function.
 std::shared_ptr<const Rule> as_rule(autograd::GradientRule function);
 

@@ -47,6 +47,9 @@ class Generator:
     def _write(self, seed: int, draws: int) -> None:
         self._state = seed, draws
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (), {"_state": self._read()}
+
     def manual_seed(self, seed: int) -> Generator:
         self._write(operator.index(seed) % 2**64, 0)
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -41,8 +42,9 @@ def target_dtype(
 
 
 def _unpickle(cls: type[Tensor], values: Any, requires_grad: bool) -> Tensor:
+    """A leaf over the memory of a tensor, or a copy of an array. Pickles name this function."""
     result = cls.__new__(cls)
-    Tensor.__init__(result, _factories.tensor(values))
+    Tensor.__init__(result, values if isinstance(values, Tensor) else _factories.tensor(values))
     return result.requires_grad_(requires_grad)
 
 
@@ -169,7 +171,22 @@ class Tensor(Methods):
         return 1, 0  # the CPU
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), _C.to_numpy(self, lent=False).copy(), self.requires_grad)
+        return _unpickle, (type(self), _C.to_numpy(self, lent=False).copy(), self.requires_grad), vars(self)
+
+    def __copy__(self) -> Tensor:
+        twin = _unpickle(type(self), self.data, self.requires_grad)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        """Tensors that are copied together share memory wherever the originals do."""
+        if not self.is_leaf:
+            raise AutogradError("deepcopy: the tensor is the result of a recorded op; detach() it first")
+        values = memo.setdefault(_C.DeepCopier, _C.DeepCopier()).copy(self)
+        twin = memo[id(self)] = _unpickle(type(self), values, self.requires_grad)
+        twin.grad = copy.deepcopy(self.grad, memo)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def __repr__(self) -> str:
         parts = [

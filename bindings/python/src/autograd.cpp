@@ -16,22 +16,20 @@ void set_mode(bool enabled) {
 
 using Tensors = std::vector<Tensor>;
 using MaybeTensors = std::vector<MaybeTensor>;
-/// From the gradients of the outputs and the saved tensors.
-using PythonRule = std::function<MaybeTensors(const Tensors&, const MaybeTensors&)>;
 
-Tensors record_function(const std::string& name, const Tensors& inputs, const MaybeTensors& saved,
-                        const Tensors& outputs, const PythonRule& rule) {
-  return autograd::record({.name = name, .inputs = inputs, .saved = or_undefined(saved)}, outputs,
-                          [rule, saved_count = saved.size(),
-                           output_count = outputs.size()](const autograd::BackwardContext& context) {
-                            Tensors gradients(output_count), kept(saved_count);
-                            for (std::size_t i = 0; i < output_count; ++i) gradients[i] = context.grad(i);
-                            for (std::size_t i = 0; i < saved_count; ++i) kept[i] = context.saved(i);
-                            const PythonRule running =
-                                rule;  // outlives the entry, should Python code free that
-                            return or_undefined(running(gradients, or_none(kept)));
-                          });
-}
+struct PythonRule {
+  /// From the gradients of the outputs and the saved tensors.
+  std::function<MaybeTensors(const Tensors&, const MaybeTensors&)> call;
+  std::size_t output_count, saved_count;
+
+  Tensors operator()(const autograd::BackwardContext& context) const {
+    Tensors gradients(output_count), kept(saved_count);
+    for (std::size_t i = 0; i < output_count; ++i) gradients[i] = context.grad(i);
+    for (std::size_t i = 0; i < saved_count; ++i) kept[i] = context.saved(i);
+    const auto running = call;  // outlives the entry, should Python code free that
+    return or_undefined(running(gradients, or_none(kept)));
+  }
+};
 
 struct PythonHook {
   std::function<MaybeTensor(const Tensor&)> call;
@@ -40,10 +38,10 @@ struct PythonHook {
 };
 
 // These change only under the GIL, so they are the same throughout a collection.
-bool has_had_hooks = false;
+bool has_had_callbacks = false;
 int running_passes = 0;
 
-/// Runs a backward pass without the GIL. Such a pass takes hold of tensors, so no hook is collected
+/// Runs a backward pass without the GIL. Such a pass takes hold of tensors, so no callback is collected
 /// meanwhile.
 class UnlockedPass {
   struct Count {
@@ -54,25 +52,36 @@ class UnlockedPass {
   nb::gil_scoped_release unlocked_;
 };
 
-void bind_hooks(nb::module_& m) {
-  m.def("register_hook",
-        [](const Tensor& x, const std::function<MaybeTensor(const Tensor&)>& hook) -> std::function<void()> {
-          has_had_hooks = true;
-          return [handle = autograd::add_hook(x, PythonHook{hook})] { handle.remove(); };
-        });
+std::function<void()> register_hook(const Tensor& x, const decltype(PythonHook::call)& hook) {
+  has_had_callbacks = true;
+  return [handle = autograd::add_hook(x, PythonHook{hook})] { handle.remove(); };
 }
 
-}  // namespace
+Tensors record_function(const std::string& name, const Tensors& inputs, const MaybeTensors& saved,
+                        const Tensors& outputs, const decltype(PythonRule::call)& rule) {
+  has_had_callbacks = true;
+  return autograd::record({.name = name, .inputs = inputs, .saved = or_undefined(saved)}, outputs,
+                          PythonRule{rule, outputs.size(), saved.size()});
+}
 
-int traverse_hooks(const Tensor& tensor, visitproc visit, void* argument) {
-  if (!has_had_hooks || running_passes > 0) return 0;
-  for (const autograd::TensorHook* hook : autograd::hooks_owned_by(tensor)) {
-    const auto* ours = hook->target<PythonHook>();
+template <class Ours>
+int visit_callbacks(const auto& callbacks, visitproc visit, void* argument) {
+  for (const auto* callback : callbacks) {
+    const Ours* ours = callback->template target<Ours>();
     // The reference that `find` makes is dropped first, as the collector is counting them.
     PyObject* function = ours != nullptr ? nb::find(ours->call).ptr() : nullptr;
     if (const int stop = function != nullptr ? visit(function, argument) : 0) return stop;
   }
   return 0;
+}
+
+}  // namespace
+
+int traverse_callbacks(const Tensor& tensor, visitproc visit, void* argument) {
+  if (!has_had_callbacks || running_passes > 0) return 0;
+  const autograd::Callbacks owned = autograd::callbacks_owned_by(tensor);
+  const int stop = visit_callbacks<PythonHook>(owned.hooks, visit, argument);
+  return stop != 0 ? stop : visit_callbacks<PythonRule>(owned.rules, visit, argument);
 }
 
 void bind_autograd(nb::module_& m) {
@@ -103,7 +112,7 @@ void bind_autograd(nb::module_& m) {
             outputs, inputs, {or_undefined(grad_outputs), retain_graph, create_graph, allow_unused}));
       },
       nb::call_guard<UnlockedPass>());
-  bind_hooks(m);
+  m.def("register_hook", register_hook);
   m.def("record", record_function);
   m.def(
       "gradcheck",

@@ -47,8 +47,9 @@ std::vector<MaybeTensor> or_none(const std::vector<Tensor>& tensors);
 /// The position of `value` among `choices`, which are in the order of an enum.
 int choose(const char* name, const std::string& value, std::initializer_list<const char*> choices);
 
-/// Shows the garbage collector the hooks that only this tensor keeps alive, as they may refer back to it.
-int traverse_hooks(const Tensor& tensor, visitproc visit, void* argument);
+/// Shows the garbage collector the hooks and rules that only this tensor keeps alive, as they may refer to
+/// it.
+int traverse_callbacks(const Tensor& tensor, visitproc visit, void* argument);
 
 void bind_tensor(nb::module_& m);
 void bind_arrays(nb::module_& m);

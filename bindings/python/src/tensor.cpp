@@ -1,5 +1,7 @@
 // A tensor's properties, views and in-place changes, and the functions that make one.
 
+#include <reelgrad/core/deep_copy.h>
+
 #include "binding.h"
 
 namespace reelgrad::python {
@@ -9,7 +11,8 @@ Ints as_ints(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 int traverse_tensor(PyObject* self, visitproc visit, void* argument) {
   if (const int stop = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), argument)) return stop;
-  return nb::inst_ready(self) ? traverse_hooks(nb::inst_ptr<TensorBase>(self)->tensor, visit, argument) : 0;
+  return nb::inst_ready(self) ? traverse_callbacks(nb::inst_ptr<TensorBase>(self)->tensor, visit, argument)
+                              : 0;
 }
 
 int clear_tensor(PyObject* self) {
@@ -125,8 +128,22 @@ void bind_factories(nb::module_& m) {
       "bernoulli_", [](const Tensor& x, const AnyOperand& p) { x.copy_(rand(x.shape()) < p.value); },
       Unlocked());
   m.def("randperm", randperm, Unlocked());
+  using Number = std::variant<int64_t, double>;
   m.def(
-      "arange", [](int64_t end) { return arange(end); }, Unlocked());
+      "arange",
+      [](Number end, Number start, Number step, std::optional<DType> dtype) {
+        const auto exact = [](auto number) { return RangeNumber(number); };
+        return arange(std::visit(exact, start), std::visit(exact, end), std::visit(exact, step), {dtype});
+      },
+      "end"_a, "start"_a = 0, "step"_a = 1, "dtype"_a = nb::none(), Unlocked());
+  m.def(
+      "linspace",
+      [](double start, double end, int64_t steps, DType dtype) {
+        return linspace(start, end, steps, {dtype});
+      },
+      Unlocked());
+  m.def(
+      "draw_uniform_", [](const Tensor& x, double from, double to) { x.uniform_(from, to); }, Unlocked());
   m.def(
       "full", [](const Ints& shape, double value, DType dtype) { return full(shape, value, {dtype}); },
       Unlocked());
@@ -143,6 +160,7 @@ void bind_tensor(nb::module_& m) {
       .value("bool_", bool_)
       .value("int32", int32);
   bind_tensor_class(m);
+  nb::class_<DeepCopier>(m, "DeepCopier").def(nb::init()).def("copy", &DeepCopier::copy);
   bind_views(m);
   bind_updates(m);
   bind_factories(m);

@@ -13,5 +13,9 @@ class Parameter(Tensor):
         super().__init__(empty(0) if data is None else data.detach())
         self.requires_grad = requires_grad
 
+    def __deepcopy__(self, memo: object) -> "Parameter":
+        """As in PyTorch, the copy has memory of its own, and neither the gradient nor the attributes."""
+        return type(self)(self.detach().clone(), self.requires_grad)
+
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
