@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -12,7 +11,7 @@ import numpy as np
 from . import _C, _types
 from ._errors import ArgumentError, refuse
 from ._random import Generator, drawing_from
-from ._types import DTYPES, Device, bool_, checked_dtype, dtype_of, float32, float64, int64, int_list, strided
+from ._types import DTYPES, Device, bool_, checked_dtype, dtype_of, float32, int64, int_list, strided
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -244,17 +243,13 @@ def normal(
 def arange(start: float = 0, end: float | None = None, step: float = 1, **options: Unpack[Options]) -> Tensor:
     if end is None:
         start, end = 0, start
-    start, end, step = _number(start), _number(end), _number(step)
-    if step == 0 or (end - start) / step < 0:
-        raise ArgumentError(f"arange: step {step} does not lead from {start} to {end}")
-    whole = all(isinstance(bound, int) for bound in (start, end, step))
-    counted = _C.to(_C.arange(math.ceil((end - start) / step)), (int64 if whole else float64).stored_as)
-    return _finish(_C.add(_C.mul(counted, step), start), int64 if whole else float32, **options)
+    dtype = None if options.get("dtype") is None else _dtype_in(options).stored_as
+    values = _C.arange(_number(end), _number(start), _number(step), dtype)
+    return _finish(values, dtype_of(values), **options)
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
-    share = _C.div(arange(steps, dtype=float64), max(steps - 1, 1))
-    return _finish(_C.add(_C.mul(start, _C.sub(1, share)), _C.mul(end, share)), float32, **options)
+    return _finish(_C.linspace(start, end, steps, _dtype_in(options).stored_as), float32, **options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

@@ -80,19 +80,17 @@ def detach_(self: Tensor) -> Tensor:
     return self
 
 
-def _draw(self: Tensor, fill: Callable[..., object], generator: Generator | None, *options: float) -> Tensor:
-    values = _factories.empty_like(self)
-    with drawing_from(generator):
-        fill(values, *options)
-    return copy_(self, values)
-
-
 def uniform_(self: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None) -> Tensor:
-    return _draw(self, _C.uniform_, generator, a, b)
+    with drawing_from(generator):
+        _C.draw_uniform_(self, a, b)
+    return self
 
 
 def normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
-    return _draw(self, _C.normal_, generator, mean, std)
+    values = _factories.empty_like(self)
+    with drawing_from(generator):
+        _C.normal_(values, mean, std)
+    return copy_(self, values)
 
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from . import _C
 from ._errors import ArgumentError, IndexingError
 from ._factories import as_tensor, full
-from ._math import Operand
+from ._math import Operand, where
 from ._types import bool_, dtype_of, int64, uint8
 from ._views import select
 
@@ -142,5 +142,4 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    positions = _C.nonzero(input)
-    return tuple(_C.unbind(positions, 1)) if as_tuple else positions
+    return where(input) if as_tuple else _C.nonzero(input)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from . import _C, _types
 from ._C import (
     abs,
+    allclose,
     bitwise_and,
     bitwise_not,
     bitwise_or,
@@ -16,6 +17,7 @@ from ._C import (
     ceil,
     cos,
     eq,
+    equal,
     erf,
     exp,
     expm1,
@@ -24,17 +26,23 @@ from ._C import (
     fmod,
     ge,
     gt,
+    isclose,
     isfinite,
     isinf,
     isnan,
     le,
     log,
     log1p,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
     lt,
     masked_fill,
     matmul,
     maximum,
     minimum,
+    mm,
     mul,
     ne,
     reciprocal,
@@ -160,7 +168,7 @@ def nan_to_num(
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """With only a condition, its positions: one tensor for each dimension."""
     if input is None and other is None:
-        return tuple(_C.unbind(_C.nonzero(condition), 1))
+        return tuple(_C.unbind(_C.nonzero(condition if condition.ndim else condition[None]), 1))
     if input is None or other is None:
         raise TypeError("where: give both input and other, or neither")
     return _C.where(condition, input, other)
@@ -208,10 +216,6 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return mul(_C.unsqueeze(input, 1), vec2)
 
 
-def mm(input: Tensor, mat2: Tensor) -> Tensor:
-    return matmul(*_check_ranks("mm", 2, input, mat2))
-
-
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     return matmul(*_check_ranks("bmm", 3, input, mat2))
 
@@ -219,40 +223,6 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     product = mul(mm(mat1, mat2), alpha)
     return add(product, input, alpha=beta) if beta else product
-
-
-def logical_not(input: Operand) -> Tensor:
-    return eq(input, 0)
-
-
-def logical_and(input: Operand, other: Operand) -> Tensor:
-    return bitwise_and(ne(input, 0), ne(other, 0))
-
-
-def logical_or(input: Operand, other: Operand) -> Tensor:
-    return bitwise_or(ne(input, 0), ne(other, 0))
-
-
-def logical_xor(input: Operand, other: Operand) -> Tensor:
-    return bitwise_xor(ne(input, 0), ne(other, 0))
-
-
-def isclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Tensor:
-    within = le(abs(_C.sub(input, other)), _C.add(atol, mul(rtol, abs(other))))
-    near = bitwise_or(bitwise_and(isfinite(other), within), eq(input, other))
-    return bitwise_or(near, bitwise_and(isnan(input), isnan(other))) if equal_nan else near
-
-
-def allclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> bool:
-    return bool(_C.all(isclose(input, other, rtol, atol, equal_nan), (), False).item())
-
-
-def equal(input: Tensor, other: Tensor) -> bool:
-    return _C.shape(input) == _C.shape(other) and bool(_C.all(eq(input, other), (), False).item())
 
 
 clip, multiply, subtract = clamp, mul, sub

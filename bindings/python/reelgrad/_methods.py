@@ -83,24 +83,24 @@ class Methods(_C.TensorBase):
     addcdiv = _math.addcdiv
     addcmul = _math.addcmul
     addmm = _math.addmm
-    allclose = _math.allclose
+    allclose = _method(_C.allclose)
     bmm = _math.bmm
     clamp = clip = _math.clamp
     clamp_max = _math.clamp_max
     clamp_min = _math.clamp_min
     div = divide = true_divide = _math.div
     dot = _math.dot
-    equal = _math.equal
-    isclose = _math.isclose
+    equal = _method(_C.equal)
+    isclose = _method(_C.isclose)
     lerp = _math.lerp
     log2 = _math.log2
     log10 = _math.log10
     log_softmax = _math.log_softmax
-    logical_and = _math.logical_and
-    logical_not = _math.logical_not
-    logical_or = _math.logical_or
-    logical_xor = _math.logical_xor
-    mm = _math.mm
+    logical_and = _method(_C.logical_and)
+    logical_not = _method(_C.logical_not)
+    logical_or = _method(_C.logical_or)
+    logical_xor = _method(_C.logical_xor)
+    mm = _method(_C.mm)
     nan_to_num = _math.nan_to_num
     neg = _math.neg
     outer = _math.outer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from . import _C, _types
@@ -51,7 +51,8 @@ def diff(
 ) -> Tensor:
     if n < 0:
         raise ArgumentError(f"diff: n is {n}, but must not be negative")
-    result = _C.cat([part for part in (prepend, input, append) if part is not None], dim)
+    parts = (prepend, input, append) if n else (input,)
+    result = _C.cat([part for part in parts if part is not None], dim)
     difference, size = _C.ne if dtype_of(result) is bool_ else _C.sub, _C.shape(result)[dim]
     for _ in range(size)[:n]:
         result = difference(_C.slice(result, dim, 1, size, 1), _C.slice(result, dim, 0, -1, 1))
@@ -172,22 +173,14 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     return _extreme(input, dim, keepdim, _C.amin, _C.minimum, _C.min)
 
 
-def _position(
-    find: Callable[[Tensor, int, bool], Tensor], input: Tensor, dim: int | None, keepdim: bool
-) -> Tensor:
-    if dim is not None:
-        return find(input, dim, keepdim)
-    return _C.reshape(find(_C.reshape(input, [-1]), 0, False), [1] * input.ndim if keepdim else [])
-
-
 @numpy_names
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _position(_C.argmax, input, dim, keepdim)
+    return _C.argmax(input, dim, keepdim)
 
 
 @numpy_names
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _position(_C.argmin, input, dim, keepdim)
+    return _C.argmin(input, dim, keepdim)
 
 
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:

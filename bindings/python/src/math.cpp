@@ -8,21 +8,6 @@ namespace {
 template <class Function>
 using NamedFunctions = std::initializer_list<std::pair<const char*, Function*>>;
 
-template <Comparison comparison>
-Tensor compare_by(Operand a, Operand b) {
-  return compare(comparison, std::move(a), std::move(b));
-}
-
-/// Two masks are subtracted as counts.
-Tensor subtract(Operand a, Operand b) {
-  const auto is_mask = [](const Operand& operand) {
-    const auto* tensor = std::get_if<Tensor>(&operand.value());
-    return tensor != nullptr && tensor->dtype() == bool_;
-  };
-  if (is_mask(a) && is_mask(b)) a = std::get<Tensor>(a.value()).to(int64);
-  return sub(std::move(a), std::move(b));
-}
-
 void bind_elementwise(nb::module_& m) {
   for (const auto& [name, function] :
        NamedFunctions<Tensor(const Tensor&)>{{"abs", abs},
@@ -38,6 +23,7 @@ void bind_elementwise(nb::module_& m) {
                                              {"isnan", isnan},
                                              {"log", log},
                                              {"log1p", log1p},
+                                             {"logical_not", logical_not},
                                              {"neg", neg},
                                              {"reciprocal", reciprocal},
                                              {"relu", [](const Tensor& input) { return relu(input); }},
@@ -52,27 +38,26 @@ void bind_elementwise(nb::module_& m) {
                                              {"tanh", tanh},
                                              {"trunc", trunc}})
     m.def(name, function, "input"_a, Unlocked());
-  for (const auto& [name, function] :
-       NamedFunctions<Tensor(Operand, Operand)>{{"add", add},
-                                                {"sub", subtract},
-                                                {"mul", mul},
-                                                {"div", div},
-                                                {"floor_divide", floor_divide},
-                                                {"trunc_divide", trunc_divide},
-                                                {"remainder", remainder},
-                                                {"fmod", fmod},
-                                                {"pow", pow},
-                                                {"maximum", maximum},
-                                                {"minimum", minimum},
-                                                {"bitwise_and", bitwise_and},
-                                                {"bitwise_or", bitwise_or},
-                                                {"bitwise_xor", bitwise_xor},
-                                                {"eq", compare_by<Comparison::eq>},
-                                                {"ne", compare_by<Comparison::ne>},
-                                                {"lt", compare_by<Comparison::lt>},
-                                                {"le", compare_by<Comparison::le>},
-                                                {"gt", compare_by<Comparison::gt>},
-                                                {"ge", compare_by<Comparison::ge>}}) {
+  for (const auto& [name, function] : NamedFunctions<Tensor(Operand, Operand)>{{"add", add},
+                                                                               {"sub", sub},
+                                                                               {"mul", mul},
+                                                                               {"div", div},
+                                                                               {"floor_divide", floor_divide},
+                                                                               {"trunc_divide", trunc_divide},
+                                                                               {"remainder", remainder},
+                                                                               {"fmod", fmod},
+                                                                               {"pow", pow},
+                                                                               {"maximum", maximum},
+                                                                               {"minimum", minimum},
+                                                                               {"bitwise_and", bitwise_and},
+                                                                               {"bitwise_or", bitwise_or},
+                                                                               {"bitwise_xor", bitwise_xor},
+                                                                               {"eq", eq},
+                                                                               {"ne", ne},
+                                                                               {"lt", lt},
+                                                                               {"le", le},
+                                                                               {"gt", gt},
+                                                                               {"ge", ge}}) {
     m.def(
         name,
         [function = function](const AnyOperand& a, const AnyOperand& b) {
@@ -80,6 +65,9 @@ void bind_elementwise(nb::module_& m) {
         },
         "input"_a, "other"_a, Unlocked());
   }
+  m.def("logical_and", logical_and, "input"_a, "other"_a, Unlocked());
+  m.def("logical_or", logical_or, "input"_a, "other"_a, Unlocked());
+  m.def("logical_xor", logical_xor, "input"_a, "other"_a, Unlocked());
   m.def(
       "masked_fill",
       [](const Tensor& input, const Tensor& mask, const AnyOperand& value) {
@@ -92,6 +80,13 @@ void bind_elementwise(nb::module_& m) {
         return where(condition, a.value, b.value);
       },
       "condition"_a, "input"_a, "other"_a, Unlocked());
+  m.def("equal", equal, "input"_a, "other"_a, Unlocked());
+  const auto bind_closeness = [&](const char* name, auto function) {
+    m.def(name, function, "input"_a, "other"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false,
+          Unlocked());
+  };
+  bind_closeness("isclose", isclose);
+  bind_closeness("allclose", allclose);
   m.def("clamp", clamp, "input"_a, "min"_a.none(), "max"_a.none(), Unlocked());
 }
 
@@ -122,14 +117,15 @@ void bind_reductions(nb::module_& m) {
         },
         "input"_a, "dim"_a, "keepdim"_a, Unlocked());
   }
-  for (const auto& [name, function] : NamedFunctions<Tensor(const Tensor&, int64_t, const ReduceOptions&)>{
+  for (const auto& [name, function] :
+       NamedFunctions<Tensor(const Tensor&, std::optional<int64_t>, const ReduceOptions&)>{
            {"argmax", argmax}, {"argmin", argmin}}) {
     m.def(
         name,
-        [function = function](const Tensor& input, int64_t dim, bool keepdim) {
+        [function = function](const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
           return function(input, dim, {keepdim});
         },
-        "input"_a, "dim"_a, "keepdim"_a, Unlocked());
+        "input"_a, "dim"_a.none(), "keepdim"_a, Unlocked());
   }
   m.def(
       "var",
@@ -155,6 +151,7 @@ void bind_math(nb::module_& m) {
   m.def("softmax", softmax, "input"_a, "dim"_a, Unlocked());
   m.def("log_softmax", log_softmax, "input"_a, "dim"_a, Unlocked());
   m.def("matmul", matmul, "input"_a, "other"_a, Unlocked());
+  m.def("mm", mm, "input"_a, "mat2"_a, Unlocked());
   m.def("cat", cat, "tensors"_a, "dim"_a, Unlocked());
   m.def("stack", stack, "tensors"_a, "dim"_a, Unlocked());
 }

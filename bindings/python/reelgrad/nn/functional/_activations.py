@@ -73,13 +73,13 @@ def log_softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | 
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    return _in_place(_C.dropout_, input, p, True) if inplace and training else _C.dropout(input, p, training)
+    result = (_C.dropout_ if inplace and training else _C.dropout)(input, p, training)
+    return input if result is None or not training else result
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    return (
-        _in_place(_C.dropout2d_, input, p, True) if inplace and training else _C.dropout2d(input, p, training)
-    )
+    result = (_C.dropout2d_ if inplace and training else _C.dropout2d)(input, p, training)
+    return input if result is None or not training else result
 
 
 def _drop_channels(input: Tensor, dimensions: int, p: float, training: bool, inplace: bool) -> Tensor:
