@@ -28,11 +28,24 @@ Padding1d explicit_padding(Padding1d padding, int64_t kernel, int64_t stride, in
   return {total / 2, total - total / 2};
 }
 
-template <class Options, class Kernel>
-Settings conv_settings(int64_t in_channels, int64_t out_channels, Kernel kernel_size,
+// The entries along each spatial dimension.
+template <class T>
+std::vector<T> entries(T along_length) {
+  return {along_length};
+}
+std::vector<int64_t> entries(Size2d size) { return {size.height, size.width}; }
+std::vector<int64_t> entries(Size3d size) { return {size.depth, size.height, size.width}; }
+std::vector<Padding1d> entries(Padding2d padding) { return {padding.height, padding.width}; }
+std::vector<Padding1d> entries(const Padding3d& padding) {
+  return {padding.depth, padding.height, padding.width};
+}
+
+template <class Options>
+Settings conv_settings(int64_t in_channels, int64_t out_channels, const Shape& weight,
                        const Options& options) {
-  return Settings(fmt::format("{}, {}", in_channels, out_channels))
-      .add("kernel_size", kernel_size)
+  Settings settings(fmt::format("{}, {}", in_channels, out_channels));
+  const std::vector<int64_t> kernel(weight.begin() + 2, weight.end());
+  return (kernel.size() == 1 ? settings.add("kernel_size", kernel[0]) : settings.add("kernel_size", kernel))
       .add_unless("stride", options.stride, 1)
       .add_unless("padding", options.padding, 0)
       .add_unless("dilation", options.dilation, 1)
@@ -40,135 +53,77 @@ Settings conv_settings(int64_t in_channels, int64_t out_channels, Kernel kernel_
       .add_unless("bias", options.bias, true);
 }
 
-template <class Layer, class Kernel>
-std::string describe_conv(const Layer& layer, Kernel kernel_size) {
-  constexpr std::array<std::string_view, 4> modes = {"constant", "reflect", "replicate", "circular"};
-  const auto& options = layer.options();
-  return conv_settings(layer.weight().size(1) * options.groups, layer.weight().size(0), kernel_size, options)
-      .add_unless("padding_mode", modes.at(static_cast<std::size_t>(options.padding_mode)), modes[0])
-      .text();
-}
-
-template <class Layer, class Kernel>
-std::string describe_transposed(const Layer& layer, Kernel kernel_size) {
-  const auto& options = layer.options();
-  return conv_settings(layer.weight().size(0), layer.weight().size(1) * options.groups, kernel_size, options)
-      .add_unless("output_padding", options.output_padding, 0)
-      .text();
-}
-
-Size3d volume_kernel(const Tensor& weight) { return {weight.size(2), weight.size(3), weight.size(4)}; }
-
 }  // namespace
 
-Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size, const Conv1dOptions& options)
-    : WeightedLayer(conv_weight_shape("Conv1d", out_channels, in_channels, options.groups, {kernel_size}),
+template <int Dims>
+Conv<Dims>::Conv(int64_t in_channels, int64_t out_channels, detail::SizeNd<Dims> kernel_size,
+                 const ConvOptions<Dims>& options)
+    : Conv::Spatial(conv_weight_shape(fmt::format("Conv{}d", Dims), out_channels, in_channels, options.groups,
+                                      entries(kernel_size)),
                     options.bias, out_channels),
       options_(options) {}
 
-Tensor Conv1d::forward(const Tensor& input) const {
-  reelgrad::Conv1dOptions op = {options_.stride, options_.padding, options_.dilation, options_.groups};
-  if (options_.padding_mode == PadMode::constant) return conv1d(input, weight(), bias(), op);
-  const Padding1d ends =
-      explicit_padding(std::exchange(op.padding, 0), weight().size(2), op.stride, op.dilation);
-  return conv1d(pad(input, {ends.before, ends.after}, {.mode = options_.padding_mode}), weight(), bias(), op);
-}
-
-std::string Conv1d::extra_repr() const { return describe_conv(*this, weight().size(2)); }
-
-Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options)
-    : WeightedLayer(conv_weight_shape("Conv2d", out_channels, in_channels, options.groups,
-                                      {kernel_size.height, kernel_size.width}),
-                    options.bias, out_channels),
-      options_(options) {}
-
-Tensor Conv2d::forward(const Tensor& input) const {
-  reelgrad::Conv2dOptions op = {options_.stride, options_.padding, options_.dilation, options_.groups};
-  if (options_.padding_mode == PadMode::constant) return conv2d(input, weight(), bias(), op);
-  const Padding2d padding = std::exchange(op.padding, 0);
-  const Padding1d rows =
-      explicit_padding(padding.height, weight().size(2), op.stride.height, op.dilation.height);
-  const Padding1d columns =
-      explicit_padding(padding.width, weight().size(3), op.stride.width, op.dilation.width);
-  return conv2d(
-      pad(input, {columns.before, columns.after, rows.before, rows.after}, {.mode = options_.padding_mode}),
-      weight(), bias(), op);
-}
-
-std::string Conv2d::extra_repr() const {
-  return describe_conv(*this, Size2d(weight().size(2), weight().size(3)));
-}
-
-Conv3d::Conv3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size, const Conv3dOptions& options)
-    : WeightedLayer(conv_weight_shape("Conv3d", out_channels, in_channels, options.groups,
-                                      {kernel_size.depth, kernel_size.height, kernel_size.width}),
-                    options.bias, out_channels),
-      options_(options) {}
-
-Tensor Conv3d::forward(const Tensor& input) const {
-  reelgrad::Conv3dOptions op = {options_.stride, options_.padding, options_.dilation, options_.groups};
-  if (options_.padding_mode == PadMode::constant) return conv3d(input, weight(), bias(), op);
-  const Padding3d padding = std::exchange(op.padding, 0);
-  std::vector<int64_t> amounts;
-  for (const auto& [sides, along] : {std::pair{padding.width, &Size3d::width},
-                                     {padding.height, &Size3d::height},
-                                     {padding.depth, &Size3d::depth}}) {
-    const Padding1d ends =
-        explicit_padding(sides, volume_kernel(weight()).*along, op.stride.*along, op.dilation.*along);
-    amounts.insert(amounts.end(), {ends.before, ends.after});
+template <int Dims>
+Tensor Conv<Dims>::forward(const Tensor& input) const {
+  const Tensor weight = this->weight(), bias = this->bias();
+  auto [stride, padding, dilation, groups, has_bias, mode] = options_;
+  Tensor x = input;
+  if (mode != PadMode::constant) {
+    const std::vector<Padding1d> sides = entries(std::exchange(padding, 0));
+    std::vector<int64_t> amounts;
+    for (int d = Dims - 1; d >= 0; --d) {
+      const Padding1d ends =
+          explicit_padding(sides[d], weight.size(2 + d), entries(stride)[d], entries(dilation)[d]);
+      amounts.insert(amounts.end(), {ends.before, ends.after});
+    }
+    x = pad(input, amounts, {.mode = mode});
   }
-  return conv3d(pad(input, amounts, {.mode = options_.padding_mode}), weight(), bias(), op);
+  if constexpr (Dims == 1) return conv1d(x, weight, bias, {stride, padding, dilation, groups});
+  if constexpr (Dims == 2) return conv2d(x, weight, bias, {stride, padding, dilation, groups});
+  if constexpr (Dims == 3) return conv3d(x, weight, bias, {stride, padding, dilation, groups});
 }
 
-std::string Conv3d::extra_repr() const { return describe_conv(*this, volume_kernel(weight())); }
+template <int Dims>
+std::string Conv<Dims>::extra_repr() const {
+  constexpr std::array<std::string_view, 4> modes = {"constant", "reflect", "replicate", "circular"};
+  const Shape shape = this->weight().shape();
+  return conv_settings(shape[1] * options_.groups, shape[0], shape, options_)
+      .add_unless("padding_mode", modes.at(static_cast<std::size_t>(options_.padding_mode)), modes[0])
+      .text();
+}
 
-ConvTranspose1d::ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
-                                 const ConvTranspose1dOptions& options)
-    : WeightedLayer(
-          conv_weight_shape("ConvTranspose1d", in_channels, out_channels, options.groups, {kernel_size}),
-          options.bias, out_channels),
+template <int Dims>
+ConvTranspose<Dims>::ConvTranspose(int64_t in_channels, int64_t out_channels,
+                                   detail::SizeNd<Dims> kernel_size,
+                                   const ConvTransposeOptions<Dims>& options)
+    : ConvTranspose::Spatial(conv_weight_shape(fmt::format("ConvTranspose{}d", Dims), in_channels,
+                                               out_channels, options.groups, entries(kernel_size)),
+                             options.bias, out_channels),
       options_(options) {}
 
-Tensor ConvTranspose1d::forward(const Tensor& input) const {
-  return conv_transpose1d(
-      input, weight(), bias(),
-      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+template <int Dims>
+Tensor ConvTranspose<Dims>::forward(const Tensor& input) const {
+  const detail::ForDims<Dims, reelgrad::ConvTranspose1dOptions, reelgrad::ConvTranspose2dOptions,
+                        reelgrad::ConvTranspose3dOptions>
+      op = {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation};
+  if constexpr (Dims == 1) return conv_transpose1d(input, this->weight(), this->bias(), op);
+  if constexpr (Dims == 2) return conv_transpose2d(input, this->weight(), this->bias(), op);
+  if constexpr (Dims == 3) return conv_transpose3d(input, this->weight(), this->bias(), op);
 }
 
-std::string ConvTranspose1d::extra_repr() const { return describe_transposed(*this, weight().size(2)); }
-
-ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
-                                 const ConvTranspose2dOptions& options)
-    : WeightedLayer(conv_weight_shape("ConvTranspose2d", in_channels, out_channels, options.groups,
-                                      {kernel_size.height, kernel_size.width}),
-                    options.bias, out_channels),
-      options_(options) {}
-
-Tensor ConvTranspose2d::forward(const Tensor& input) const {
-  return conv_transpose2d(
-      input, weight(), bias(),
-      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
+template <int Dims>
+std::string ConvTranspose<Dims>::extra_repr() const {
+  const Shape shape = this->weight().shape();
+  return conv_settings(shape[0], shape[1] * options_.groups, shape, options_)
+      .add_unless("output_padding", options_.output_padding, 0)
+      .text();
 }
 
-std::string ConvTranspose2d::extra_repr() const {
-  return describe_transposed(*this, Size2d(weight().size(2), weight().size(3)));
-}
-
-ConvTranspose3d::ConvTranspose3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size,
-                                 const ConvTranspose3dOptions& options)
-    : WeightedLayer(conv_weight_shape("ConvTranspose3d", in_channels, out_channels, options.groups,
-                                      {kernel_size.depth, kernel_size.height, kernel_size.width}),
-                    options.bias, out_channels),
-      options_(options) {}
-
-Tensor ConvTranspose3d::forward(const Tensor& input) const {
-  return conv_transpose3d(
-      input, weight(), bias(),
-      {options_.stride, options_.padding, options_.output_padding, options_.groups, options_.dilation});
-}
-
-std::string ConvTranspose3d::extra_repr() const {
-  return describe_transposed(*this, volume_kernel(weight()));
-}
+template class Conv<1>;
+template class Conv<2>;
+template class Conv<3>;
+template class ConvTranspose<1>;
+template class ConvTranspose<2>;
+template class ConvTranspose<3>;
 
 }  // namespace reelgrad::nn

@@ -5,18 +5,12 @@
 #include <reelgrad/nn/dropout.h>
 #include <reelgrad/nn/reshape.h>
 #include <reelgrad/ops/dropout.h>
-#include <reelgrad/ops/math.h>
 #include <reelgrad/ops/softmax.h>
 
 #include "nn/src/settings.h"
 
 namespace reelgrad::nn {
 namespace {
-
-double checked_probability(std::string_view layer, double p) {
-  detail::check(p >= 0 && p <= 1, "{}: p is {}, but must be from 0 to 1", layer, p);
-  return p;
-}
 
 Tensor drop_channels(const Module& layer, const Tensor& input, double p, std::int64_t spatial_dims) {
   if (input.dim() == spatial_dims + 1)
@@ -28,16 +22,7 @@ Tensor drop_channels(const Module& layer, const Tensor& input, double p, std::in
 
 }  // namespace
 
-Tensor ReLU::forward(const Tensor& input) const { return relu(input); }
 Tensor ReLU6::forward(const Tensor& input) const { return hardtanh(input, 0, 6); }
-Tensor SiLU::forward(const Tensor& input) const { return silu(input); }
-Tensor Sigmoid::forward(const Tensor& input) const { return sigmoid(input); }
-Tensor Tanh::forward(const Tensor& input) const { return tanh(input); }
-Tensor Hardsigmoid::forward(const Tensor& input) const { return hardsigmoid(input); }
-Tensor Hardswish::forward(const Tensor& input) const { return hardswish(input); }
-Tensor SELU::forward(const Tensor& input) const { return selu(input); }
-Tensor Mish::forward(const Tensor& input) const { return mish(input); }
-Tensor LogSigmoid::forward(const Tensor& input) const { return log_sigmoid(input); }
 
 Tensor ELU::forward(const Tensor& input) const { return elu(input, alpha_); }
 std::string ELU::extra_repr() const { return fmt::format("alpha={}", alpha_); }
@@ -77,21 +62,15 @@ std::string Softmax::extra_repr() const { return fmt::format("dim={}", dim_); }
 Tensor LogSoftmax::forward(const Tensor& input) const { return log_softmax(input, dim_); }
 std::string LogSoftmax::extra_repr() const { return fmt::format("dim={}", dim_); }
 
-Dropout::Dropout(double p) : p_(checked_probability("Dropout", p)) {}
-Tensor Dropout::forward(const Tensor& input) const { return dropout(input, p_, is_training()); }
-std::string Dropout::extra_repr() const { return fmt::format("p={}", p_); }
+DropoutLayer::DropoutLayer(double p) : p_(p) {
+  detail::check(p >= 0 && p <= 1, "Dropout: p is {}, but must be from 0 to 1", p);
+}
+std::string DropoutLayer::extra_repr() const { return fmt::format("p={}", p_); }
 
-Dropout2d::Dropout2d(double p) : p_(checked_probability("Dropout2d", p)) {}
-Tensor Dropout2d::forward(const Tensor& input) const { return dropout2d(input, p_, is_training()); }
-std::string Dropout2d::extra_repr() const { return fmt::format("p={}", p_); }
-
-Dropout1d::Dropout1d(double p) : p_(checked_probability("Dropout1d", p)) {}
-Tensor Dropout1d::forward(const Tensor& input) const { return drop_channels(*this, input, p_, 1); }
-std::string Dropout1d::extra_repr() const { return fmt::format("p={}", p_); }
-
-Dropout3d::Dropout3d(double p) : p_(checked_probability("Dropout3d", p)) {}
-Tensor Dropout3d::forward(const Tensor& input) const { return drop_channels(*this, input, p_, 3); }
-std::string Dropout3d::extra_repr() const { return fmt::format("p={}", p_); }
+Tensor Dropout::forward(const Tensor& input) const { return dropout(input, p(), is_training()); }
+Tensor Dropout2d::forward(const Tensor& input) const { return dropout2d(input, p(), is_training()); }
+Tensor Dropout1d::forward(const Tensor& input) const { return drop_channels(*this, input, p(), 1); }
+Tensor Dropout3d::forward(const Tensor& input) const { return drop_channels(*this, input, p(), 3); }
 
 Tensor Flatten::forward(const Tensor& input) const { return input.flatten(start_dim_, end_dim_); }
 std::string Flatten::extra_repr() const {

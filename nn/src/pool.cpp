@@ -5,8 +5,8 @@
 namespace reelgrad::nn {
 namespace {
 
-template <class Size, class Options>
-std::string describe_pool(const WindowPool<Size, Options>& pool) {
+template <int Dims, class Options>
+std::string describe_pool(const WindowPool<Dims, Options>& pool) {
   const Options& options = pool.options();
   Settings settings;
   settings.add("kernel_size", pool.kernel_size())
@@ -23,77 +23,79 @@ std::string describe_pool(const WindowPool<Size, Options>& pool) {
   return settings.text();
 }
 
-template <class Size>
-std::string describe_pool(const AdaptivePool<Size>& pool) {
-  return Settings().add("output_size", pool.output_size()).text();
-}
-
 }  // namespace
 
-Tensor MaxPool1d::forward(const Tensor& input) const { return max_pool1d(input, kernel_size(), options()); }
-ValuesAndIndices MaxPool1d::forward_with_indices(const Tensor& input) const {
-  return max_pool1d_with_indices(input, kernel_size(), options());
+template <int Dims>
+Tensor MaxPool<Dims>::forward(const Tensor& input) const {
+  if constexpr (Dims == 1) return max_pool1d(input, this->kernel_size(), this->options());
+  if constexpr (Dims == 2) return max_pool2d(input, this->kernel_size(), this->options());
+  if constexpr (Dims == 3) return max_pool3d(input, this->kernel_size(), this->options());
 }
-std::string MaxPool1d::extra_repr() const { return describe_pool(*this); }
 
-Tensor MaxPool2d::forward(const Tensor& input) const { return max_pool2d(input, kernel_size(), options()); }
-ValuesAndIndices MaxPool2d::forward_with_indices(const Tensor& input) const {
-  return max_pool2d_with_indices(input, kernel_size(), options());
+template <int Dims>
+ValuesAndIndices MaxPool<Dims>::forward_with_indices(const Tensor& input) const {
+  if constexpr (Dims == 1) return max_pool1d_with_indices(input, this->kernel_size(), this->options());
+  if constexpr (Dims == 2) return max_pool2d_with_indices(input, this->kernel_size(), this->options());
+  if constexpr (Dims == 3) return max_pool3d_with_indices(input, this->kernel_size(), this->options());
 }
-std::string MaxPool2d::extra_repr() const { return describe_pool(*this); }
 
-Tensor MaxPool3d::forward(const Tensor& input) const { return max_pool3d(input, kernel_size(), options()); }
-ValuesAndIndices MaxPool3d::forward_with_indices(const Tensor& input) const {
-  return max_pool3d_with_indices(input, kernel_size(), options());
+template <int Dims>
+std::string MaxPool<Dims>::extra_repr() const {
+  return describe_pool(*this);
 }
-std::string MaxPool3d::extra_repr() const { return describe_pool(*this); }
 
-Tensor AvgPool1d::forward(const Tensor& input) const { return avg_pool1d(input, kernel_size(), options()); }
-std::string AvgPool1d::extra_repr() const { return describe_pool(*this); }
+template <int Dims>
+Tensor AvgPool<Dims>::forward(const Tensor& input) const {
+  if constexpr (Dims == 1) return avg_pool1d(input, this->kernel_size(), this->options());
+  if constexpr (Dims == 2) return avg_pool2d(input, this->kernel_size(), this->options());
+  if constexpr (Dims == 3) return avg_pool3d(input, this->kernel_size(), this->options());
+}
 
-Tensor AvgPool2d::forward(const Tensor& input) const { return avg_pool2d(input, kernel_size(), options()); }
-std::string AvgPool2d::extra_repr() const { return describe_pool(*this); }
+template <int Dims>
+std::string AvgPool<Dims>::extra_repr() const {
+  return describe_pool(*this);
+}
 
-Tensor AvgPool3d::forward(const Tensor& input) const { return avg_pool3d(input, kernel_size(), options()); }
-std::string AvgPool3d::extra_repr() const { return describe_pool(*this); }
+template <int Dims>
+std::string AdaptivePool<Dims>::extra_repr() const {
+  return Settings().add("output_size", output_size_).text();
+}
 
-Tensor AdaptiveMaxPool1d::forward(const Tensor& input) const {
-  return adaptive_max_pool1d(input, output_size());
+template <int Dims>
+Tensor AdaptiveMaxPool<Dims>::forward(const Tensor& input) const {
+  if constexpr (Dims == 1) return adaptive_max_pool1d(input, this->output_size());
+  if constexpr (Dims == 2) return adaptive_max_pool2d(input, this->output_size());
+  if constexpr (Dims == 3) return adaptive_max_pool3d(input, this->output_size());
 }
-ValuesAndIndices AdaptiveMaxPool1d::forward_with_indices(const Tensor& input) const {
-  return adaptive_max_pool1d_with_indices(input, output_size());
-}
-std::string AdaptiveMaxPool1d::extra_repr() const { return describe_pool(*this); }
 
-Tensor AdaptiveMaxPool2d::forward(const Tensor& input) const {
-  return adaptive_max_pool2d(input, output_size());
+template <int Dims>
+ValuesAndIndices AdaptiveMaxPool<Dims>::forward_with_indices(const Tensor& input) const {
+  if constexpr (Dims == 1) return adaptive_max_pool1d_with_indices(input, this->output_size());
+  if constexpr (Dims == 2) return adaptive_max_pool2d_with_indices(input, this->output_size());
+  if constexpr (Dims == 3) return adaptive_max_pool3d_with_indices(input, this->output_size());
 }
-ValuesAndIndices AdaptiveMaxPool2d::forward_with_indices(const Tensor& input) const {
-  return adaptive_max_pool2d_with_indices(input, output_size());
-}
-std::string AdaptiveMaxPool2d::extra_repr() const { return describe_pool(*this); }
 
-Tensor AdaptiveMaxPool3d::forward(const Tensor& input) const {
-  return adaptive_max_pool3d(input, output_size());
+template <int Dims>
+Tensor AdaptiveAvgPool<Dims>::forward(const Tensor& input) const {
+  if constexpr (Dims == 1) return adaptive_avg_pool1d(input, this->output_size());
+  if constexpr (Dims == 2) return adaptive_avg_pool2d(input, this->output_size());
+  if constexpr (Dims == 3) return adaptive_avg_pool3d(input, this->output_size());
 }
-ValuesAndIndices AdaptiveMaxPool3d::forward_with_indices(const Tensor& input) const {
-  return adaptive_max_pool3d_with_indices(input, output_size());
-}
-std::string AdaptiveMaxPool3d::extra_repr() const { return describe_pool(*this); }
 
-Tensor AdaptiveAvgPool1d::forward(const Tensor& input) const {
-  return adaptive_avg_pool1d(input, output_size());
-}
-std::string AdaptiveAvgPool1d::extra_repr() const { return describe_pool(*this); }
-
-Tensor AdaptiveAvgPool2d::forward(const Tensor& input) const {
-  return adaptive_avg_pool2d(input, output_size());
-}
-std::string AdaptiveAvgPool2d::extra_repr() const { return describe_pool(*this); }
-
-Tensor AdaptiveAvgPool3d::forward(const Tensor& input) const {
-  return adaptive_avg_pool3d(input, output_size());
-}
-std::string AdaptiveAvgPool3d::extra_repr() const { return describe_pool(*this); }
+template struct MaxPool<1>;
+template struct MaxPool<2>;
+template struct MaxPool<3>;
+template struct AvgPool<1>;
+template struct AvgPool<2>;
+template struct AvgPool<3>;
+template class AdaptivePool<1>;
+template class AdaptivePool<2>;
+template class AdaptivePool<3>;
+template struct AdaptiveMaxPool<1>;
+template struct AdaptiveMaxPool<2>;
+template struct AdaptiveMaxPool<3>;
+template struct AdaptiveAvgPool<1>;
+template struct AdaptiveAvgPool<2>;
+template struct AdaptiveAvgPool<3>;
 
 }  // namespace reelgrad::nn

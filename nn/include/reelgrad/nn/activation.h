@@ -5,10 +5,21 @@
 
 namespace reelgrad::nn {
 
-class ReLU final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
+/// An activation that has no settings.
+template <auto& function>
+struct PlainActivation : Module {
+  Tensor forward(const Tensor& input) const final { return function(input); }
 };
+
+struct ReLU final : PlainActivation<relu> {};
+struct SiLU final : PlainActivation<silu> {};
+struct Sigmoid final : PlainActivation<sigmoid> {};
+struct Tanh final : PlainActivation<tanh> {};
+struct Hardsigmoid final : PlainActivation<hardsigmoid> {};
+struct Hardswish final : PlainActivation<hardswish> {};
+struct SELU final : PlainActivation<selu> {};
+struct Mish final : PlainActivation<mish> {};
+struct LogSigmoid final : PlainActivation<log_sigmoid> {};
 
 class LeakyReLU final : public Module {
  public:
@@ -51,31 +62,6 @@ class GELU final : public Module {
   GELUOptions options_;
 };
 
-class SiLU final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
-class Sigmoid final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
-class Tanh final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
-class Hardsigmoid final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
-class Hardswish final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
 class ELU final : public Module {
  public:
   explicit ELU(double alpha = 1) : alpha_(alpha) {}
@@ -96,21 +82,6 @@ class CELU final : public Module {
 
  private:
   double alpha_;
-};
-
-class SELU final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
-class Mish final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
-};
-
-class LogSigmoid final : public Module {
- public:
-  Tensor forward(const Tensor& input) const override;
 };
 
 class Softplus final : public Module {

@@ -4,56 +4,40 @@
 
 namespace reelgrad::nn {
 
-/// While training, zeroes each element with probability `p` and scales the others by 1 / (1 - p).
-class Dropout final : public Module {
+/// What the dropouts share.
+class DropoutLayer : public Module {
  public:
-  explicit Dropout(double p = 0.5);
+  explicit DropoutLayer(double p = 0.5);
 
   double p() const { return p_; }
-  Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
 
  private:
   double p_;
+};
+
+/// While training, zeroes each element with probability `p` and scales the others by 1 / (1 - p).
+struct Dropout final : DropoutLayer {
+  using DropoutLayer::DropoutLayer;
+  Tensor forward(const Tensor& input) const override;
 };
 
 /// The same for whole channels.
-class Dropout2d final : public Module {
- public:
-  explicit Dropout2d(double p = 0.5);
-
-  double p() const { return p_; }
+struct Dropout2d final : DropoutLayer {
+  using DropoutLayer::DropoutLayer;
   Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-
- private:
-  double p_;
 };
 
 /// The same for [N, C, L] or [C, L].
-class Dropout1d final : public Module {
- public:
-  explicit Dropout1d(double p = 0.5);
-
-  double p() const { return p_; }
+struct Dropout1d final : DropoutLayer {
+  using DropoutLayer::DropoutLayer;
   Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-
- private:
-  double p_;
 };
 
 /// The same for [N, C, D, H, W] or [C, D, H, W].
-class Dropout3d final : public Module {
- public:
-  explicit Dropout3d(double p = 0.5);
-
-  double p() const { return p_; }
+struct Dropout3d final : DropoutLayer {
+  using DropoutLayer::DropoutLayer;
   Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-
- private:
-  double p_;
 };
 
 }  // namespace reelgrad::nn

@@ -13,98 +13,64 @@ class LossModule : public Module {
   Tensor operator()(const Tensor& input, const Tensor& target) const;
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const final;
 
+ protected:
+  /// Under a handle of the module's own, so that `to` leaves the caller's tensor as it is.
+  void register_if_given(const char* name, Tensor& buffer);
+
  private:
   virtual Tensor loss(const Tensor& input, const Tensor& target) const = 0;
 };
 
-class CrossEntropyLoss final : public LossModule {
+template <class Options, Tensor (&function)(const Tensor&, const Tensor&, const Options&)>
+class LossOf : public LossModule {
  public:
-  explicit CrossEntropyLoss(CrossEntropyOptions options = {});
+  explicit LossOf(Options options = {}) : options_(std::move(options)) {
+    if constexpr (requires { options_.weight; }) register_if_given("weight", options_.weight);
+    if constexpr (requires { options_.pos_weight; }) register_if_given("pos_weight", options_.pos_weight);
+  }
 
  private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
+  Tensor loss(const Tensor& input, const Tensor& target) const final {
+    return function(input, target, options_);
+  }
 
-  CrossEntropyOptions options_;
+  Options options_;
 };
 
-class NLLLoss final : public LossModule {
- public:
-  explicit NLLLoss(NLLLossOptions options = {});
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  NLLLossOptions options_;
+struct CrossEntropyLoss final : LossOf<CrossEntropyOptions, cross_entropy> {
+  using LossOf::LossOf;
 };
 
-class MSELoss final : public LossModule {
- public:
-  explicit MSELoss(MSELossOptions options = {}) : options_(options) {}
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  MSELossOptions options_;
+struct NLLLoss final : LossOf<NLLLossOptions, nll_loss> {
+  using LossOf::LossOf;
 };
 
-class L1Loss final : public LossModule {
- public:
-  explicit L1Loss(L1LossOptions options = {}) : options_(options) {}
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  L1LossOptions options_;
+struct MSELoss final : LossOf<MSELossOptions, mse_loss> {
+  using LossOf::LossOf;
 };
 
-class SmoothL1Loss final : public LossModule {
- public:
-  explicit SmoothL1Loss(SmoothL1LossOptions options = {}) : options_(options) {}
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  SmoothL1LossOptions options_;
+struct L1Loss final : LossOf<L1LossOptions, l1_loss> {
+  using LossOf::LossOf;
 };
 
-class HuberLoss final : public LossModule {
- public:
-  explicit HuberLoss(HuberLossOptions options = {}) : options_(options) {}
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  HuberLossOptions options_;
+struct SmoothL1Loss final : LossOf<SmoothL1LossOptions, smooth_l1_loss> {
+  using LossOf::LossOf;
 };
 
-class KLDivLoss final : public LossModule {
- public:
-  explicit KLDivLoss(KLDivLossOptions options = {}) : options_(options) {}
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  KLDivLossOptions options_;
+struct HuberLoss final : LossOf<HuberLossOptions, huber_loss> {
+  using LossOf::LossOf;
 };
 
-class BCELoss final : public LossModule {
- public:
-  explicit BCELoss(BCELossOptions options = {});
-
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  BCELossOptions options_;
+struct KLDivLoss final : LossOf<KLDivLossOptions, kl_div> {
+  using LossOf::LossOf;
 };
 
-class BCEWithLogitsLoss final : public LossModule {
- public:
-  explicit BCEWithLogitsLoss(BCEWithLogitsLossOptions options = {});
+struct BCELoss final : LossOf<BCELossOptions, binary_cross_entropy> {
+  using LossOf::LossOf;
+};
 
- private:
-  Tensor loss(const Tensor& input, const Tensor& target) const override;
-
-  BCEWithLogitsLossOptions options_;
+struct BCEWithLogitsLoss final : LossOf<BCEWithLogitsLossOptions, binary_cross_entropy_with_logits> {
+  using LossOf::LossOf;
 };
 
 }  // namespace reelgrad::nn

@@ -1,125 +1,84 @@
 #pragma once
 
-#include <reelgrad/nn/module.h>
+#include <reelgrad/nn/spatial.h>
 #include <reelgrad/ops/pool.h>
 
 namespace reelgrad::nn {
 
 /// What the poolings with a sliding window share.
-template <class Size, class Options>
-class WindowPool : public Module {
+template <int Dims, class Options>
+class WindowPool : public detail::Spatial<Dims> {
  public:
-  explicit WindowPool(Size kernel_size, const Options& options = {})
+  explicit WindowPool(detail::SizeNd<Dims> kernel_size, const Options& options = {})
       : kernel_size_(kernel_size), options_(options) {}
+  WindowPool(detail::SizeNd<Dims>, UnnamedStride) = delete;
 
-  Size kernel_size() const { return kernel_size_; }
+  detail::SizeNd<Dims> kernel_size() const { return kernel_size_; }
   const Options& options() const { return options_; }
 
  private:
-  Size kernel_size_;
+  detail::SizeNd<Dims> kernel_size_;
   Options options_;
 };
 
 /// What the adaptive poolings share. With an output size of 1, they are global.
-template <class Size>
-class AdaptivePool : public Module {
+template <int Dims>
+class AdaptivePool : public detail::Spatial<Dims> {
  public:
-  explicit AdaptivePool(Size output_size) : output_size_(output_size) {}
+  explicit AdaptivePool(detail::SizeNd<Dims> output_size) : output_size_(output_size) {}
 
-  Size output_size() const { return output_size_; }
+  detail::SizeNd<Dims> output_size() const { return output_size_; }
+  std::string extra_repr() const override;
 
  private:
-  Size output_size_;
+  detail::SizeNd<Dims> output_size_;
 };
 
-class MaxPool1d final : public WindowPool<std::int64_t, MaxPool1dOptions> {
- public:
-  using WindowPool::WindowPool;
+template <int Dims>
+using MaxPoolOptions = detail::ForDims<Dims, MaxPool1dOptions, MaxPool2dOptions, MaxPool3dOptions>;
+
+template <int Dims>
+struct MaxPool final : WindowPool<Dims, MaxPoolOptions<Dims>> {
+  using WindowPool<Dims, MaxPoolOptions<Dims>>::WindowPool;
   Tensor forward(const Tensor& input) const override;
   ValuesAndIndices forward_with_indices(const Tensor& input) const;
   std::string extra_repr() const override;
 };
 
-class MaxPool2d final : public WindowPool<Size2d, MaxPool2dOptions> {
- public:
-  using WindowPool::WindowPool;
+template <int Dims>
+using AvgPoolOptions = detail::ForDims<Dims, AvgPool1dOptions, AvgPool2dOptions, AvgPool3dOptions>;
+
+template <int Dims>
+struct AvgPool final : WindowPool<Dims, AvgPoolOptions<Dims>> {
+  using WindowPool<Dims, AvgPoolOptions<Dims>>::WindowPool;
+  Tensor forward(const Tensor& input) const override;
+  std::string extra_repr() const override;
+};
+
+template <int Dims>
+struct AdaptiveMaxPool final : AdaptivePool<Dims> {
+  using AdaptivePool<Dims>::AdaptivePool;
   Tensor forward(const Tensor& input) const override;
   ValuesAndIndices forward_with_indices(const Tensor& input) const;
-  std::string extra_repr() const override;
 };
 
-class MaxPool3d final : public WindowPool<Size3d, MaxPool3dOptions> {
- public:
-  using WindowPool::WindowPool;
+template <int Dims>
+struct AdaptiveAvgPool final : AdaptivePool<Dims> {
+  using AdaptivePool<Dims>::AdaptivePool;
   Tensor forward(const Tensor& input) const override;
-  ValuesAndIndices forward_with_indices(const Tensor& input) const;
-  std::string extra_repr() const override;
 };
 
-class AvgPool1d final : public WindowPool<std::int64_t, AvgPool1dOptions> {
- public:
-  using WindowPool::WindowPool;
-  Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-};
-
-class AvgPool2d final : public WindowPool<Size2d, AvgPool2dOptions> {
- public:
-  using WindowPool::WindowPool;
-  Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-};
-
-class AvgPool3d final : public WindowPool<Size3d, AvgPool3dOptions> {
- public:
-  using WindowPool::WindowPool;
-  Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-};
-
-class AdaptiveMaxPool1d final : public AdaptivePool<std::int64_t> {
- public:
-  using AdaptivePool::AdaptivePool;
-  Tensor forward(const Tensor& input) const override;
-  ValuesAndIndices forward_with_indices(const Tensor& input) const;
-  std::string extra_repr() const override;
-};
-
-class AdaptiveMaxPool2d final : public AdaptivePool<Size2d> {
- public:
-  using AdaptivePool::AdaptivePool;
-  Tensor forward(const Tensor& input) const override;
-  ValuesAndIndices forward_with_indices(const Tensor& input) const;
-  std::string extra_repr() const override;
-};
-
-class AdaptiveMaxPool3d final : public AdaptivePool<Size3d> {
- public:
-  using AdaptivePool::AdaptivePool;
-  Tensor forward(const Tensor& input) const override;
-  ValuesAndIndices forward_with_indices(const Tensor& input) const;
-  std::string extra_repr() const override;
-};
-
-class AdaptiveAvgPool1d final : public AdaptivePool<std::int64_t> {
- public:
-  using AdaptivePool::AdaptivePool;
-  Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-};
-
-class AdaptiveAvgPool2d final : public AdaptivePool<Size2d> {
- public:
-  using AdaptivePool::AdaptivePool;
-  Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-};
-
-class AdaptiveAvgPool3d final : public AdaptivePool<Size3d> {
- public:
-  using AdaptivePool::AdaptivePool;
-  Tensor forward(const Tensor& input) const override;
-  std::string extra_repr() const override;
-};
+using MaxPool1d = MaxPool<1>;
+using MaxPool2d = MaxPool<2>;
+using MaxPool3d = MaxPool<3>;
+using AvgPool1d = AvgPool<1>;
+using AvgPool2d = AvgPool<2>;
+using AvgPool3d = AvgPool<3>;
+using AdaptiveMaxPool1d = AdaptiveMaxPool<1>;
+using AdaptiveMaxPool2d = AdaptiveMaxPool<2>;
+using AdaptiveMaxPool3d = AdaptiveMaxPool<3>;
+using AdaptiveAvgPool1d = AdaptiveAvgPool<1>;
+using AdaptiveAvgPool2d = AdaptiveAvgPool<2>;
+using AdaptiveAvgPool3d = AdaptiveAvgPool<3>;
 
 }  // namespace reelgrad::nn
