@@ -1,5 +1,8 @@
 // Code written for LibTorch means here what it means there, or does not compile.
 
+#include <reelgrad/nn.h>
+#include <reelgrad/ops.h>
+
 #include <cmath>
 
 #include "tests/support/testing.h"
