@@ -1,6 +1,7 @@
-// Every release opens the files that an earlier one stored. Those in fixtures/stored are never replaced: a
-// new format version adds a folder, written by `test_train --no-skip --test-case="write the stored runs"`.
+// Every release opens the files that an earlier one stored. Those in fixtures/stored/N, which version 0.N
+// wrote, are never replaced. `test_train --no-skip --test-case="write the stored runs"` writes a new set.
 
+#include <reelgrad/c_api.h>
 #include <reelgrad/reelgrad.h>
 
 #include <cmath>
@@ -41,6 +42,13 @@ nn::TrainOptions ramps_options(const std::filesystem::path& out, const char* opt
           .notes = {{"data", "ramps"}}};
 }
 
+void check_near_stored(const StateDict& weights, const StateDict& stored) {
+  for (const auto& entry : stored) {
+    INFO(entry.first);
+    CHECK(amax(abs(weights.at(entry.first).to(float64) - entry.second.to(float64))).item() < 1e-4);
+  }
+}
+
 TEST_CASE("write the stored runs" * doctest::skip()) {
   for (const char* optimizer : stored_optimizers) {
     const TempFolder folder;
@@ -78,14 +86,29 @@ TEST_CASE("a stored checkpoint resumes, and ends on its stored model") {
       CHECK(stored.classes == resumed.classes);
       CHECK(nn::evaluate(stored, ramps_data().validation).loss ==
             doctest::Approx(result.history.at(1).val_loss).epsilon(1e-4));
-      const StateDict weights = resumed.model->state_dict();
-      for (const auto& [key, expected] : stored.model->state_dict()) {
-        const std::string& name = key;  // a lambda cannot capture a binding in clang 14
-        INFO(name);
-        CHECK(amax(abs(weights.at(key).to(float64) - expected.to(float64))).item() < 1e-4);
-      }
+      check_near_stored(resumed.model->state_dict(), stored.model->state_dict());
     }
   }
+}
+
+// Version 0.2 wrote the state after three such steps, and the model after six. It has a frozen layer, class
+// weights, a backbone's scale and dropout.
+TEST_CASE("a stored training state of the C API goes on to its stored model") {
+  std::vector<std::uint8_t> pixels(4 * 36);
+  for (std::size_t i = 0; i < pixels.size(); ++i) pixels[i] = i * 7 % 251;
+  const rg_images images = {pixels.data(), RG_UINT8_CHW, 4, {1, 6, 6}};
+  const std::int64_t labels[] = {0, 1, 0, 1};
+  rg_model* model = nullptr;
+  rg_optimizer* optimizer = nullptr;
+  REQUIRE(rg_training_load(REELGRAD_FIXTURES "/stored/2/c-training.safetensors", &model, &optimizer) ==
+          RG_OK);
+  for (int step = 0; step < 3; ++step)
+    CHECK(rg_optimizer_train_step(optimizer, &images, labels, nullptr) == RG_OK);
+  const TempFolder folder;
+  CHECK(rg_model_save(model, (folder / "model").c_str()) == RG_OK);
+  rg_optimizer_destroy(optimizer);
+  rg_model_destroy(model);
+  check_near_stored(load(folder / "model"), load(REELGRAD_FIXTURES "/stored/2/c-model.safetensors"));
 }
 
 TEST_CASE("Adam's state of version 0.1 has coupled weight decay") {
