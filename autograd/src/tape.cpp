@@ -83,7 +83,9 @@ void record_outputs(const autograd::Op& op, std::span<Tensor> outputs, std::shar
       outputs[i] = without_history(outputs[i]);
     }
   }
-  if (current_trace != nullptr) current_trace->ops.back().outputs.assign(outputs.begin(), outputs.end());
+  if (current_trace == nullptr) return;
+  current_trace->ops.back().outputs.assign(outputs.begin(), outputs.end());
+  if (recorded && current_trace->on_record) current_trace->on_record(current_trace->ops.back(), *entry);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 namespace reelgrad::detail {
 
+struct TapeEntry;
+
 struct TracedOp {
   autograd::Op op;
   /// New tensors, so `is_same` tells which op made an input of a later one.
@@ -26,6 +28,8 @@ class Trace {
   std::vector<TracedOp> ops;
   /// The target of each in-place op, with a copy of what it held before.
   std::vector<std::pair<Tensor, Tensor>> overwritten;
+  /// Called for each op that goes on the tape, as it does.
+  std::function<void(const TracedOp&, TapeEntry&)> on_record;
 
  private:
   Trace* outer_;

@@ -46,7 +46,8 @@ class CaseRunner {
     std::vector<Tensor> exact = run(float64, Layout::contiguous, variables_);
     CHECK(relative_error(exact[0], expected, case_.floor) <= 1e-11);
     exact[0] = expected;
-    check_derivatives();
+    check_derivatives(float64);
+    check_derivatives(float32);
 
     on_each_isa([&] {
       compare(same_on_any_thread_count([&] { return run(float32, Layout::contiguous, variables_); }), exact);
@@ -120,15 +121,16 @@ class CaseRunner {
     CHECK(same_bits(dense, ones_like(dense)));
   }
 
-  void check_derivatives() const {
-    const Inputs arguments = inputs(float64, Layout::contiguous, variables_);
+  void check_derivatives(DType dtype) const {
+    INFO("derivatives in ", to_string(dtype));
+    const Inputs arguments = inputs(dtype, Layout::contiguous, variables_);
     const autograd::TensorFunction op = [&](const Inputs& x) { return call(case_.op, x); };
     if (variables_.empty() || !is_floating_point(op(arguments).dtype())) return;
     int64_t elements = weights_.numel();
     for (const std::size_t i : variables_) elements += arguments[i].numel();
     const autograd::GradcheckOptions options = {.fast_mode = elements > 64};
     CHECK_NOTHROW(autograd::gradcheck(op, arguments, options));
-    CHECK_NOTHROW(autograd::gradgradcheck(op, arguments, options));
+    if (dtype == float64) CHECK_NOTHROW(autograd::gradgradcheck(op, arguments, options));
   }
 
   const OpCase& case_;

@@ -27,8 +27,9 @@ struct OpCase {
 };
 
 /// Checks float64 values against the reference, and their derivatives with gradcheck and gradgradcheck. Then
-/// checks float32 values and gradients against those: on each instruction set, with the same bits on 1, 2 and
-/// 5 threads, with each gradient asked for alone, and with strided operands and incoming gradients.
+/// checks float32 gradients with gradcheck, and them and the values against float64's: on each instruction
+/// set, with the same bits on 1, 2 and 5 threads, with each gradient asked for alone, and with strided
+/// operands and incoming gradients.
 void check_op(const OpCase& op_case);
 void check_ops(const std::vector<OpCase>& cases);
 

@@ -236,15 +236,14 @@ def record(
     /,
 ) -> list[reelgrad.Tensor]: ...
 def gradcheck(
-    arg0: Callable[[Sequence[reelgrad.Tensor]], Sequence[reelgrad.Tensor]],
-    arg1: Sequence[reelgrad.Tensor],
-    arg2: bool,
-    arg3: float,
-    arg4: float,
-    arg5: float,
-    arg6: bool,
-    arg7: bool,
-    /,
+    function: Callable[[Sequence[reelgrad.Tensor]], Sequence[reelgrad.Tensor]],
+    inputs: Sequence[reelgrad.Tensor],
+    second_order: bool,
+    eps: float | None,
+    atol: float | None,
+    rtol: float,
+    raise_exception: bool,
+    fast_mode: bool,
 ) -> bool: ...
 def linear(
     input: reelgrad.Tensor,

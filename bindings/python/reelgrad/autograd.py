@@ -175,13 +175,13 @@ def gradcheck(
     func: Callable[..., Any],
     inputs: Any,
     *,
-    eps: float = 1e-6,
-    atol: float = 1e-5,
+    eps: float | None = None,
+    atol: float | None = None,
     rtol: float = 1e-3,
     raise_exception: bool = True,
     fast_mode: bool = False,
 ) -> bool:
-    """Compares the gradients for those `inputs` that require one, in float64, with central differences."""
+    """Compares the gradients for those `inputs` that require one with central differences."""
     return _check(func, inputs, False, eps, atol, rtol, raise_exception, fast_mode)
 
 
@@ -190,8 +190,8 @@ def gradgradcheck(
     inputs: Any,
     grad_outputs: None = None,
     *,
-    eps: float = 1e-6,
-    atol: float = 1e-5,
+    eps: float | None = None,
+    atol: float | None = None,
     rtol: float = 1e-3,
     raise_exception: bool = True,
     fast_mode: bool = False,

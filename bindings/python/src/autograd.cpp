@@ -116,13 +116,15 @@ void bind_autograd(nb::module_& m) {
   m.def("record", record_function);
   m.def(
       "gradcheck",
-      [](const autograd::MultiOutputFunction& function, const Tensors& inputs, bool second_order, double eps,
-         double atol, double rtol, bool raise_exception, bool fast_mode) {
+      [](const autograd::MultiOutputFunction& function, const Tensors& inputs, bool second_order,
+         std::optional<double> eps, std::optional<double> atol, double rtol, bool raise_exception,
+         bool fast_mode) {
         const autograd::GradcheckOptions options = {eps, atol, rtol, raise_exception, fast_mode};
         return second_order ? autograd::gradgradcheck(function, inputs, options)
                             : autograd::gradcheck(function, inputs, options);
       },
-      nb::call_guard<UnlockedPass>());
+      "function"_a, "inputs"_a, "second_order"_a, "eps"_a.none(), "atol"_a.none(), "rtol"_a,
+      "raise_exception"_a, "fast_mode"_a, nb::call_guard<UnlockedPass>());
 }
 
 }  // namespace reelgrad::python

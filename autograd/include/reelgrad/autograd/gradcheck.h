@@ -1,24 +1,26 @@
 #pragma once
 
-// Gradients against central differences. Inputs that require a gradient are checked, and must be float64.
+// Gradients against central differences. Inputs that require a gradient are checked, in their dtype.
 // The function may also reach them through handles that it captured. Every call of it draws the same random
 // numbers. Afterwards the inputs, their `grad()` and the random state are as they were.
 
 #include <reelgrad/core/tensor.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace reelgrad::autograd {
 
 struct GradcheckOptions {
-  /// The step of the differences.
-  double eps = 1e-6;
-  /// A derivative passes if |analytic - numerical| <= atol + rtol * |numerical|.
-  double atol = 1e-5;
+  /// The step of the differences. If left out, it is found for each derivative.
+  std::optional<double> eps = {};
+  /// A derivative passes if |analytic - numerical| <= atol + rtol * |numerical|. If left out, `atol` follows
+  /// the gradient's size, down to the noise of the differences.
+  std::optional<double> atol = {};
   double rtol = 1e-3;
-  /// Throw an `AutogradError` that names the input, the element and both values, rather than return false.
+  /// Throw an `AutogradError` that names the element, both values and the op, rather than return false.
   bool raise_exception = true;
   /// Compare along a few random directions rather than element by element, for big inputs.
   bool fast_mode = false;

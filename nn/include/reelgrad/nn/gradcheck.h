@@ -4,7 +4,7 @@
 #include <reelgrad/nn/module.h>
 
 // Gradient checks of a module in its present mode, for its floating-point inputs and each parameter that is
-// not frozen. They run on float64 copies, so float32 modules work, and weights, gradients and running
+// not frozen. They run on copies, in float64 if the module can, so weights, gradients and running
 // statistics stay untouched.
 namespace reelgrad::nn {
 
