@@ -17,7 +17,8 @@ std::string group_key(std::size_t group, std::string_view name) {
 std::string state_key(std::size_t param, std::string_view name) {
   return fmt::format("state.{}.{}", param, name);
 }
-std::string schedule_key(std::size_t schedule) { return fmt::format("schedules.{}.step", schedule); }
+/// How often a schedule has set the rates, step 0 included, or 0 if that is unknown.
+std::string schedule_key(std::size_t schedule) { return fmt::format("schedules.{}.updates", schedule); }
 
 Tensor stored_number(double value) { return full({}, value, {.dtype = float64}); }
 Tensor stored_count(int64_t value) { return detail::raw_copy(from_blob(&value, {})); }
@@ -84,8 +85,8 @@ StateDict Optimizer::state_dict() const {
       ++param;
     }
   }
-  for (std::size_t i = 0; i < schedule_steps_.size() && schedule_steps_[i] >= 0; ++i)
-    state[schedule_key(i)] = stored_count(schedule_steps_[i]);
+  for (std::size_t i = 0; i < schedule_steps_.size(); ++i)
+    state[schedule_key(i)] = stored_count(schedule_steps_[i] + 1);
   return state;
 }
 
@@ -124,7 +125,7 @@ void Optimizer::load_state_dict(const StateDict& state) {
   }
   std::vector<int64_t> reached;
   while (reader.has(schedule_key(reached.size())))
-    reached.push_back(reader.take_count(schedule_key(reached.size())));
+    reached.push_back(reader.take_count(schedule_key(reached.size())) - 1);
   reader.check_nothing_left();
   if (reached.size() != schedule_steps_.size())
     reached.assign(schedule_steps_.size(), -1);  // of other schedules

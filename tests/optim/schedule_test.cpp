@@ -184,7 +184,7 @@ TEST_CASE("a schedule resumes from an optimiser's state that does not say its st
   optim::StepLR schedule(sgd, 2, 0.5), resumed(loaded, 2, 0.5);
   schedule.seek(5);
   rg::StateDict state = sgd.state_dict();
-  REQUIRE(state.erase("schedules.0.step") == 1);
+  REQUIRE(state.erase("schedules.0.updates") == 1);
   loaded.load_state_dict(state);
   resumed.seek(5);
   CHECK(resumed.get_last_lr() == std::vector{0.1 / 4, 0.03 / 4});
