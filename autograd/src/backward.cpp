@@ -179,12 +179,9 @@ class BackwardPass {
 
   void replay(TapeEntry& entry) {
     EntryState& state = state_of(entry);
-    BackwardStep step = {entry,
-                         {},
-                         std::move(state.slots[0].handover),
-                         [this](const Edge& edge) { return slot_for(edge); },
-                         autograd::is_anomaly_enabled()};
-    bool has_gradient = step.handover != nullptr;
+    BackwardStep step = {
+        entry, {}, [this](const Edge& edge) { return slot_for(edge); }, autograd::is_anomaly_enabled()};
+    bool has_gradient = false;
     for (std::size_t i = 0; i < state.slots.size(); ++i) {
       GradientSlot& slot = state.slots[i];
       if (const auto hooks = entry.outputs[i].hooks; hooks && slot.sum.defined()) {
@@ -257,6 +254,12 @@ void add_gradient(Tensor& sum, Tensor term) {
     sum = std::move(term);
     return;
   }
+  const auto adder_of = [](const Tensor& tensor) {
+    const auto value = is_grad_enabled() ? nullptr : pending_value(*impl(tensor).storage);
+    return value && tensor.dim() >= 2 && tensor.numel() > 0 ? value->gradient_adder() : nullptr;
+  };
+  if (const auto add = adder_of(sum) != nullptr ? adder_of(sum) : adder_of(term))
+    return add(sum, std::move(term));
   if (!is_disposable(sum)) std::swap(sum, term);
   if (is_disposable(sum) && !autograd::is_recorded(term)) {
     add_into(sum, term);

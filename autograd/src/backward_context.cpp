@@ -44,6 +44,11 @@ bool BackwardContext::needs_grad(std::size_t input) const {
 
 namespace detail {
 
+Tensor take_gradient(const autograd::BackwardContext& context, std::size_t input) {
+  const BackwardStep& step = BackwardStep::of(context);
+  return std::exchange(step.slot_for(step.entry.inputs[input])->sum, {});
+}
+
 Tensor take_gradient_sum(const autograd::BackwardContext& context, std::size_t input) {
   const BackwardStep& step = BackwardStep::of(context);
   GradientSlot* slot = step.slot_for(step.entry.inputs[input]);
@@ -64,11 +69,6 @@ const TapeEntry* private_producer(const autograd::BackwardContext& context, cons
 void send_gradient(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient) {
   if (GradientSlot* slot = BackwardStep::of(context).slot_for(edge))
     add_gradient(slot->sum, std::move(gradient));
-}
-
-void hand_over(const autograd::BackwardContext& context, const Edge& edge,
-               std::unique_ptr<Handover> handover) {
-  BackwardStep::of(context).slot_for(edge)->handover = std::move(handover);
 }
 
 }  // namespace detail

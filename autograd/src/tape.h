@@ -86,15 +86,9 @@ std::string describe_op(std::string_view name, const std::vector<autograd::Attri
 
 bool has_nan_or_infinity(const Tensor& tensor);
 
-/// What one step of a backward pass has worked out for a later one, along with a gradient.
-struct Handover {
-  virtual ~Handover() = default;
-};
-
 /// Where a backward pass gathers the gradient of one tensor.
 struct GradientSlot {
   Tensor sum;
-  std::unique_ptr<Handover> handover;
   int64_t uses_left = 0;  // edges that lead here and have yet to bring their part
   bool wanted = false;    // the gradient is a result of the pass
 };
@@ -103,7 +97,6 @@ struct GradientSlot {
 struct BackwardStep {
   TapeEntry& entry;
   std::vector<Tensor> output_gradients;
-  std::unique_ptr<Handover> handover;  // what came with the gradient of the first output
   /// Null for an edge whose gradient the pass has no use for.
   std::function<GradientSlot*(const Edge&)> slot_for;
   bool checks_anomalies = false;
@@ -112,8 +105,10 @@ struct BackwardStep {
   static BackwardStep& of(const autograd::BackwardContext& context) { return *context.step_; }
 };
 
-/// What later ops have contributed to the gradient of `input`, if a kernel may add to it in place; the rule
-/// must then return that sum. Undefined otherwise.
+/// What later ops have contributed to the gradient of `input`, which the rule must then return with its own
+/// part.
+Tensor take_gradient(const autograd::BackwardContext& context, std::size_t input);
+/// The same if a kernel may add to it in place. Undefined otherwise.
 Tensor take_gradient_sum(const autograd::BackwardContext& context, std::size_t input);
 
 /// The entry that `edge` leads to, if all of its gradient is yet to come along that edge and nobody watches
@@ -122,9 +117,6 @@ Tensor take_gradient_sum(const autograd::BackwardContext& context, std::size_t i
 const TapeEntry* private_producer(const autograd::BackwardContext& context, const Edge& edge);
 /// Sends a gradient along an edge of a private producer.
 void send_gradient(const autograd::BackwardContext& context, const Edge& edge, Tensor gradient);
-/// Leaves `handover` for the private producer that `edge` leads to. It may stand in for the gradient.
-void hand_over(const autograd::BackwardContext& context, const Edge& edge,
-               std::unique_ptr<Handover> handover);
 
 /// sum += term, where an undefined sum is zero. It is recorded if recording is on.
 void add_gradient(Tensor& sum, Tensor term);

@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "core/src/check.h"
+#include "core/src/isa_scope.h"
 #include "core/src/settings.h"
 
 namespace reelgrad {
@@ -44,6 +46,8 @@ Isa best_isa_up_to(Isa limit) {
   return *std::prev(std::upper_bound(isas.begin(), isas.end(), limit));
 }
 
+thread_local std::optional<Isa> scoped_isa;
+
 std::atomic<Isa>& chosen_isa() {
   static std::atomic<Isa> isa = best_isa_up_to(
       static_cast<Isa>(detail::word_setting("REELGRAD_MAX_ISA", isa_names).value_or(isa_names.size() - 1)));
@@ -66,7 +70,10 @@ std::vector<Isa> supported_isas() {
   return isas;
 }
 
-Isa active_isa() { return chosen_isa().load(std::memory_order_relaxed); }
+detail::IsaScope::IsaScope(Isa isa) : outer_(std::exchange(scoped_isa, isa)) {}
+detail::IsaScope::~IsaScope() { scoped_isa = outer_; }
+
+Isa active_isa() { return scoped_isa ? *scoped_isa : chosen_isa().load(std::memory_order_relaxed); }
 
 void set_max_isa(Isa limit) { chosen_isa() = best_isa_up_to(limit); }
 

@@ -17,6 +17,8 @@ class OpTimer {
 
   /// The row is named by `op` and the shapes of those operands that are defined.
   OpTimer(std::string_view op, const Tensor& first, const Tensor& second = {}, Work work = {0, 0});
+  OpTimer(std::string_view op, const Shape& first, const std::optional<Shape>& second = {},
+          Work work = {0, 0});
   ~OpTimer();
   OpTimer(const OpTimer&) = delete;
   OpTimer& operator=(const OpTimer&) = delete;
@@ -28,6 +30,8 @@ class OpTimer {
   static void replay(std::int64_t count, const void* body, void (*call)(const void*, std::int64_t));
 
  private:
+  void start(std::string_view op, const Shape* first, const Shape* second, Work work);
+
   Profiler* profiler_;
   OpTimer* outer_ = nullptr;
   Profiler::Row row_;

@@ -89,10 +89,19 @@ void OpTimer::replay(int64_t count, const void* body, void (*call)(const void*, 
 
 OpTimer::OpTimer(std::string_view op, const Tensor& first, const Tensor& second, Work work)
     : profiler_(active_profiler()) {
-  if (profiler_ == nullptr) return;
+  if (profiler_ != nullptr)
+    start(op, first.defined() ? &first.shape() : nullptr, second.defined() ? &second.shape() : nullptr, work);
+}
+
+OpTimer::OpTimer(std::string_view op, const Shape& first, const std::optional<Shape>& second, Work work)
+    : profiler_(active_profiler()) {
+  if (profiler_ != nullptr) start(op, &first, second ? &*second : nullptr, work);
+}
+
+void OpTimer::start(std::string_view op, const Shape* first, const Shape* second, Work work) {
   row_ = {.op = std::string(op), .shapes = {}, .calls = 1, .flops = work.flops, .bytes = work.bytes};
-  if (first.defined()) row_.shapes = to_string(first.shape());
-  if (second.defined()) row_.shapes += fmt::format(" {}", second.shape());
+  if (first != nullptr) row_.shapes = to_string(*first);
+  if (second != nullptr) row_.shapes += fmt::format(" {}", *second);
   outer_ = std::exchange(current_timer, this);
   start_ = seconds_now();
 }

@@ -19,9 +19,10 @@ void set_fusion_enabled(bool enabled) { fusion_switch() = enabled; }
 bool is_fusion_enabled() { return fusion_switch(); }
 
 namespace detail {
-namespace {
 
-void add_reader(Storage& storage, const std::shared_ptr<Storage>& reader) {
+void Storage::read_now() { settle(*this); }
+
+void add_reader(Storage& storage, const std::shared_ptr<LateReader>& reader) {
   const std::lock_guard lock(storage.dependents_mutex);
   auto& readers = storage.readers;
   // A weight that never changes gains a reader with each call, so the list is swept whenever it is full.
@@ -31,8 +32,6 @@ void add_reader(Storage& storage, const std::shared_ptr<Storage>& reader) {
   }
   readers.push_back(reader);
 }
-
-}  // namespace
 
 void defer(const std::shared_ptr<Storage>& storage, std::shared_ptr<const PendingValue> value) {
   for (const Tensor& operand : value->operands()) {
@@ -47,6 +46,11 @@ std::shared_ptr<const PendingValue> pending_value(Storage& storage) {
   if (!storage.is_pending) return nullptr;
   const std::lock_guard lock(storage.pending_mutex);
   return storage.pending;
+}
+
+void reform(Storage& storage, const std::function<void(std::shared_ptr<const PendingValue>& value)>& change) {
+  const std::lock_guard lock(storage.pending_mutex);
+  if (storage.pending) change(storage.pending);
 }
 
 bool settle_with(Storage& storage, const std::function<void(const PendingValue& value, float* to)>& write) {
@@ -73,12 +77,12 @@ void* settle(Storage& storage) {
 void release_dependents(Storage& storage) {
   std::unique_lock lock(storage.dependents_mutex);
   while (!storage.readers.empty()) {
-    const std::shared_ptr<Storage> reader = storage.readers.back().lock();
+    const std::shared_ptr<LateReader> reader = storage.readers.back().lock();
     storage.readers.pop_back();
     if (!reader) continue;
     lock.unlock();
     try {
-      settle(*reader);
+      reader->read_now();
     } catch (...) {  // out of memory: the write does not happen, and the reader still waits
       add_reader(storage, reader);
       throw;

@@ -6,9 +6,9 @@
 #include <reelgrad/core/tensor.h>
 
 #include <atomic>
-#include <mutex>
 
 #include "core/src/allocator.h"
+#include "core/src/fork_safe_mutex.h"
 
 namespace reelgrad::detail {
 
@@ -20,13 +20,23 @@ struct PendingValue {
   virtual ~PendingValue() = default;
 
   /// The tensors that `write` reads. Some may be undefined.
-  virtual std::vector<Tensor> operands() const = 0;
+  virtual std::vector<Tensor> operands() const { return {}; }
   /// With `last_use`, nothing else will ask for these values.
   virtual void write(float* to, bool last_use) const = 0;
   /// Whether `write` may be given the memory of an operand.
   virtual bool is_elementwise() const { return false; }
 
+  /// sum += term, unrecorded. It is for values that would lose their form if they were added plainly.
+  using GradientAdder = void (*)(Tensor& sum, Tensor term);
+  virtual GradientAdder gradient_adder() const { return nullptr; }
+
   Shape shape;
+};
+
+/// Something that has yet to read a storage, and must do so before that changes.
+struct LateReader {
+  virtual ~LateReader() = default;
+  virtual void read_now() = 0;
 };
 
 /// Something that is costly to work out from a storage's values, such as a convolution's packed weights.
@@ -34,7 +44,9 @@ struct DerivedValues {
   virtual ~DerivedValues() = default;
 };
 
-struct Storage {
+struct Storage final : LateReader {
+  void read_now() override;
+
   Buffer buffer;                           // empty for the caller's memory, and while pending
   std::shared_ptr<void> owner;             // of the caller's memory
   std::int64_t blob_bytes = 0;             // its size
@@ -46,18 +58,22 @@ struct Storage {
   bool is_lent = false;
 
   std::atomic<bool> is_pending = false;
-  std::mutex pending_mutex;
+  ForkSafeMutex pending_mutex;
   std::shared_ptr<const PendingValue> pending;
 
-  std::mutex dependents_mutex;
-  std::vector<std::weak_ptr<Storage>> readers;  // those that were given a pending value that reads this one
+  ForkSafeMutex dependents_mutex;
+  std::vector<std::weak_ptr<LateReader>> readers;
   std::shared_ptr<DerivedValues> derived;
 };
+
+void add_reader(Storage& storage, const std::shared_ptr<LateReader>& reader);
 
 /// Makes `value` the content of a storage that has no memory. Its operands must not change unseen.
 void defer(const std::shared_ptr<Storage>& storage, std::shared_ptr<const PendingValue> value);
 /// Null once the values are in memory.
 std::shared_ptr<const PendingValue> pending_value(Storage& storage);
+/// Until then, calls `change` on the pending value. It may put the same values in another form.
+void reform(Storage& storage, const std::function<void(std::shared_ptr<const PendingValue>& value)>& change);
 
 /// Puts the values in memory, if they are not there yet, and returns their address.
 void* settle(Storage& storage);

@@ -27,7 +27,8 @@ Tensor gradient_of(const BackwardContext& context, std::size_t input, const Comp
 
 /// The incoming gradient if the rule may overwrite it, or else an undefined tensor.
 inline Tensor reusable_gradient(const BackwardContext& context) {
-  return !is_grad_enabled() && is_disposable(context.grad()) ? context.grad() : Tensor();
+  const bool is_in_memory = !impl(context.grad()).storage->is_pending;
+  return !is_grad_enabled() && is_in_memory && is_disposable(context.grad()) ? context.grad() : Tensor();
 }
 
 /// `tensor` for saving if the gradient of `reader` will be wanted, or else an undefined tensor.

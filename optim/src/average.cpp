@@ -48,7 +48,7 @@ void update_averages(const std::vector<Tensor>& averages, const std::vector<Tens
                   "update_averages: tensor {} is {} {}, but its average is {} {}", i, values[i].dtype(),
                   values[i].shape(), averages[i].dtype(), averages[i].shape());
   }
-  const detail::OpTimer timer("update_averages", {});
+  const detail::OpTimer timer("update_averages", Tensor());
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (decay > 0 && values[i].dtype() == float32) {
       move_towards<float>(averages[i], values[i], 1 - decay);

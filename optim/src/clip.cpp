@@ -37,7 +37,7 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm, c
   const double p = options.norm_type;
   detail::check(max_norm >= 0, "clip_grad_norm_: max_norm is {}, but must not be negative", max_norm);
   detail::check(p > 0, "clip_grad_norm_: norm_type is {}, but must be positive", p);
-  const detail::OpTimer timer("clip_grad_norm_", {});
+  const detail::OpTimer timer("clip_grad_norm_", Tensor());
   std::vector<Tensor> grads;
   std::vector<int64_t> owners;  // the place of each gradient's parameter
   detail::JointLoop loop;

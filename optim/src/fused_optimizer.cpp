@@ -47,7 +47,7 @@ void update_together(std::string_view name, std::span<const optim::ParamUpdate> 
     bytes += static_cast<double>(3 + 2 * buffers_used) * size_in_bytes(updates[i].param());
   }
 
-  const OpTimer timer(name, {}, {}, {.bytes = bytes});
+  const OpTimer timer(name, Tensor(), {}, {.bytes = bytes});
   loop.run([&](int64_t, int64_t index, Range range) {
     const BoundUpdate& update = bound[index];
     std::visit([&](const auto& operands) { kernels::update(update.rule, operands, range); }, update.operands);

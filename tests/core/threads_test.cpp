@@ -77,7 +77,7 @@ TEST_CASE("a replay cuts loops for its threads, runs them on the caller, and cou
     std::vector<std::thread::id> runners;
     const auto note_runner = [&](std::int64_t) { runners.push_back(std::this_thread::get_id()); };
     for (int call = 0; call < 2; ++call) {
-      const rg::detail::OpTimer timer("op", {});
+      const rg::detail::OpTimer timer("op", rg::Tensor());
       rg::detail::parallel_for(5, [&](std::int64_t) { rg::detail::parallel_for(3, note_runner); });
     }
     rg::detail::parallel_for(2, note_runner);

@@ -1,14 +1,14 @@
 // Each algorithm on its own, also on shapes that the planner would give to another.
 
-#include <reelgrad/ops/arithmetic.h>
-#include <reelgrad/ops/conv.h>
-#include <reelgrad/ops/reduce.h>
+#include <reelgrad/autograd.h>
+#include <reelgrad/ops.h>
 
 #include <array>
 #include <cmath>
 #include <random>
 
 #include "ops/src/conv/kernels/prepared_weights.h"
+#include "ops/src/fusion/values.h"
 #include "tests/support/naive_conv.h"
 #include "tests/support/testing.h"
 
@@ -24,54 +24,79 @@ rg::Tensor totals_of(const std::vector<rg::kernels::ChannelSums>& by_channel) {
   return rg::tensor(totals);
 }
 
-/// For each channel, the sum of `values` and of their squares.
-rg::Tensor naive_moments(const rg::Tensor& values) {
-  const std::int64_t channels = values.size(1), plane = values.size(2) * values.size(3),
-                     count = values.numel();
-  std::vector<double> totals(2 * channels);
-  const float* const data = values.data<float>();
-  for (std::int64_t i = 0; i < count; ++i) {
-    totals[i / plane % channels * 2] += data[i];
-    totals[i / plane % channels * 2 + 1] += static_cast<double>(data[i]) * data[i];
-  }
-  return rg::tensor(totals);
+/// For each channel, the sum of `values` and of their products with `others`.
+rg::Tensor naive_sums(const rg::Tensor& values, const rg::Tensor& others) {
+  const rg::Tensor wide = values.to(rg::float64);
+  return rg::stack({rg::sum(wide, {0, 2, 3}), rg::sum(wide * others, {0, 2, 3})}, 1).flatten();
 }
 
 rg::Tensor small_integers(const rg::Shape& shape) {
   return rg::randint(-2, 3, shape, {.dtype = rg::float32});
 }
 
+/// A copy of a tensor for the kernels: in blocks, in planes or with its channels last.
+class KernelTensor {
+ public:
+  KernelTensor(const rg::Tensor& values, std::int64_t form) {
+    const rg::Tensor plain =
+        form == 2 ? values.permute({0, 2, 3, 1}).clone().permute({0, 3, 1, 2}) : values.clone();
+    values_ =
+        form == 0 ? rg::detail::Values{rg::detail::written_blocks(plain)} : rg::detail::values_of(plain);
+    shape_ = values.shape();
+  }
+
+  rg::kernels::Images images() const { return values_.input().source; }
+  rg::Tensor tensor() const {
+    rg::Tensor result = values_.source ? rg::detail::pending(values_, shape_) : values_.plain.contiguous();
+    result.data_ptr();
+    return result;
+  }
+
+ private:
+  rg::detail::Values values_;
+  rg::Shape shape_;
+};
+
 /// A transform of a tensor like `x` that keeps integers whole. The bits of `parts` say what it has.
 struct IntegerTransform {
   enum : std::uint8_t { map = 1, clamp = 2, addend = 4, scales = 8 };
 
-  IntegerTransform(const rg::Tensor& x, unsigned parts)
-      : layout{x.size(0), x.size(1), x.size(2) * x.size(3)},
-        tensors{small_integers({x.size(1), 4}), small_integers(x.shape()),
-                small_integers({x.size(0), x.size(1)})} {
-    if ((parts & map) != 0)
-      kernel.maps = reinterpret_cast<const rg::kernels::ChannelMap<float>*>(tensors[0].data<float>());
-    if ((parts & clamp) != 0) kernel.activation = {rg::kernels::Activation::Kind::clamp, -1, 3};
-    if ((parts & addend) != 0) kernel.addend = tensors[1].data<float>();
-    if ((parts & scales) != 0) kernel.plane_scales = tensors[2].data<float>();
+  IntegerTransform(const rg::Tensor& x, std::int64_t chosen, bool with_gain = false)
+      : parts(chosen),
+        numbers(small_integers({4, x.size(1), 1, 1})),
+        other(small_integers(x.shape())),
+        factors(small_integers({x.size(0), x.size(1), 1, 1})),
+        maps(x.size(1)) {
+    maps.centre = numbers[0].to_vector<float>(), maps.slope = numbers[1].to_vector<float>();
+    maps.offset = numbers[2].to_vector<float>();
+    if (with_gain) maps.gain = numbers[3].to_vector<float>();
   }
 
-  /// In a pass of its own.
+  bool has(unsigned part) const { return (parts & part) != 0; }
+  rg::kernels::Transform for_kernel(const KernelTensor& placed_addend) const {
+    return {has(map) ? &maps : nullptr, has(addend) ? placed_addend.images() : rg::kernels::Images(),
+            has(clamp) ? rg::kernels::Activation{rg::kernels::Activation::Kind::clamp, -1, 3}
+                       : rg::kernels::Activation(),
+            has(scales) ? factors.data<float>() : nullptr};
+  }
+  rg::Tensor mapped(const rg::Tensor& x) const {
+    return has(map) ? (x - numbers[0]) * numbers[1] + numbers[2] : x;
+  }
   rg::Tensor operator()(const rg::Tensor& x) const {
-    const rg::Tensor y = rg::empty_like(x);
-    apply_transform(layout, x.data<float>(), kernel, y.mutable_data<float>());
-    return y;
+    rg::Tensor y = mapped(x);
+    if (has(addend)) y = y + (maps.gain.empty() ? other : other * numbers[3]);
+    if (has(clamp)) y = rg::clamp(y, -1, 3);
+    return has(scales) ? y * factors : y;
   }
 
-  rg::kernels::ChannelLayout layout;
-  std::array<rg::Tensor, 3> tensors;
-  rg::kernels::ChannelTransform kernel;
+  std::int64_t parts;
+  rg::Tensor numbers, other, factors;
+  rg::kernels::ChannelMaps maps;
 };
 
-/// Runs each pass with a random choice of what the loader and the epilogue can do. With no tolerance, the
-/// inputs are small integers, whose sums are exact in any order.
-void check_conv_kernels(const std::function<ConvAlgorithm<float>()>& algorithm, const ConvGeometry& g,
-                        double tolerance = 0) {
+/// Runs each pass with a random choice of layouts, and of what its inputs and outputs can do. With no
+/// tolerance, the inputs are small integers, whose sums are exact in any order.
+void check_conv_kernels(ConvAlgorithm algorithm, const ConvGeometry& g, double tolerance = 0) {
   if (g.rows.output == 0 || g.columns.output == 0) return;
   const auto draw = [&](const rg::Shape& shape) {
     return tolerance > 0 ? rg::randn(shape) : small_integers(shape);
@@ -81,61 +106,64 @@ void check_conv_kernels(const std::function<ConvAlgorithm<float>()>& algorithm, 
   const rg::Tensor dy = draw({g.batch, g.out_channels, g.rows.output, g.columns.output}),
                    bias = draw({g.out_channels}), earlier_dx = draw(x.shape());
   const auto parts = rg::randint(0, 16, {3}).to_vector<std::int64_t>();
-  const IntegerTransform of_x(x, parts[0] & ~IntegerTransform::addend), of_y(dy, parts[1]);
-  IntegerTransform of_dy(dy, parts[2] % 2 * (IntegerTransform::map | IntegerTransform::addend));
-  of_dy.kernel.addend_has_gain = true;
+  const auto forms = rg::randint(0, 5, {5}).to_vector<std::int64_t>();  // mostly blocks
+  const auto place = [&](const rg::Tensor& values, int operand) {
+    return KernelTensor(values, std::max<std::int64_t>(forms[operand] - 2, 0));
+  };
+  const IntegerTransform of_x(x, parts[0]), of_y(dy, parts[1]),
+      of_dy(dy, parts[2] % 2 * (IntegerTransform::map | IntegerTransform::addend), true);
   const bool accumulate = parts[2] >= 8;
   const auto options = [](const rg::kernels::WindowAxis& a) {
     return rg::Shape{a.stride, a.pad_before, a.pad_after, a.dilation};
   };
   INFO("x ", x.shape(), " w ", w.shape(), " stride, padding, dilation ", options(g.rows), options(g.columns),
-       " parts ", rg::Shape{parts[0], parts[1], parts[2]});
+       " parts ", rg::Shape(parts), " forms ", rg::Shape(forms));
 
-  const rg::Tensor whole_dy = of_dy(dy);
-  const ConvResults expected = naive_conv(g, of_x(x), w, bias, whole_dy);
-  const rg::Tensor source_gradient = (accumulate ? expected.dx + earlier_dx : expected.dx).to(rg::float32);
-  std::vector<rg::kernels::ChannelSums> expected_sums;
-  transform_gradient(g.input_layout(), x.data<float>(), of_x.kernel, source_gradient.data<float>(),
-                     source_gradient.mutable_data<float>(), &expected_sums);
-  const rg::kernels::ConvInput<float> input = {x.data<float>(), of_x.kernel};
+  const ConvResults expected = naive_conv(g, of_x(x), w, bias, of_dy(dy));
+  rg::Tensor source_gradient = accumulate ? expected.dx + earlier_dx : expected.dx;
+  if (of_x.has(IntegerTransform::clamp))
+    source_gradient = rg::where(rg::logical_and(of_x.mapped(x) > -1, of_x.mapped(x) < 3), source_gradient, 0);
+  const rg::Tensor expected_sums = naive_sums(source_gradient, x - of_x.numbers[0]);
   on_each_isa([&] {
+    const rg::kernels::ConvPlan plan(g, algorithm);
+    const KernelTensor source = place(x, 0), x_addend = place(of_x.other, 1), y_addend = place(of_y.other, 1),
+                       incoming = place(dy, 2), dy_addend = place(of_dy.other, 2);
+    const rg::kernels::Input input = {source.images(), of_x.for_kernel(x_addend)},
+                             gradient = {incoming.images(), of_dy.for_kernel(dy_addend)};
     rg::kernels::PreparedWeights prepared;
     const auto results = same_on_any_thread_count([&] {
-      const ConvAlgorithm<float> kernel = algorithm();
-      const rg::Tensor y = rg::empty_like(dy), finished_y = rg::empty_like(dy), dx = rg::empty_like(x),
-                       dw = rg::empty_like(w), joint_dx = earlier_dx.clone(), joint_dw = rg::empty_like(w);
+      const KernelTensor y = place(rg::empty_like(dy), 3), finished_y = place(rg::empty_like(dy), 4),
+                         dx = place(rg::empty_like(x), 3), joint_dx = place(earlier_dx, 4);
+      const rg::Tensor dw = rg::empty_like(w), joint_dw = rg::empty_like(w);
       std::vector<rg::kernels::ChannelSums> moments, gradient_sums;
-      kernel.forward(g, input, {w.data<float>()},
-                     {.data = y.mutable_data<float>(), .bias = bias.data<float>(), .sums = &moments});
-      kernel.forward(
-          g, input, {w.data<float>(), &prepared},
-          {.data = finished_y.mutable_data<float>(), .bias = bias.data<float>(), .transform = of_y.kernel});
-      kernel.input_gradient(g, whole_dy.data<float>(), {w.data<float>(), &prepared},
-                            {.data = dx.mutable_data<float>()});
-      kernel.weight_gradient(g, input, whole_dy.data<float>(), dw.mutable_data<float>());
-      const rg::kernels::ConvInput<float> gradient = {dy.data<float>(), of_dy.kernel};
-      const rg::kernels::ConvOutput<float> output = {.data = joint_dx.mutable_data<float>(),
-                                                     .accumulate = accumulate,
-                                                     .transform = of_x.kernel,
-                                                     .source = x.data<float>(),
-                                                     .sums = &gradient_sums};
-      if (kernel.joins(g)) {
-        kernel.backward(g, input, gradient, {w.data<float>()}, output, joint_dw.mutable_data<float>());
-      } else {
-        kernel.input_gradient(g, whole_dy.data<float>(), {w.data<float>()}, output);
-        joint_dw.copy_(dw);
-      }
+      const rg::kernels::ConvWeights fresh = {w.data<float>()}, kept = {w.data<float>(), &prepared};
+      conv_forward(plan, input, fresh, {.bias = bias.data<float>(), .sums = &moments, .to = y.images()});
+      conv_forward(
+          plan, input, kept,
+          {.bias = bias.data<float>(), .transform = of_y.for_kernel(y_addend), .to = finished_y.images()});
+      const rg::kernels::Output plain = {.to = dx.images()};
+      conv_backward(plan, {{}, kept, gradient, &plain, nullptr});
+      conv_backward(plan, {input, {nullptr}, gradient, nullptr, dw.mutable_data<float>()});
+      const rg::kernels::Output joint = {
+          .earlier = {accumulate ? joint_dx.images() : rg::kernels::Images()},
+          .slope = {input.source, {.maps = input.transform.maps, .activation = input.transform.activation}},
+          .sums = &gradient_sums,
+          .against = input.source,
+          .centres = of_x.maps.centre.data(),
+          .to = joint_dx.images()};
+      conv_backward(plan, {input, fresh, gradient, &joint, joint_dw.mutable_data<float>()});
       return std::vector{
-          y, finished_y, dx, dw, joint_dx, joint_dw, totals_of(moments), totals_of(gradient_sums)};
+          y.tensor(),         finished_y.tensor(),     dx.tensor(), dw, joint_dx.tensor(), joint_dw,
+          totals_of(moments), totals_of(gradient_sums)};
     });
     CHECK(relative_error(results[0], expected.y, 1) <= tolerance);
-    CHECK(same_bits(results[1], of_y(results[0])));
+    CHECK(relative_error(results[1], of_y(results[0]), 1) <= std::min(tolerance, 1e-6));
     CHECK(relative_error(results[2], expected.dx, 1) <= tolerance);
     CHECK(relative_error(results[3], expected.dw, 1) <= tolerance);
     CHECK(relative_error(results[4], source_gradient, 1) <= tolerance);
     CHECK(relative_error(results[5], expected.dw, 1) <= tolerance);
-    CHECK(relative_error(results[6], naive_moments(results[0]), 1) <= 1e-5);
-    CHECK(relative_error(results[7], totals_of(expected_sums), 1) <= std::max(1e-5, tolerance));
+    CHECK(relative_error(results[6], naive_sums(results[0], results[0]), 1) <= 1e-5);
+    CHECK(relative_error(results[7], expected_sums, 1) <= std::max(1e-5, tolerance));
   });
 }
 
@@ -177,7 +205,7 @@ TEST_CASE("direct convolution is exact on random geometries") {
     ConvGeometry g = {dice.one_of({1, 2, 5}), dice.channels() * groups, dice.channels() * groups, groups,
                       dice.any_axis(),        dice.any_axis()};
     if (i % 5 == 0) g.rows = window_axis(dice.size(), 1), g.columns = window_axis(dice.size(), 1);
-    check_conv_kernels(rg::kernels::direct_conv, g);
+    check_conv_kernels(ConvAlgorithm::direct, g);
   }
 }
 
@@ -185,9 +213,10 @@ TEST_CASE("direct convolution is exact where the work is cut into blocks") {
   for (const ConvGeometry& g :
        {square_conv(2, 3, 10, 61, 7, 2), square_conv(1, 70, 140, 7, 3), square_conv(37, 9, 20, 5, 3, 2),
         square_conv(3, 400, 70, 9, 1, 2), square_conv(2, 4, 8, 40, 1, 2), square_conv(1, 4, 8, 70, 3, 2),
-        square_conv(2, 6, 65, 35, 3, 1, 1),
+        square_conv(2, 6, 65, 35, 3, 1, 1), square_conv(3, 56, 56, 9, 3, 2, 7),
+        square_conv(2, 20, 40, 6, 3, 1, 20),
         ConvGeometry{2, 3, 5, 1, window_axis(2, 2), window_axis(2501, 9, 2, 4, 4)}}) {
-    check_conv_kernels(rg::kernels::direct_conv, g);
+    check_conv_kernels(ConvAlgorithm::direct, g);
   }
 }
 
@@ -195,12 +224,12 @@ TEST_CASE("depthwise convolution is exact") {
   ConvDice dice(2);
   for (int i = 0; i < 100; ++i) {
     const std::int64_t channels = dice.channels();
-    check_conv_kernels(rg::kernels::depthwise_conv, {dice.one_of({1, 2, 5}), channels, channels, channels,
-                                                     dice.any_axis(), dice.any_axis()});
+    check_conv_kernels(ConvAlgorithm::depthwise, {dice.one_of({1, 2, 5}), channels, channels, channels,
+                                                  dice.any_axis(), dice.any_axis()});
   }
   for (const ConvGeometry& g : {square_conv(2, 18, 18, 75, 3, 1, 18), square_conv(1, 9, 9, 141, 5, 2, 9),
                                 square_conv(70, 8, 8, 6, 3, 1, 8)}) {
-    check_conv_kernels(rg::kernels::depthwise_conv, g);
+    check_conv_kernels(ConvAlgorithm::depthwise, g);
   }
 }
 
@@ -208,14 +237,14 @@ TEST_CASE("1x1 convolution is exact") {
   ConvDice dice(6);
   for (int i = 0; i < 60; ++i) {
     const std::int64_t groups = dice.one_of({1, 1, 1, 2, 3});
-    check_conv_kernels(rg::kernels::pointwise_conv,
+    check_conv_kernels(ConvAlgorithm::direct,
                        {dice.one_of({1, 2, 5}), dice.channels() * groups, dice.channels() * groups, groups,
                         window_axis(dice.size(), 1), window_axis(dice.size(), 1)});
   }
   for (const ConvGeometry& g :
        {square_conv(3, 400, 70, 9, 1), square_conv(2, 20, 200, 37, 1), square_conv(67, 5, 7, 3, 1),
         square_conv(1, 270, 300, 7, 1), square_conv(9, 140, 290, 1, 1), square_conv(1, 150, 200, 1, 1)})
-    check_conv_kernels(rg::kernels::pointwise_conv, g);
+    check_conv_kernels(ConvAlgorithm::direct, g);
 }
 
 TEST_CASE("depthwise convolution lets no NaN into another row's end or another plane") {
@@ -227,10 +256,9 @@ TEST_CASE("depthwise convolution lets no NaN into another row's end or another p
     const ConvResults expected = naive_conv(g, x, w, rg::zeros({5}), dy);
     const auto nans = [](const rg::Tensor& t) { return rg::ne(t, t).to_vector<std::uint8_t>(); };
     on_each_isa([&] {
-      const rg::Tensor y = rg::empty_like(x), dw = rg::empty_like(w);
-      const ConvAlgorithm<float> kernel = rg::kernels::depthwise_conv();
-      kernel.forward(g, {x.data<float>()}, {w.data<float>()}, {.data = y.mutable_data<float>()});
-      kernel.weight_gradient(g, {x.data<float>()}, dy.data<float>(), dw.mutable_data<float>());
+      const rg::Tensor filters = w.clone().requires_grad_(),
+                       y = rg::conv2d(x, filters, {}, {.padding = 1, .groups = 5});
+      const rg::Tensor dw = rg::autograd::grad({rg::sum(y)}, {filters})[0];
       CHECK(nans(y) == nans(expected.y));
       // In the weight gradient x also meets the zeros beside dy, so a NaN may reach all taps of its own
       // filter.
@@ -242,7 +270,7 @@ TEST_CASE("depthwise convolution lets no NaN into another row's end or another p
 TEST_CASE("Winograd convolution stays within its error bound") {
   ConvDice dice(3);
   for (const std::int64_t kernel : {3, 4, 5}) {
-    const auto winograd = rg::kernels::winograd_conv;
+    const auto winograd = ConvAlgorithm::winograd;
     for (int i = 0; i < 25; ++i) {
       check_conv_kernels(winograd,
                          {dice.one_of({1, 2, 5}), dice.channels(), dice.channels(), 1,
@@ -252,7 +280,8 @@ TEST_CASE("Winograd convolution stays within its error bound") {
     for (const ConvGeometry& g :
          {square_conv(1, 9, 10, 53, kernel), square_conv(21, 8, 9, 18, kernel),
           square_conv(1, 70, 81, 7, kernel), square_conv(1, 400, 8, 4, kernel),
-          square_conv(2, 101, 67, 4, kernel),
+          square_conv(2, 101, 67, 4, kernel), square_conv(3, 40, 40, 9, kernel, 1, 5),
+          square_conv(2, 72, 36, 6, kernel, 1, 9),
           ConvGeometry{1, 5, 6, 1, window_axis(6, kernel), window_axis(811, kernel, 1, 1, 1)}}) {
       check_conv_kernels(winograd, g, winograd_error_bound);
     }
@@ -267,7 +296,7 @@ TEST_CASE("large and strided kernels folded into Winograd stay within the same b
                            dice.padding(), dice.padding()};
       return window_axis(a[0], a[1], a[2], a[3], a[4]);
     };
-    check_conv_kernels(rg::kernels::folded_conv,
+    check_conv_kernels(ConvAlgorithm::folded,
                        {dice.one_of({1, 3}), dice.one_of({1, 3, 9}), dice.channels(), 1, axis(), axis()},
                        winograd_error_bound);
   }
@@ -275,7 +304,7 @@ TEST_CASE("large and strided kernels folded into Winograd stay within the same b
 
 TEST_CASE("the planner picks Winograd where it pays, unless it is switched off") {
   const auto name = [](const ConvGeometry& g) {
-    return std::string(rg::kernels::choose_conv_algorithm(g).name);
+    return std::string(to_string(rg::kernels::ConvPlan(g).algorithm));
   };
   CHECK(name(square_conv(32, 48, 48, 20, 3)).starts_with("Winograd"));
   CHECK(name(square_conv(32, 48, 48, 20, 5)).starts_with("Winograd"));
@@ -285,10 +314,21 @@ TEST_CASE("the planner picks Winograd where it pays, unless it is switched off")
   CHECK(name(square_conv(1, 256, 256, 2, 3)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3, 1, 48)) == "depthwise");
   CHECK(name(square_conv(32, 48, 48, 20, 3, 2, 48)) == "depthwise");
-  CHECK(name(square_conv(32, 48, 48, 20, 1)) == "pointwise");
+  CHECK(name(square_conv(32, 48, 48, 20, 1)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 5, 1, 48)) == "depthwise");
   rg::set_winograd_enabled(false);
   CHECK(name(square_conv(32, 48, 48, 20, 7)) == "direct");
   CHECK(name(square_conv(32, 48, 48, 20, 3)) == "direct");
   rg::set_winograd_enabled(true);
+}
+
+TEST_CASE("the planner joins as few groups as fill whole blocks") {
+  on_each_isa([] {
+    const std::int64_t lanes = rg::kernels::lanes_on(rg::active_isa());
+    const rg::kernels::ConvPlan narrow(square_conv(8, 52, 52, 14, 3, 1, 13)),
+        wide(square_conv(8, 64, 96, 14, 3, 1, 2));
+    CHECK(narrow.bundles.in == std::max<std::int64_t>(lanes, 4));
+    CHECK(narrow.inputs_of(narrow.bundles.count - 1).end == 52);
+    CHECK(wide.bundles.count == 2);
+  });
 }

@@ -1,10 +1,13 @@
 #include <fmt/ranges.h>
 #include <reelgrad/reelgrad.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <thread>
 
 #include "autograd/src/trace.h"
+#include "core/src/tensor_impl.h"
 #include "tests/support/testing.h"
 
 using namespace rg::testing;
@@ -99,7 +102,8 @@ std::string passes_beside_convolutions(const std::function<void()>& work) {
   work();
   std::vector<std::string> passes;
   for (const auto& row : profiler.rows()) {
-    if (row.bytes > 0 && !row.op.starts_with("conv2d")) passes.insert(passes.end(), row.calls, row.op);
+    if (row.bytes > 0 && !row.op.starts_with("conv2d") && !row.op.starts_with("conversion"))
+      passes.insert(passes.end(), row.calls, row.op);
   }
   std::ranges::sort(passes);
   return fmt::format("{}", fmt::join(passes, ", "));
@@ -148,6 +152,39 @@ TEST_CASE("fusion changes no value, gradient or second derivative") {
   check_fusion("pool first", {2, 3, 6, 6}, [](F f, X x) { return relu(max_pool2d(f.norm(x), 2)); });
   check_fusion("no norm", {2, 2, 8, 8},
                [](F f, X x) { return f.conv(max_pool2d(relu(f.conv(x, 3, 3)), 2), 2, 1); });
+  check_fusion("whole blocks joined", {2, 16, 4, 5}, [](F f, X x) {
+    const Tensor first = f.conv(x, 16, 1), second = f.conv(relu(f.norm(first)), 16, 3);
+    const Tensor third = f.conv(relu(f.norm(rg::cat({first, second}, 1))), 5, 3);
+    return f.conv(relu(f.norm(rg::cat({first, second, third}, 1))), 3, 1);
+  });
+  check_fusion("shuffle", {3, 3, 4, 5}, [](F f, X x) {
+    Tensor y = f.conv(x, 22, 1);
+    for (int unit = 0; unit < 2; ++unit) {
+      const std::vector<Tensor> halves = y.chunk(2, 1);
+      y = rg::cat({halves[0], relu(f.norm(f.conv(halves[1], 11, 3, 11)))}, 1);
+      y = y.view({3, 2, 11, 4, 5}).transpose(1, 2).contiguous().view({3, 22, 4, 5});
+    }
+    return rg::mean(y, {2, 3}) + rg::sum(y.slice(1, 1, 22, 3));
+  });
+  check_fusion("layers on each pixel", {2, 3, 5, 4}, [](F f, X x) {
+    const Tensor y = f.conv(x, 19, 1), pixels = f.conv(y, 19, 5, 19).permute({0, 2, 3, 1});
+    const Tensor normal = rg::layer_norm(pixels, {19}, f.parameter({19}, 1), f.parameter({19}, 1));
+    const Tensor hidden = gelu(rg::linear(normal, f.parameter({35, 19}, 0.2), f.parameter({35}, 1)));
+    const Tensor branch = rg::linear(hidden, f.parameter({19, 35}, 0.2)).permute({0, 3, 1, 2});
+    return y + f.parameter({19, 1, 1}, 1) * branch * f.parameter({2, 1, 1, 1}, 1);
+  });
+  check_fusion("up and down", {2, 3, 6, 5}, [](F f, X x) {
+    const Tensor y = relu(f.norm(f.conv(x, 18, 3)));
+    const Tensor smooth = interpolate(avg_pool2d(y, 3, {.stride = 2, .padding = 1}),
+                                      {.size = {6, 5}, .mode = rg::InterpolateMode::bilinear});
+    const Tensor grown =
+        conv_transpose2d(smooth + y, f.parameter({18, 18, 2, 2}, 0.2), f.parameter({18}, 1), {.stride = 2});
+    return f.conv(rg::cat({grown, interpolate(y, {.size = {12, 10}})}, 1), 2, 1);
+  });
+  check_fusion("other functions", {2, 3, 4, 5}, [](F f, X x) {
+    const Tensor y = f.conv(x, 18, 3);
+    return f.conv(rg::mish(y) * sigmoid(y) - 0.5 * rg::elu(f.norm(y)), 2, 1);
+  });
   check_fusion("features", {9, 5}, [](F f, X x) { return relu(f.norm(x)); });
   for (const double slope : {0.0, 0.1, 2.0, -0.5}) {
     check_fusion("leaky", {2, 2, 6, 6}, [=](F f, X x) {
@@ -159,13 +196,13 @@ TEST_CASE("fusion changes no value, gradient or second derivative") {
 TEST_CASE("hand-written blocks take few passes over memory") {
   const FusionSetting setting(true);
   // The channels fill the widest vector, or the 3x3 layers would not get the kernel that joins its gradients.
-  const Tensor x = rg::randn({2, 16, 12, 12}, {.requires_grad = true});
+  const Tensor pictures = rg::randn({2, 3, 12, 12}), stem = rg::randn({16, 3, 1, 1}, {.requires_grad = true});
   const auto passes = [&](const FusedNetwork& block, bool training) {
+    const Tensor x = conv2d(pictures, stem);
     DrawnLayers layers = {training};
     const auto network = [&] { return layers.conv(block(layers, x), 8, 1); };
     const Tensor dy = rg::ones_like(network());
     layers.next = 0;
-    x.set_grad({});
     return passes_beside_convolutions([&] {
       if (training) return network().backward(dy);
       const auto guard = rg::no_grad();
@@ -174,6 +211,7 @@ TEST_CASE("hand-written blocks take few passes over memory") {
   };
   on_each_isa([&] {
     CHECK(passes(residual_block, false).empty());
+    // A layer that narrows does not wait, and the pass over its small result is the one that writes planes.
     CHECK(passes(inverted_residual_block, false).empty());
     // In training, the block's output is written once.
     CHECK(passes(residual_block, true) == "batch_norm+add+activation");
@@ -202,7 +240,8 @@ TEST_CASE("a write between an op and its first reader does not reach the result"
       const auto compute = [&] {
         return relu(batch_norm(conv2d(in[0], in[1], in[2]), in[3], rg::ones({3}), in[3], in[3]) + in[4]);
       };
-      const Tensor expected = compute().clone(), late = compute();
+      const Tensor expected = compute(), late = compute();
+      expected.data_ptr();
       write(in[changed]);
       CHECK(same_bits(late, expected));
       const Tensor after = compute().clone();
@@ -240,13 +279,14 @@ TEST_CASE("threads may share a result that is not written yet") {
   }
 }
 
-TEST_CASE("pooling before ReLU treats ties, zeros, infinities and NaN as the plain order does") {
+TEST_CASE("pooling in the lanes treats ties, zeros, infinities and NaN as plain pooling does") {
   const Tensor x =
       rg::tensor({-3.0, -1.0, -1.0, 0.0, 2.0, 2.0, 1.0, NAN, -INFINITY, -INFINITY}).reshape({1, 1, 1, 10});
   x.requires_grad_();
   const auto results = [&](bool fused) {
     const FusionSetting setting(fused);
-    const Tensor y = max_pool2d(relu(batch_norm(x, rg::zeros({1}), rg::ones({1}), {}, {})), {1, 2});
+    const Tensor y = max_pool2d(
+        relu(batch_norm(conv2d(x, rg::ones({1, 1, 1, 1})), rg::zeros({1}), rg::ones({1}), {}, {})), {1, 2});
     return std::pair(y, rg::autograd::grad({rg::sum(y)}, {x})[0]);
   };
   const auto fused = results(true), plain = results(false);
@@ -264,4 +304,92 @@ TEST_CASE("a trace sees the ops as they were written") {
   std::string names;
   for (const auto& traced : trace.ops) names += traced.op.name + " ";
   CHECK(names == "conv2d batch_norm relu conv2d batch_norm add relu ");
+}
+
+TEST_CASE("a result that nobody has read holds little more than its own size") {
+  const auto guard = rg::no_grad();
+  const Tensor x = rg::randn({1, 3, 32, 32}), first = rg::randn({64, 3, 1, 1});
+  for (const rg::Shape& last : {rg::Shape{1, 64, 1, 1}, {4, 64, 31, 31}}) {
+    const auto model = [&] { return conv2d(relu(conv2d(x, first)), rg::randn(last)); };
+    std::vector<Tensor> results = {model()};
+    const int threads = rg::get_num_threads();
+    rg::set_num_threads(1);  // or the scratch of a helper would count as kept
+    model();
+    const int64_t before = rg::memory_stats().allocated_bytes;
+    for (int i = 0; i < 4; ++i) results.push_back(model());
+    CHECK(rg::memory_stats().allocated_bytes - before <= 4 * (8 * results[0].numel() + 512));
+    rg::set_num_threads(threads);
+  }
+}
+
+TEST_CASE("a change that the tape does not hear of gives the gradient that it gives without fusion") {
+  const auto gradient = [](bool fused, const std::function<Tensor(const Tensor&)>& activation) {
+    const FusionSetting setting(fused);
+    rg::manual_seed(2);
+    DrawnLayers f;
+    const Tensor x = rg::randn({2, 3, 6, 6}, {.requires_grad = true}),
+                 a = activation(f.norm(f.conv(x, 5, 1)));
+    a.variable_data().relu_();
+    return rg::autograd::grad({rg::sum(max_pool2d(a, 2) * rg::randn({2, 5, 3, 3}))}, {x})[0];
+  };
+  for (const std::function<Tensor(const Tensor&)>& activation :
+       {std::function<Tensor(const Tensor&)>(rg::silu), {rg::relu}, {rg::relu6}, {[](const Tensor& y) {
+          return y;
+        }}})
+    CHECK(relative_error(gradient(true, activation), gradient(false, activation)) < 1e-5);
+}
+
+TEST_CASE("pending values do not nest, through any operand") {
+  const auto guard = rg::no_grad();
+  const Tensor x = rg::ones({1, 1, 1, 1}), w = rg::ones({1, 1, 1, 1}), wide = rg::ones({1, 1, 4, 4});
+  Tensor as_bias = x, as_input = wide, as_addend = wide;
+  for (int i = 0; i < 20000; ++i) {
+    as_bias = conv2d(x, w, as_bias.view({1}));
+    as_input = conv2d(as_input, w);
+    as_addend = conv2d(wide, w) + as_addend;
+  }
+  CHECK(as_bias.item() == 20001);
+  CHECK(max(as_input).item() == 1);
+  CHECK(max(as_addend).item() == 20001);
+}
+
+TEST_CASE("settings count at the call") {
+  const Tensor x = rg::randn({4, 16, 16, 16}), w = rg::randn({32, 16, 3, 3});
+  const auto call = [&](bool winograd) {
+    rg::set_winograd_enabled(winograd);
+    return conv2d(x, w, {}, {.padding = 1});
+  };
+  const Tensor direct = call(false), late = call(false), late_isa = call(false);
+  direct.data_ptr();
+  CHECK(!same_bits(call(true), direct));
+  CHECK(same_bits(late, direct));
+  const rg::Isa isa = rg::active_isa();
+  rg::set_max_isa(rg::Isa::scalar);
+  CHECK(same_bits(relu(late_isa), relu(direct)));
+  rg::set_max_isa(isa);
+}
+
+TEST_CASE("changing a pending tensor again and again keeps nothing") {
+  const Tensor w = rg::ones({2, 2, 1, 1}), y = conv2d(rg::ones({1, 2, 4, 4}), w);
+  for (int i = 0; i < 1000; ++i) y += 1;
+  CHECK(rg::detail::impl(y).storage->readers.size() + rg::detail::impl(w).storage->readers.size() < 4);
+  CHECK(max(y).item() == 1002);
+}
+
+TEST_CASE("a child of a fork can read what another thread was writing") {
+  const auto guard = rg::no_grad();
+  const Tensor x = rg::ones({2, 16, 24, 24}), w = rg::ones({32, 16, 1, 1});
+  for (int round = 0; round < 20; ++round) {
+    const Tensor y = conv2d(x, w);
+    const std::jthread writer([&] { y.data_ptr(); });
+    std::this_thread::sleep_for(std::chrono::microseconds(10 * round));
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      _exit(*y.data<float>() == 16 ? 0 : 1);
+    }
+    int status = 1;
+    waitpid(child, &status, 0);
+    REQUIRE(status == 0);
+  }
 }

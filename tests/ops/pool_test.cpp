@@ -1,4 +1,6 @@
+#include <reelgrad/autograd.h>
 #include <reelgrad/ops.h>
+#include <reelgrad/ops/conv.h>
 
 #include <cmath>
 #include <numeric>
@@ -183,7 +185,8 @@ TEST_CASE("a NaN wins its window, and of equal values the first that is not padd
   });
 }
 
-TEST_CASE("2x2 max pooling picks float64's winners at every width, with ties, NaN and either sign") {
+TEST_CASE(
+    "2x2 max pooling picks float64's winners at every width, with ties and NaN, in planes and in lanes") {
   rg::manual_seed(32);
   const std::int64_t planes = 70;
   for (const std::int64_t width : {2, 9, 10, 11, 15, 16, 18, 31, 32, 34, 65, 70}) {
@@ -191,18 +194,29 @@ TEST_CASE("2x2 max pooling picks float64's winners at every width, with ties, Na
     const rg::kernels::PoolGeometry g = {planes, {height, height / 2, 2, 2}, {width, width / 2, 2, 2}};
     // The logarithms of -1 and 0 are NaN and minus infinity.
     const rg::Tensor x = rg::log(rg::randint(-1, 6, {planes, height, width}, {.dtype = rg::float32}));
-    const rg::Tensor signs = rg::randn({planes});
-    const auto pool = [&]<class T>(const rg::Tensor& input, const T* plane_signs) {
+    const auto pool = [&]<class T>(const rg::Tensor& input, T) {
       const rg::Tensor y = rg::empty({planes * g.output_plane()}, {.dtype = input.dtype()});
       std::vector<std::int32_t> winners(y.numel());
-      rg::kernels::max_pool(g, input.data<T>(), plane_signs, y.mutable_data<T>(), winners.data());
+      rg::kernels::max_pool(g, input.data<T>(), y.mutable_data<T>(), winners.data());
       return std::vector{y, rg::tensor(std::vector<double>(winners.begin(), winners.end()))};
     };
-    const auto expected = pool(x.to(rg::float64), signs.to(rg::float64).data<double>());
+    const auto expected = pool(x.to(rg::float64), 0.0);
     on_each_isa([&] {
-      const auto results = same_on_any_thread_count([&] { return pool(x, signs.data<float>()); });
+      const auto results = same_on_any_thread_count([&] { return pool(x, 0.0F); });
       CHECK(relative_error(results[0], expected[0]) == 0);
       CHECK(relative_error(results[1], expected[1]) == 0);
+      const rg::Tensor leaf = x.unsqueeze(0).clone().requires_grad_();
+      for (const auto& options :
+           {rg::MaxPool2dOptions(), {.stride = 2, .padding = 1}, {.stride = 1, .padding = 1}}) {
+        const auto pooled = [&](const rg::Tensor& input) {
+          const rg::Tensor y = max_pool2d(input, 2, options);
+          return std::pair(y, rg::autograd::grad({y}, {leaf}, {.grad_outputs = {rg::ones_like(y)}})[0]);
+        };
+        const auto plain = pooled(leaf),
+                   in_lanes = pooled(conv2d(leaf, rg::ones({planes, 1, 1, 1}), {}, {.groups = planes}));
+        CHECK(relative_error(in_lanes.first, plain.first) == 0);
+        CHECK(relative_error(in_lanes.second, plain.second) == 0);
+      }
     });
   }
 }

@@ -26,11 +26,12 @@ class ImageWriter(Writer):
     weights = dict(  # noqa: RUF012
         block=4, convolve=1.5, normalise=1.5, activate=2, add=2.5, pool=1.5, excite=1, overwrite=2.5,
         optimise=0.7, hook=1, read=1, share=0.5, backward=0.6, grad=0.6,
+        rearrange=1.5, resize=0.7, per_pixel=0.7,
     )  # fmt: skip
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.channels = self.choice((3, 4, 8, 16, 20))
+        self.channels = self.choice((3, 4, 6, 8, 16, 18, 20, 32))
         shape = self.random.randint(1, 3), self.channels, *self.choice(((8, 8), (6, 6), (7, 9), (12, 12)))
         self.define("x", f"randn({self.seed()}, *{shape}).requires_grad_({self.chance(0.6)})")
         self.emit("w = t.ones(()).requires_grad_()")
@@ -73,7 +74,8 @@ class ImageWriter(Writer):
 
     def convolve(self, x=None):
         x, size, kernel = x or self.image(), self.channels, self.choice((1, 3, 3, 5))
-        options = f"padding={kernel // 2}, groups={self.choice((1, 1, size))}, bias={self.chance(0.3)}"
+        groups = self.choice((1, 1, 1, size, size, 2 - size % 2))
+        options = f"padding={kernel // 2}, groups={groups}, bias={self.chance(0.3)}"
         stride = self.choice((1, 1, 1, 2))
         conv = self.layer("conv", f"nn.Conv2d({size}, {size}, {kernel}, {stride}, {options})")
         return self.compute(f"{conv}({x})")
@@ -134,6 +136,32 @@ class ImageWriter(Writer):
         scale = self.fresh("scale")
         self.emit(f"{self.mode}{scale} = {gate}(F.adaptive_avg_pool2d({x}, 1)).sigmoid()")
         return self.compute(self.choice((f"{x} * {scale}", f"{scale} * {x}")))
+
+    def rearrange(self):
+        """Splits, joins and shuffles channels."""
+        x, size = self.image(), self.channels
+        other = self.choice([y for y in self.images() if self.value(y).shape == self.value(x).shape])
+        cut = self.random.randint(1, size - 1)
+        ways = [f"t.cat([{x}[:, cut:], {other}[:, :cut]], 1)", f"t.cat([{x}, {other}], 1)[:, 1::2].clone()"]
+        ways.append(f"t.cat([{x}, {other}], 1)[:, cut:cut + {size}].clone()")
+        if size % 2 == 0:
+            ways.append(f"{x}.unflatten(1, (2, -1)).transpose(1, 2).flatten(1, 2)")
+        return self.compute(self.choice(ways).replace("cut", str(cut)))
+
+    def resize(self):
+        x, size = self.image(), self.channels
+        if self.value(x).shape[2] > 6 or self.chance(0.5):
+            mode = self.choice(("nearest", "bilinear"))
+            return self.compute(f"F.interpolate({x}, (8, 8), mode={mode!r})")
+        return self.compute(f"{self.layer('grow', f'nn.ConvTranspose2d({size}, {size}, 4, 2, 1)')}({x})")
+
+    def per_pixel(self):
+        x, size = self.image(), self.channels
+        pixels = f"{x}.permute(0, 2, 3, 1)"
+        if self.value(x).detach().std(1).min() > 0.1 * self.value(x).detach().abs().max():
+            pixels = f"F.layer_norm({pixels}, ({size},))"
+        dense = self.layer("dense", f"nn.Linear({size}, {size})")
+        return self.compute(f"F.gelu({dense}({pixels})).permute(0, 3, 1, 2).contiguous()")
 
     def block(self):
         x = self.convolve()

@@ -69,3 +69,33 @@ def test_stochastic_depth_drops_whole_samples():
     layer.p = 0.75
     rows = layer(reelgrad.ones(400, 2, 1, 2)).flatten(1).numpy()
     assert {tuple(row) for row in rows} == {(0,) * 4, (4,) * 4} and 0.7 < rows.mean() < 1.3
+
+
+# Conversions between planes and lanes in a training step. Each model reads its pictures in both passes.
+CONVERSIONS = {
+    "alexnet": 4,  # flatten
+    "convnext_tiny": 2,
+    "densenet121": 2,
+    "efficientnet_b0": 2,
+    "googlenet": 8,  # flatten, in two side heads
+    "mnasnet0_5": 2,
+    "mobilenet_v2": 2,
+    "mobilenet_v3_small": 2,
+    "regnet_y_400mf": 2,
+    "resnet18": 2,
+    "resnext50_32x4d": 2,
+    "shufflenet_v2_x0_5": 2,
+    "squeezenet1_1": 8,  # dropout
+}
+
+
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_values_stay_in_the_lanes(name):
+    model, images = build(reelgrad, name, num_classes=5, **MODELS[name][1]), reelgrad.randn(2, 3, 96, 96)
+
+    def step():
+        outputs = model(images)
+        sum(logits.sum() for logits in (outputs if isinstance(outputs, tuple) else [outputs])).backward()
+
+    rows = [row[:3] for row in reelgrad._C.profile(step, 0) if row[0].startswith("conversion")]
+    assert sum(calls for _, _, calls in rows) == CONVERSIONS[name], rows

@@ -25,8 +25,7 @@ struct Suspect {
   Suspect(const TracedOp& traced, TapeEntry& entry, RandomStream random)
       : name(entry.name), description(describe_op(name, entry.attributes) + " on") {
     GradientSlot slot;
-    BackwardStep step = {
-        entry, {}, {}, [&](const Edge& e) { return e.entry || e.leaf_hooks ? &slot : nullptr; }};
+    BackwardStep step = {entry, {}, [&](const Edge& e) { return e.entry || e.leaf_hooks ? &slot : nullptr; }};
     for (const Tensor& output : traced.outputs) {
       weights.push_back(
           random_direction(output.numel(), random.child(weights.size()), output.requires_grad()));

@@ -20,17 +20,20 @@ namespace {
 
 using kernels::ConvGeometry;
 
-/// Runs `kernel(a, b, result)` on the data of one of the three passes.
+/// One of the three passes in float64, as `kernel(a, b, result)`. An empty batch gives zeros in any dtype.
 template <class Kernel>
-void run_conv_pass(std::string_view name, const ConvGeometry& g, const Tensor& a, const Tensor& b,
-                   const Tensor& result, const Kernel& kernel) {
-  if (g.batch == 0) return copy_into(result, zeros({}));
+Tensor plain_pass(std::string_view name, const ConvGeometry& g, const Tensor& a, const Tensor& b,
+                  const Shape& shape, const Kernel& kernel) {
+  if (g.batch == 0) return zeros(shape, {.dtype = a.dtype()});
+  Tensor result = empty(shape, {.dtype = float64});
   const OpTimer timer(name, a, b,
                       {2 * g.multiply_adds(), size_in_bytes(a) + size_in_bytes(b) + size_in_bytes(result)});
   const Tensor first = packed(name, a), second = packed(name, b);
-  with_float_type(a.dtype(),
-                  [&]<class T>(T) { kernel(first.data<T>(), second.data<T>(), writable<T>(result)); });
+  kernel(first.data<double>(), second.data<double>(), writable<double>(result));
+  return result;
 }
+
+bool is_fused(const ConvGeometry& g, const Tensor& input) { return input.dtype() == float32 && g.batch > 0; }
 
 /// The tape's view of a pass. Each of its first two inputs is saved for the gradient of the other.
 autograd::Op conv_op(std::string name, const ConvGeometry& g, std::vector<Tensor> inputs) {
@@ -43,46 +46,46 @@ autograd::Op conv_op(std::string name, const ConvGeometry& g, std::vector<Tensor
   return op;
 }
 
-Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum = {});
+Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w);
 Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy);
 
 Tensor conv_y(const ConvGeometry& g, const Tensor& x, const Tensor& w, const Tensor& bias = {}) {
-  const bool is_fused = x.dtype() == float32 && g.batch > 0;
+  const autograd::Op op = conv_op("conv2d", g, {x, w, bias});
+  const auto rule = [g](const autograd::BackwardContext& context) -> autograd::Gradients {
+    const Tensor& dy = context.grad();
+    return {context.needs_grad(0) ? conv_dx(g, dy, context.saved(1)) : Tensor(),
+            context.needs_grad(1) ? conv_dw(g, context.saved(0), dy) : Tensor(),
+            context.needs_grad(2) ? sum(dy, {0, 2, 3}) : Tensor()};
+  };
+  if (is_fused(g, x)) return fused_conv({g, false, conv_y_shape(g)}, op, rule);
   const Tensor y =
-      is_fused ? fused_conv_forward(g, x, w, bias) : empty(conv_y_shape(g), {.dtype = x.dtype()});
-  if (!is_fused) {
-    const Tensor shift = packed("conv2d", bias);
-    run_conv_pass("conv2d", g, x, w, y, [&]<class T>(const T* a, const T* b, T* result) {
-      kernels::conv_forward<T>(g, {a}, {b}, {.data = result, .bias = data_or_null<T>(shift)});
-    });
-  }
-  const auto rule = std::make_shared<ConvRule>();
-  rule->geometry = g, rule->is_fused = is_fused, rule->is_frozen = !w.requires_grad();
-  return record_typed(conv_op("conv2d", g, {x, w, bias}), y, rule);
+      plain_pass("conv2d", g, x, w, conv_y_shape(g), [&](const double* a, const double* b, double* result) {
+        kernels::conv_forward(g, a, b, data_or_null<double>(packed("conv2d", bias)), result);
+      });
+  return autograd::record(op, y, rule);
 }
 
-/// Adds to `sum` if that is defined.
-Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w, const Tensor& sum) {
-  const Tensor dx = sum.defined() ? sum : empty(conv_x_shape(g), {.dtype = dy.dtype()});
-  run_conv_pass("conv2d input gradient", g, dy, w, dx, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_input_gradient<T>(g, a, {b}, {.data = result, .accumulate = sum.defined()});
-  });
+Tensor conv_dx(const ConvGeometry& g, const Tensor& dy, const Tensor& w) {
   autograd::Op op = conv_op("conv_transpose2d", g, {dy, w});
   const auto unreached = [](const kernels::WindowAxis& axis) {
     return axis.pad_before + axis.input + axis.pad_after - axis.span(axis.output);
   };
   op.attributes.push_back({"output_padding", Shape{unreached(g.rows), unreached(g.columns)}});
-  return autograd::record(op, dx, [g](const autograd::BackwardContext& context) -> autograd::Gradients {
+  const auto rule = [g](const autograd::BackwardContext& context) -> autograd::Gradients {
     return {context.needs_grad(0) ? conv_y(g, context.grad(), context.saved(1)) : Tensor(),
             context.needs_grad(1) ? conv_dw(g, context.grad(), context.saved(0)) : Tensor()};
-  });
+  };
+  if (is_fused(g, dy)) return fused_conv({g, true, conv_x_shape(g)}, op, rule);
+  const Tensor dx = plain_pass("conv2d input gradient", g, dy, w, conv_x_shape(g),
+                               [&](auto... data) { kernels::conv_input_gradient(g, data...); });
+  return autograd::record(op, dx, rule);
 }
 
 Tensor conv_dw(const ConvGeometry& g, const Tensor& x, const Tensor& dy) {
-  const Tensor dw = empty(conv_w_shape(g), {.dtype = x.dtype()});
-  run_conv_pass("conv2d weight gradient", g, x, dy, dw, [&]<class T>(const T* a, const T* b, T* result) {
-    kernels::conv_weight_gradient<T>(g, {a}, b, result);
-  });
+  const Tensor dw = is_fused(g, x)
+                        ? fused_weight_gradient(g, x, dy)
+                        : plain_pass("conv2d weight gradient", g, x, dy, conv_w_shape(g),
+                                     [&](auto... data) { kernels::conv_weight_gradient(g, data...); });
   return autograd::record(
       conv_op("conv2d_weight_gradient", g, {x, dy}), dw,
       [g](const autograd::BackwardContext& context) -> autograd::Gradients {
@@ -98,24 +101,10 @@ Tensor checked_conv2d(std::string_view op, const Tensor& input, const Tensor& we
       slide_windows(op, input.shape(),
                     {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
   return conv_y({input.size(0), input.size(1), weight.size(0), options.groups, windows.rows, windows.columns},
-                input.contiguous(), weight, bias);
+                input, weight, bias);
 }
 
 }  // namespace
-
-autograd::Gradients ConvRule::gradients(const autograd::BackwardContext& context) const {
-  const Tensor dy = context.grad().contiguous();
-  autograd::Gradients results(3);
-  if (is_fused && !is_grad_enabled()) {
-    std::tie(results[0], results[1]) = fused_conv_backward(*this, context, dy);
-  } else {
-    if (context.needs_grad(1)) results[1] = conv_dw(geometry, context.saved(0), dy);
-    if (context.needs_grad(0))
-      results[0] = conv_dx(geometry, dy, context.saved(1), take_gradient_sum(context, 0));
-  }
-  if (context.needs_grad(2)) results[2] = sum(dy, {0, 2, 3});
-  return results;
-}
 
 }  // namespace detail
 
@@ -148,7 +137,7 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor&
   Tensor output = detail::conv_dx(
       {input.size(0), weight.size(1) * options.groups, input.size(1), options.groups,
        axis(2, &Size2d::height, options.padding.height), axis(3, &Size2d::width, options.padding.width)},
-      input.contiguous(), weight);
+      input, weight);
   return bias.defined() ? std::move(output) + bias.reshape({-1, 1, 1}) : output;
 }
 

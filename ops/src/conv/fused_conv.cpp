@@ -1,8 +1,12 @@
 #include "ops/src/conv/fused_conv.h"
 
+#include <reelgrad/ops/reduce.h>
+
+#include "core/src/isa_scope.h"
 #include "core/src/op_timer.h"
 #include "ops/src/conv/kernels/prepared_weights.h"
-#include "ops/src/pending/shortcut.h"
+#include "ops/src/fusion/lane_ops.h"
+#include "ops/src/rule.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -15,133 +19,219 @@ struct KeptWeights final : DerivedValues {
   kernels::PreparedWeights forms;
 };
 
-/// Where the forms of the contiguous `w` are kept until it changes. Null if a change could go unseen.
-std::shared_ptr<kernels::PreparedWeights> prepared_forms_of(const Tensor& w) {
-  const TensorImpl& self = impl(w);
-  Storage& storage = *self.storage;
-  if (storage.changes_unseen || storage.is_lent || !is_fusion_enabled()) return nullptr;
-  const std::lock_guard lock(storage.dependents_mutex);
-  auto kept = std::dynamic_pointer_cast<KeptWeights>(storage.derived);
-  if (!kept || kept->offset != self.offset || kept->shape != self.shape)
-    storage.derived = kept = std::make_shared<KeptWeights>(self.offset, self.shape);
-  return {kept, &kept->forms};
-}
-
-/// The input as the kernels load it. They take no addend, so a sum is written out.
-Transformed loadable(const Tensor& x) {
-  Transformed parts = readable_parts_of(x);
-  if (parts.addend.defined()) parts = {x};
-  settle(*impl(parts.source).storage);
-  return parts;
-}
-
-OpTimer::Work conv_work(const kernels::ConvGeometry& g, int passes = 1) {
-  const auto floats =
-      static_cast<double>(conv_x_shape(g).numel() + g.weight_count() + conv_y_shape(g).numel());
-  return {2 * passes * g.multiply_adds(), passes * floats * sizeof(float)};
-}
-
-struct PendingConv final : PendingProduct {
-  explicit PendingConv(const kernels::ConvGeometry& g) : PendingProduct(conv_y_shape(g)), geometry(g) {}
-
-  std::vector<Tensor> operands() const override { return {x, w, bias}; }
-
-  void write_through(float* to, const kernels::ChannelTransform& transform,
-                     std::vector<kernels::ChannelSums>* moments) const override {
-    const Transformed input = loadable(x);
-    const auto prepared = keeps_weights ? prepared_forms_of(w) : nullptr;
-    const OpTimer timer("conv2d", x, w, conv_work(geometry));
-    kernels::conv_forward<float>(
-        geometry, {input.source.data<float>(), input.for_kernel()}, {w.data<float>(), prepared.get()},
-        {.data = to, .bias = data_or_null<float>(bias), .transform = transform, .sums = moments});
+/// A contiguous weight, with the place where its packed forms are kept until it changes.
+struct Weight {
+  /// A weight in training changes before its next use, and a copy of one is gone by then.
+  Weight(const Tensor& weight, bool is_frozen) : values(packed("conv2d", weight)) {
+    const TensorImpl& self = impl(values);
+    Storage& storage = *self.storage;
+    settle(storage);
+    if (!is_frozen || !weight.is_contiguous() || storage.changes_unseen || storage.is_lent ||
+        !is_fusion_enabled())
+      return;
+    const std::lock_guard lock(storage.dependents_mutex);
+    kept = std::dynamic_pointer_cast<KeptWeights>(storage.derived);
+    if (!kept || kept->offset != self.offset || kept->shape != self.shape)
+      storage.derived = kept = std::make_shared<KeptWeights>(self.offset, self.shape);
   }
 
-  kernels::ConvGeometry geometry;
-  Tensor x, w, bias;  // contiguous
-  bool keeps_weights = false;
+  kernels::ConvWeights for_kernel() const { return {values.data<float>(), kept ? &kept->forms : nullptr}; }
+
+  Tensor values;
+  std::shared_ptr<KeptWeights> kept;
 };
 
-/// Makes `operand` safe to read later, if need be as a copy, unless that would cost more than waiting saves.
-bool hold_for_later(Tensor& operand, int64_t result_size) {
-  if (!operand.defined() || can_read_later(operand)) return true;
-  if (4 * operand.numel() > result_size) return false;
-  operand = raw_copy(operand);
-  return true;
+/// The profile's row for some passes.
+class PassTimer : OpTimer {
+ public:
+  PassTimer(std::string_view name, const kernels::ConvGeometry& g, int passes = 1)
+      : OpTimer(name, conv_x_shape(g), conv_w_shape(g),
+                {2 * passes * g.multiply_adds(),
+                 1.0 * passes * (g.input_layout().size() + g.weight_count() + g.output_layout().size()) *
+                     sizeof(float)}) {}
+};
+
+struct ConvKernel final : WaitingKernel {
+  ConvKernel(const kernels::ConvPlan& chosen, bool is_transposed, Values images, Weight weight)
+      : plan(chosen), transposed(is_transposed), x(std::move(images)), w(std::move(weight)) {}
+
+  void run(const kernels::Output& out) const override {
+    kernels::Output biased = out;
+    biased.bias = data_or_null<float>(bias);
+    if (follows_expansion && x.source.use_count() == 1 &&
+        x.source->with_kernel(
+            [&](const WaitingKernel& first) { run_with(static_cast<const ConvKernel&>(first), biased); }))
+      return;
+    const kernels::Input input = x.input();
+    const PassTimer timer(transposed ? "conv2d input gradient" : "conv2d", plan.geometry);
+    transposed ? kernels::conv_backward(plan, {{}, w.for_kernel(), input, &biased, nullptr})
+               : kernels::conv_forward(plan, input, w.for_kernel(), biased);
+  }
+
+  void run_with(const ConvKernel& first, const kernels::Output& out) const {
+    kernels::Transform transform = x.transform();
+    kernels::ChannelMaps shifts(first.bias.defined() ? first.bias.numel() : 0);
+    if (first.bias.defined()) {
+      std::ranges::fill(shifts.slope, 1.0F);
+      std::copy_n(first.bias.data<float>(), first.bias.numel(), shifts.offset.begin());
+      transform.maps = &shifts;
+    }
+    const kernels::Input input = first.x.input();
+    const PassTimer timer("conv2d and depthwise conv2d", first.plan.geometry);
+    kernels::expand_and_filter({first.plan, input, first.w.for_kernel(), transform}, plan, w.for_kernel(),
+                               out);
+  }
+
+  kernels::ConvPlan plan;
+  bool transposed;
+  bool follows_expansion = false;  // x waits, and may never have to be written
+  int64_t size_held = 0;
+  Values x;
+  Weight w;
+  Tensor bias;
+};
+
+/// If `x` is the waiting result of a kernel that can run together with `plan`, the memory that that one
+/// holds.
+std::optional<int64_t> held_by_expansion(const Values& x, const kernels::ConvPlan& plan) {
+  std::optional<int64_t> held;
+  if (!x.source || x.addend || x.scales) return held;
+  x.source->with_kernel([&](const WaitingKernel& kernel) {
+    const auto* first = dynamic_cast<const ConvKernel*>(&kernel);
+    if (first != nullptr && !first->transposed && !(first->bias.defined() && x.maps) &&
+        kernels::can_run_together(first->plan, plan))
+      held = first->size_held;
+  });
+  return held;
 }
+
+/// The kernel's results. It waits for their first reader unless it would hold much more memory than they
+/// take.
+Tensor results_of(std::unique_ptr<ConvKernel> kernel, const FusedConv& conv) {
+  if (!is_fusing()) {
+    const Destination y(conv.result_shape, conv.axis, false);
+    kernel->run({.to = y.images()});
+    return y.tensor();
+  }
+  kernel->takes_moments = is_grad_enabled() && conv.axis == ChannelAxis::second;
+  std::vector<std::shared_ptr<Storage>> operands;
+  bool waits = may_wait(kernel->size_held, conv.result_shape.numel());
+  for (Tensor* operand : {&kernel->x.plain, &kernel->w.values, &kernel->bias}) {
+    if (!operand->defined() || !(waits = waits && can_read_later(*operand))) continue;
+    *operand = without_history(*operand);
+    operands.push_back(impl(*operand).storage);
+  }
+  auto blocks = std::make_shared<Blocks>(layout_of(conv.result_shape, conv.axis), std::move(kernel));
+  if (!waits) blocks->images();
+  for (std::size_t i = 0; waits && i < operands.size(); ++i) add_reader(*operands[i], blocks);
+  return pending({std::move(blocks)}, conv.result_shape, conv.axis);
+}
+
+struct ConvRule final : SummingRule {
+  ConvRule(const kernels::ConvPlan& chosen, Placement input) : plan(chosen), placement(input) {}
+
+  Gradients gradients(const BackwardContext& context) const override {
+    if (is_grad_enabled()) return unfused(context);
+    const IsaScope as_at_the_call(isa);
+    const ChannelAxis axis = placement.axis;
+    Gradients results(BackwardStep::of(context).entry.inputs.size());
+    const bool for_input = context.needs_grad(0), for_weight = context.needs_grad(1);
+    const bool for_bias = !transposed && context.needs_grad(2);
+    const bool reads_twice = for_input && for_weight && (transposed || !kernels::joins_gradients(plan));
+    const Values g = incoming_values(context, reads_twice, for_bias ? &results[2] : nullptr);
+    if (!for_input && !for_weight) return results;
+
+    const Values saved = for_weight ? readable(context.saved(0), axis) : Values();
+    if (for_weight) results[1] = empty(input_shape(context, 1));
+    float* const dw = mutable_data_or_null<float>(results[1]);
+    std::optional<Weight> weight;
+    std::optional<GradientPlan> input_gradient;
+    if (for_input) weight.emplace(context.saved(1), is_frozen), input_gradient.emplace(context, 0, placement);
+    const kernels::ConvWeights w = for_input ? weight->for_kernel() : kernels::ConvWeights{nullptr};
+    const kernels::Input gradient = g.input(), x = saved.input();
+    {
+      const PassTimer timer(!for_input   ? "conv2d weight gradient"
+                            : for_weight ? "conv2d gradients"
+                                         : "conv2d input gradient",
+                            plan.geometry, for_input && for_weight ? 2 : 1);
+      if (!transposed)
+        kernels::conv_backward(plan, {x, w, gradient, for_input ? &input_gradient->output() : nullptr, dw});
+      if (transposed && for_weight) kernels::conv_backward(plan, {gradient, w, x, nullptr, dw});
+      if (transposed && for_input) kernels::conv_forward(plan, gradient, w, input_gradient->output());
+    }
+    if (for_input) results[0] = input_gradient->deliver();
+    return results;
+  }
+
+  /// A pending gradient that is read twice is written first. `bias_gradient`, unless it is null, gets its
+  /// sums.
+  Values incoming_values(const BackwardContext& context, bool reads_twice, Tensor* bias_gradient) const {
+    const Shape shape = context.grad().shape();
+    Values g = values_of(take_incoming(context), placement.axis);
+    std::vector<kernels::ChannelSums> own_sums;
+    const std::vector<kernels::ChannelSums>* sums = sums_with(g);
+    const bool takes_sums = bias_gradient != nullptr && sums == nullptr,
+               writes = reads_twice && g.has_transform();
+    if (takes_sums || writes) {
+      std::optional<Destination> whole;
+      if (writes) whole.emplace(shape, placement.axis, true, g.spare());
+      const OpTimer timer(writes ? "batch_norm input gradient" : "bias gradient", shape, {},
+                          {.bytes = (writes ? 3.0 : 1.0) * shape.numel() * sizeof(float)});
+      kernels::transfer(g.input(), {.sums = takes_sums ? &own_sums : nullptr,
+                                    .to = writes ? whole->images() : kernels::Images()});
+      if (takes_sums) sums = &own_sums;
+      if (writes) g = {whole->blocks()};
+    }
+    if (bias_gradient != nullptr) {
+      *bias_gradient = empty({std::ssize(*sums)});
+      std::ranges::transform(*sums, writable<float>(*bias_gradient),
+                             [](const auto& sum) { return static_cast<float>(sum.values); });
+    }
+    return g;
+  }
+
+  kernels::ConvPlan plan;
+  Isa isa = active_isa();
+  Placement placement;
+  bool transposed = false, is_frozen = false;
+  autograd::GradientRule unfused;
+};
 
 }  // namespace
 
-Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w,
-                          const Tensor& bias) {
-  const auto conv = std::make_shared<PendingConv>(geometry);
-  conv->x = without_history(packed("conv2d", x));
-  conv->w = without_history(packed("conv2d", w));
-  if (bias.defined()) conv->bias = without_history(packed("conv2d", bias));
-  // A weight in training changes before its next use. A copy of one is gone by then.
-  conv->keeps_weights = !autograd::is_recorded(w) && w.is_contiguous() && can_read_later(w);
-  loadable(conv->x);  // the ops before this one run now, so that nothing waits in a long chain
-  settle(*impl(conv->w).storage);
+Tensor fused_conv(const FusedConv& conv, const autograd::Op& op, autograd::GradientRule unfused) {
+  const Tensor &x = op.inputs[0], &w = op.inputs[1], bias = conv.transposed ? Tensor() : op.inputs[2];
+  const kernels::ConvPlan plan(conv.geometry);
+  const Placement placement(x, conv.axis);
+  // What the kernel reads is computed now, so that nothing waits in a chain. An expansion is the one
+  // exception.
+  const bool may_follow = plan.algorithm == kernels::ConvAlgorithm::depthwise && !conv.transposed &&
+                          !autograd::is_recorded(w) && placement.in_lanes;
+  const std::optional<int64_t> held = may_follow ? held_by_expansion(values_of(x), plan) : std::nullopt;
+  auto kernel =
+      std::make_unique<ConvKernel>(plan, conv.transposed, held ? values_of(x) : readable(x, conv.axis),
+                                   Weight(w, !autograd::is_recorded(w)));
+  kernel->follows_expansion = held.has_value();
+  kernel->size_held = held.value_or(kernel->x.size_held()) + w.numel();
+  kernel->bias = packed("conv2d", bias);
+  data_or_null<float>(kernel->bias);
+  const Tensor y = results_of(std::move(kernel), conv);
 
-  const int64_t size = conv->shape.numel();
-  if (is_fusing() && hold_for_later(conv->x, size) && hold_for_later(conv->w, size) &&
-      hold_for_later(conv->bias, size))
-    return pending_tensor(conv);
-  Tensor y = empty(conv->shape);
-  conv->write_through(writable<float>(y), {}, nullptr);
-  return y;
+  if (std::ranges::none_of(op.inputs, autograd::is_recorded)) return record_typed(op, y, nullptr);
+  const auto rule = std::make_shared<ConvRule>(plan, placement);
+  rule->transposed = conv.transposed, rule->is_frozen = !w.requires_grad();
+  rule->wants_sums = autograd::is_recorded(bias) && conv.axis == ChannelAxis::second;
+  rule->unfused = std::move(unfused);
+  return record_typed(op, y, rule);
 }
 
-std::pair<Tensor, Tensor> fused_conv_backward(const ConvRule& rule, const autograd::BackwardContext& context,
-                                              const Tensor& dy) {
-  const kernels::ConvGeometry& geometry = rule.geometry;
-  Tensor dw;
-  Transformed x;
-  kernels::ConvInput<float> input = {nullptr};
-  if (context.needs_grad(1)) {
-    x = loadable(packed("conv2d", context.saved(0)));
-    input = {x.source.data<float>(), x.for_kernel()};
-    dw = empty(conv_w_shape(geometry));
-  }
-  if (!context.needs_grad(0)) {
-    if (!dw.defined()) return {};
-    const OpTimer timer("conv2d weight gradient", x.source, dy, conv_work(geometry));
-    kernels::conv_weight_gradient(geometry, input, dy.data<float>(), writable<float>(dw));
-    return {{}, dw};
-  }
-
-  const Tensor w = packed("conv2d", context.saved(1));
-  const auto prepared = rule.is_frozen ? prepared_forms_of(w) : nullptr;
-  const kernels::ConvWeights<float> weights = {w.data<float>(), prepared.get()};
-  Tensor dx = take_gradient_sum(context, 0);
-  const bool accumulate = dx.defined();
-  if (!accumulate) dx = empty(conv_x_shape(geometry));
-  GradientShortcut shortcut(context);
-  const kernels::ConvOutput<float> output = {.data = writable<float>(dx),
-                                             .accumulate = accumulate,
-                                             .transform = shortcut.slope().for_kernel(),
-                                             .source = data_or_null<float>(shortcut.slope().source),
-                                             .sums = shortcut.sums()};
-  if (dw.defined()) {
-    Transformed gradient = parts_of(dy);
-    if (!gradient.addend_has_gain || !kernels::joins_gradients(geometry)) gradient = {dy};
-    const kernels::ConvInput<float> incoming = {gradient.source.data<float>(), gradient.for_kernel()};
-    const OpTimer timer("conv2d gradients", dx, w, conv_work(geometry, 2));
-    kernels::conv_backward(geometry, input, incoming, weights, output, writable<float>(dw));
-  } else {
-    const OpTimer timer("conv2d input gradient", dy, w, conv_work(geometry));
-    kernels::conv_input_gradient(geometry, dy.data<float>(), weights, output);
-  }
-  return {shortcut.deliver(std::move(dx)), dw};
-}
-
-bool loads_pending_gradient(const autograd::BackwardContext& context, const Edge& edge) {
-  const TapeEntry* entry = private_producer(context, edge);
-  const auto* rule = entry != nullptr ? dynamic_cast<const ConvRule*>(entry->rule.get()) : nullptr;
-  const auto is_needed = [&](int input) {
-    return BackwardStep::of(context).slot_for(entry->inputs[input]) != nullptr;
-  };
-  return rule != nullptr && rule->is_fused && is_needed(0) && is_needed(1) && !is_needed(2) &&
-         kernels::joins_gradients(rule->geometry);
+Tensor fused_weight_gradient(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& dy) {
+  const Values images = readable(x), gradient = readable(dy);
+  Tensor dw = empty(conv_w_shape(geometry));
+  const PassTimer timer("conv2d weight gradient", geometry);
+  kernels::conv_backward(kernels::ConvPlan(geometry),
+                         {images.input(), {nullptr}, gradient.input(), nullptr, writable<float>(dw)});
+  return dw;
 }
 
 }  // namespace reelgrad::detail

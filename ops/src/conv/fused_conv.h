@@ -1,9 +1,9 @@
 #pragma once
 
-// The float32 convolution, which does the work of the ops around it: see ops/src/pending/.
+// The float32 convolution, which does the work of the ops around it: see ops/src/fusion/.
 
-#include "autograd/src/tape.h"
 #include "ops/src/conv/kernels/conv.h"
+#include "ops/src/fusion/gradient_plan.h"
 
 namespace reelgrad::detail {
 
@@ -17,25 +17,18 @@ inline Shape conv_y_shape(const kernels::ConvGeometry& g) {
   return {g.batch, g.out_channels, g.rows.output, g.columns.output};
 }
 
-/// Not recorded. It waits for its first reader where it can, as only that knows what the kernel should add.
-Tensor fused_conv_forward(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& w,
-                          const Tensor& bias);
-
-/// The rule of a convolution's output. The op's inputs are x, w and the bias, and it saves the first two.
-struct ConvRule final : Rule {
-  autograd::Gradients gradients(const autograd::BackwardContext& context) const override;
-
-  kernels::ConvGeometry geometry;
-  bool is_fused = false;
-  bool is_frozen = false;
+struct FusedConv {
+  kernels::ConvGeometry geometry;  // with a batch that is not empty
+  bool transposed = false;         // the input has the shape of y, and the result that of x
+  Shape result_shape;
+  ChannelAxis axis = ChannelAxis::second;
 };
 
-/// What that rule is to return for x and w. Not recorded.
-std::pair<Tensor, Tensor> fused_conv_backward(const ConvRule& rule, const autograd::BackwardContext& context,
-                                              const Tensor& dy);
+/// The recorded result of `op`. Its inputs are the images, the weight and, unless it is transposed, the bias,
+/// and it saves the first two. `unfused` is its rule for second derivatives.
+Tensor fused_conv(const FusedConv& conv, const autograd::Op& op, autograd::GradientRule unfused);
 
-/// Whether the only reader of a gradient sent along `edge` is a convolution that can work it out as it loads
-/// it.
-bool loads_pending_gradient(const autograd::BackwardContext& context, const Edge& edge);
+/// Not recorded.
+Tensor fused_weight_gradient(const kernels::ConvGeometry& geometry, const Tensor& x, const Tensor& dy);
 
 }  // namespace reelgrad::detail

@@ -3,6 +3,7 @@
 
 #include "core/src/op_timer.h"
 #include "core/src/strided_loop.h"
+#include "ops/src/conv/fused_conv.h"
 #include "ops/src/dense/kernels/gemm.h"
 #include "ops/src/pointwise/elementwise.h"
 
@@ -128,11 +129,14 @@ Tensor weight_gradient(const BackwardContext& context, const Tensor& g, const Te
 }
 
 Gradients linear_rule(const BackwardContext& context, const LinearOptions& options, bool transposed_weight) {
-  const auto gate =
-      options.negative_slope == 0 ? kernels::Formula::relu_gradient : kernels::Formula::leaky_relu_gradient;
-  const Tensor incoming = options.relu ? detail::piecewise_gradient(context, gate, context.saved(2),
-                                                                    {.p = options.negative_slope})
-                                       : context.grad();
+  const kernels::Activation gate =
+      options.negative_slope == 0
+          ? kernels::Activation::relu()
+          : kernels::Activation{kernels::Activation::Kind::leaky_relu, options.negative_slope};
+  const Tensor incoming = options.relu
+                              ? detail::piecewise_gradient(context, kernels::Formula::activation_gradient,
+                                                           context.saved(2), {.activation = gate})
+                              : context.grad();
   const Tensor g = incoming.contiguous().reshape(rows_shape(incoming));
   Gradients gradients(3);
   if (context.needs_grad(2)) gradients[2] = detail::sum_to(g, detail::input_shape(context, 2));
@@ -149,6 +153,19 @@ Gradients linear_rule(const BackwardContext& context, const LinearOptions& optio
                        .reshape(detail::input_shape(context, 0));
   }
   return gradients;
+}
+
+/// A layer that is applied to each pixel of images in the lanes is a 1x1 convolution.
+Tensor linear_on_pixels(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const kernels::ChannelLayout x = detail::layout_of(input.shape(), detail::ChannelAxis::last);
+  return detail::fused_conv({{x.batch, x.channels, weight.size(0), 1, {}, {x.plane, x.plane}},
+                             false,
+                             followed_by(without_last(input.shape(), 1), {weight.size(0)}),
+                             detail::ChannelAxis::last},
+                            {.name = "linear",
+                             .inputs = {input, weight, bias},
+                             .saved = {detail::saved_for(weight, input), detail::saved_for(input, weight)}},
+                            [](const BackwardContext& context) { return linear_rule(context, {}, false); });
 }
 
 Gradients matmul_rule(const BackwardContext& context) {
@@ -179,6 +196,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, con
     detail::check(bias.shape() == Shape{weight.size(0)}, "linear: bias is {}, but weight {} has {} outputs",
                   bias.shape(), weight.shape(), weight.size(0));
   }
+  if (input.dim() > 2 && !options.relu && weight.numel() > 0 &&
+      detail::is_in_lanes(input, detail::ChannelAxis::last))
+    return linear_on_pixels(input, weight, bias);
   // The fused gradient reads each element's side of the kink from the sign of the output.
   if (options.relu && options.negative_slope < 0)
     return leaky_relu(linear(input, weight, bias), options.negative_slope);

@@ -149,17 +149,6 @@ HWY_INLINE Vec<T> sigmoid_of(Vec<T> x) {
   return nan_or<T>(x, splat<T>(1) / (splat<T>(1) + quick_exp_of<T>(hn::Neg(x))));
 }
 
-template <class T>
-HWY_INLINE Vec<T> silu_of(Vec<T> x) {
-  return x / (splat<T>(1) + quick_exp_of<T>(hn::Neg(x)));
-}
-
-template <class T>
-HWY_INLINE Vec<T> silu_slope_of(Vec<T> x) {
-  const Vec<T> one = splat<T>(1), s = one / (one + quick_exp_of<T>(hn::Neg(x)));
-  return s * hn::MulAdd(x, one - s, one);
-}
-
 /// log(1 + exp(x)), without overflow.
 template <class T>
 HWY_INLINE Vec<T> softplus_of(Vec<T> x) {

@@ -11,32 +11,30 @@
 namespace reelgrad {
 namespace detail {
 
-ChannelPlanes::ChannelPlanes(const Shape& shape, bool may_regroup)
-    : shape_(shape), layout_(planes_of(shape)) {
-  regrouped_ = may_regroup && layout_.plane < 16 && layout_.batch > 1 && layout_.plane > 0;
-  if (regrouped_) layout_ = {1, shape[1], layout_.batch * layout_.plane};
+std::shared_ptr<kernels::ChannelMaps> for_lanes(const std::vector<kernels::ChannelMap<float>>& maps,
+                                                bool with_gain) {
+  auto lists = std::make_shared<kernels::ChannelMaps>(std::ssize(maps));
+  for (std::size_t c = 0; c < maps.size(); ++c)
+    lists->centre[c] = maps[c].centre, lists->slope[c] = maps[c].slope, lists->offset[c] = maps[c].offset;
+  lists->gain.resize(with_gain ? maps.size() : 0);
+  for (std::size_t c = 0; c < lists->gain.size(); ++c) lists->gain[c] = maps[c].gain;
+  return lists;
 }
 
-Tensor ChannelPlanes::arrange(const Tensor& tensor) const {
-  if (!regrouped_) return packed("batch_norm", tensor);
-  Shape shape = shape_, strides = tensor.strides();
-  std::swap(shape[0], shape[1]);
-  std::swap(strides[0], strides[1]);
-  return packed("batch_norm", raw_view(tensor, shape, strides));
-}
-
-Tensor ChannelPlanes::restore(const Tensor& arranged) const {
-  Shape strides = row_major_strides(shape_);
-  if (regrouped_) std::tie(strides[0], strides[1]) = std::pair(layout_.plane / shape_[0], layout_.plane);
-  return packed("batch_norm", raw_view(arranged, shape_, strides));
-}
+// These two are plain loops, as a layer calls them a dozen times in each step.
 
 std::vector<double> per_channel(const Tensor& tensor, int64_t channels, double otherwise) {
-  return tensor.defined() ? tensor.to_vector<double>() : std::vector<double>(channels, otherwise);
+  if (!tensor.defined()) return std::vector<double>(channels, otherwise);
+  const Tensor values = packed("batch_norm", tensor);
+  return with_float_type(values.dtype(), [&]<class T>(T) {
+    return std::vector<double>(values.data<T>(), values.data<T>() + channels);
+  });
 }
 
-Tensor channel_tensor(const std::vector<double>& values, const Tensor& like) {
-  return tensor(values, {.dtype = like.dtype()});
+Tensor channel_tensor(std::span<const double> values, DType dtype) {
+  Tensor result = empty({std::ssize(values)}, {.dtype = dtype});
+  with_float_type(dtype, [&]<class T>(T) { std::ranges::copy(values, writable<T>(result)); });
+  return result;
 }
 
 namespace {
@@ -75,22 +73,26 @@ struct ChannelStatistics {
 
 template <class T>
 ChannelStatistics batch_statistics(const Tensor& input, const BatchNormOptions& options) {
-  const ChannelPlanes planes(input.shape(), true);
-  const kernels::ChannelLayout& layout = planes.layout();
+  const kernels::ChannelLayout layout = layout_of(input.shape());
   const int64_t channels = layout.channels;
   std::vector<kernels::ChannelMap<T>> maps(channels);
-  std::vector<kernels::ChannelSums> sums = settle_with_moments(input);
-  if (sums.empty()) {
-    const Tensor x = planes.arrange(input);
+  std::vector<kernels::ChannelSums> sums;
+  if (is_in_lanes(input)) {
+    sums = written_blocks(input)->moments();
+  } else if (has_short_planes(input.shape(), input.dtype())) {
+    write_tensor("batch_norm statistics", input, ChannelAxis::second, {.sums = &sums});
+  } else {
+    const Tensor x = packed("batch_norm", input);
     const T* values = x.data<T>();
-    const OpTimer timer("batch_norm statistics", input, {}, {.bytes = size_in_bytes(x)});
+    const OpTimer timer("batch_norm statistics", input, {}, {.bytes = size_in_bytes(input)});
     sums = kernels::batch_norm_kernels<T>().moments(layout, values, maps.data());
   }
-  ChannelStatistics stats = {{}, {}, static_cast<double>(layout.batch * layout.plane)};
+  ChannelStatistics stats = {std::vector<double>(channels), std::vector<double>(channels),
+                             static_cast<double>(layout.pixels())};
   for (int64_t c = 0; c < channels; ++c) {
     const double shift = sums[c].values / std::max(stats.count, 1.0);
-    stats.mean.push_back(maps[c].centre + shift);
-    stats.variance.push_back(std::max(sums[c].products / std::max(stats.count, 1.0) - shift * shift, 0.0));
+    stats.mean[c] = maps[c].centre + shift;
+    stats.variance[c] = std::max(sums[c].products / std::max(stats.count, 1.0) - shift * shift, 0.0);
   }
   if (!options.sum_across_processes) return stats;
   // In double, plain sums of x and its square have digits to spare.
@@ -110,17 +112,21 @@ ChannelStatistics batch_statistics(const Tensor& input, const BatchNormOptions& 
 
 void move_running_statistic(const Tensor& running, const std::vector<double>& batch, double momentum,
                             double factor) {
-  std::vector<double> values = running.to_vector<double>();
-  for (std::size_t c = 0; c < values.size(); ++c)
-    values[c] = (1 - momentum) * values[c] + momentum * factor * batch[c];
-  copy_into(running, from_blob(values.data(), running.shape()));
+  check_elements_distinct("batch_norm", running);
+  with_float_type(running.dtype(), [&]<class T>(T) {
+    T* value = writable<T>(running);
+    for (int64_t step = running.strides()[0]; const double of_batch : batch) {
+      *value = static_cast<T>((1 - momentum) * *value + momentum * factor * of_batch);
+      value += step;
+    }
+  });
 }
 
 /// The statistics to normalise with. Updates the running ones if that is due.
 ChannelStatistics statistics_for(const BatchNormOperands& in, const Tensor& x,
                                  const BatchNormOptions& options) {
   if (in.running_mean.defined() && (!options.training || options.use_global_stats)) {
-    return {in.running_mean.to_vector<double>(), in.running_var.to_vector<double>()};
+    return {per_channel(in.running_mean, x.size(1), 0), per_channel(in.running_var, x.size(1), 1)};
   }
 
   ChannelStatistics stats =
@@ -156,19 +162,24 @@ Tensor write_normalized(const Tensor& input, const std::vector<kernels::ChannelM
   const Tensor y = empty_like(input);
   const T* x = input.data<T>();
   const OpTimer timer("batch_norm", input, {}, {.bytes = 2 * size_in_bytes(input)});
-  if constexpr (std::is_same_v<T, float>) {
-    kernels::apply_transform(planes_of(y.shape()), x, {.maps = maps.data()}, writable<T>(y));
-  } else {
-    kernels::batch_norm_kernels<T>().normalize(planes_of(y.shape()), x, maps.data(), writable<T>(y));
-  }
+  kernels::batch_norm_kernels<T>().normalize(layout_of(y.shape()), x, maps.data(), writable<T>(y));
   return y;
+}
+
+Tensor normalize_in_lanes(const Tensor& input, const BatchNormRule& rule) {
+  if (rule.was_in_lanes) return pending({written_blocks(input), rule.maps}, input.shape());
+  const Destination y(input.shape(), ChannelAxis::second, false);
+  write_tensor("batch_norm", input, ChannelAxis::second, {.transform = {rule.maps.get()}, .to = y.images()});
+  return y.tensor();
 }
 
 /// The recorded result. `rule` gets the statistics.
 Tensor normalize_batch(const BatchNormOperands& in, const BatchNormOptions& options,
                        const std::shared_ptr<BatchNormRule>& rule) {
   check_batch_norm(in, options);
-  const Tensor x = packed("batch_norm", in.input), scale = options.fix_gamma ? Tensor() : in.weight;
+  rule->was_in_lanes = is_in_lanes(in.input);
+  const Tensor x = rule->was_in_lanes ? in.input : packed("batch_norm", in.input),
+               scale = options.fix_gamma ? Tensor() : in.weight;
   ChannelStatistics stats = statistics_for(in, x, options);
   rule->mean = std::move(stats.mean);
   rule->invstd = std::move(stats.variance);
@@ -178,17 +189,19 @@ Tensor normalize_batch(const BatchNormOperands& in, const BatchNormOptions& opti
   rule->sum_across_processes = options.sum_across_processes;
 
   Tensor y;
-  if (x.dtype() == float32) {
-    rule->float32_maps =
-        std::make_shared<ChannelMaps::element_type>(normalizing_maps<float>(*rule, scale, in.bias));
-    y = can_read_later(x) ? deferred({x, rule->float32_maps}) : write_normalized(x, *rule->float32_maps);
+  if (rule->was_in_lanes || has_short_planes(x.shape(), x.dtype())) {
+    rule->maps = for_lanes(normalizing_maps<float>(*rule, scale, in.bias));
+    y = normalize_in_lanes(x, *rule);
   } else {
-    y = write_normalized(x, normalizing_maps<double>(*rule, scale, in.bias));
+    y = with_float_type(x.dtype(), [&]<class T>(T) {
+      return write_normalized(x, normalizing_maps<T>(*rule, scale, in.bias));
+    });
   }
 
   const bool uses_batch = stats.count > 0 || !in.running_mean.defined();
   // A frozen layer is a fixed map, whose input need never be written.
   const bool needs_input = uses_batch || autograd::is_recorded(scale) || autograd::is_recorded(in.bias);
+  rule->wants_sums = rule->was_in_lanes && needs_input;
   y = record_typed({.name = "batch_norm",
                     .inputs = {in.input, scale, in.bias, in.running_mean, in.running_var},
                     .saved = {needs_input ? in.input : Tensor(), scale},
@@ -208,9 +221,10 @@ BatchNormResult batch_norm_with_stats(const Tensor& input, const Tensor& running
   const auto rule = std::make_shared<detail::BatchNormRule>();
   const Tensor output =
       detail::normalize_batch({input, running_mean, running_var, weight, bias}, options, rule);
-  const auto stats = autograd::record(
-      {.name = "batch_norm_statistics", .inputs = {input}},
-      {detail::channel_tensor(rule->mean, input), detail::channel_tensor(rule->invstd, input)}, nullptr);
+  const auto stats = autograd::record({.name = "batch_norm_statistics", .inputs = {input}},
+                                      {detail::channel_tensor(rule->mean, input.dtype()),
+                                       detail::channel_tensor(rule->invstd, input.dtype())},
+                                      nullptr);
   return {output, stats[0], stats[1]};
 }
 

@@ -8,6 +8,8 @@
 #include <reelgrad/ops/reduce.h>
 
 #include "core/src/op_timer.h"
+#include "ops/src/fusion/gradient_plan.h"
+#include "ops/src/norm/kernels/pixel_norm.h"
 #include "ops/src/rule.h"
 
 namespace reelgrad {
@@ -26,11 +28,12 @@ struct RowNormRule {
   std::string name;
   kernels::NormRows rows;
   double eps;
+  std::optional<Placement> pixels = {};  // if the rows were the pixels of images in the lanes
 
   Gradients operator()(const BackwardContext& context) const {
     if (context.grad().numel() == 0)
       return {zeros_like(context.grad()), zeros_for(context, 1), zeros_for(context, 2)};
-    Gradients gradients = is_grad_enabled() ? recorded(context) : fused(context);
+    Gradients gradients = is_grad_enabled() ? recorded(context) : pixels ? in_lanes(context) : fused(context);
     for (const std::size_t i : {1, 2})
       gradients[i] = context.needs_grad(i) ? sum(gradients[i], 0).reshape(input_shape(context, i)) : Tensor();
     return gradients;
@@ -41,7 +44,7 @@ struct RowNormRule {
                                      : Tensor();
   }
 
-  // Both leave the gradients of the weight and the bias as parts, to be summed over the first dimension.
+  // All leave the gradients of the weight and the bias as parts, to be summed over the first dimension.
 
   Gradients fused(const BackwardContext& context) const {
     const Tensor input = context.saved(saved_input);
@@ -63,6 +66,23 @@ struct RowNormRule {
     return {dx, weight_parts, bias_parts};
   }
 
+  Gradients in_lanes(const BackwardContext& context) const {
+    const Values x = readable(context.saved(saved_input), pixels->axis),
+                 dy = values_of(context.grad(), pixels->axis);
+    const Tensor weight = affine_or(1, context.saved(saved_weight), rows, float32);
+    const Tensor weight_parts =
+        empty({kernels::pixel_norm_parts(layout_of(context.grad().shape(), pixels->axis)), rows.channels});
+    const Tensor bias_parts = empty_like(weight_parts);
+    std::optional<GradientPlan> plan;
+    if (context.needs_grad(0)) plan.emplace(context, 0, *pixels);
+    const OpTimer timer(name + " gradient", context.grad(), {}, {.bytes = 3 * size_in_bytes(context.grad())});
+    kernels::pixel_norm_gradients(
+        {x.input(), dy.input(), weight.data<float>(), context.saved(saved_mean).data<float>(),
+         context.saved(saved_invstd).data<float>(), plan ? &plan->output() : nullptr,
+         writable<float>(weight_parts), writable<float>(bias_parts)});
+    return {plan ? plan->deliver() : Tensor(), weight_parts, bias_parts};
+  }
+
   /// For second derivatives.
   Gradients recorded(const BackwardContext& context) const {
     const Shape shape = {-1, rows.groups, rows.channels, rows.plane};
@@ -82,22 +102,35 @@ struct NormalizedRows {
 };
 
 /// The inputs of `op` are the input, the weight and the bias.
-NormalizedRows normalize_rows(autograd::Op op, const kernels::NormRows& rows, double eps) {
+NormalizedRows normalize_rows(autograd::Op op, const kernels::NormRows& rows, double eps,
+                              bool over_last_dim = false) {
   check(eps >= 0, "{}: eps is {}, but must not be negative", op.name, eps);
   const Tensor input = op.inputs[0];
   const OpTimer timer(op.name, input, {}, {.bytes = 2 * size_in_bytes(input)});
-  const Tensor x = rows.interleaved > 1 ? input : packed(op.name, input), output = empty_like(input);
-  const Tensor weight = affine_or(1, op.inputs[1], rows, x.dtype());
-  const Tensor bias = affine_or(0, op.inputs[2], rows, x.dtype());
-  const Tensor mean = empty({rows.rows}, {.dtype = x.dtype()}), invstd = empty_like(mean);
-  with_float_type(x.dtype(), [&]<class T>(T) {
-    if (x.numel() == 0) return;
-    kernels::row_norm<T>(rows, {x.data<T>(), weight.data<T>(), bias.data<T>(), eps, writable<T>(output),
-                                writable<T>(mean), writable<T>(invstd)});
-  });
+  const Tensor weight = affine_or(1, op.inputs[1], rows, input.dtype());
+  const Tensor bias = affine_or(0, op.inputs[2], rows, input.dtype());
+  const Tensor mean = empty({rows.rows}, {.dtype = input.dtype()}), invstd = empty_like(mean);
+  RowNormRule rule = {op.name, rows, eps};
+  Tensor output;
+  if (over_last_dim && is_in_lanes(input, ChannelAxis::last)) {
+    const ChannelAxis axis = rule.pixels.emplace(input, ChannelAxis::last).axis;
+    const Values x = readable(input, axis);
+    const Destination y(input.shape(), axis, true);
+    kernels::pixel_norm(x.input(), weight.data<float>(), bias.data<float>(), eps, writable<float>(mean),
+                        writable<float>(invstd), {.to = y.images()});
+    output = y.tensor();
+  } else {
+    const Tensor x = rows.interleaved > 1 ? input : packed(op.name, input);
+    output = empty_like(input);
+    with_float_type(x.dtype(), [&]<class T>(T) {
+      if (x.numel() == 0) return;
+      kernels::row_norm<T>(rows, {x.data<T>(), weight.data<T>(), bias.data<T>(), eps, writable<T>(output),
+                                  writable<T>(mean), writable<T>(invstd)});
+    });
+  }
   op.saved = {input, op.inputs[1], mean, invstd};
   op.attributes.push_back({"eps", eps});
-  return {autograd::record(op, output, RowNormRule{op.name, rows, eps}), mean, invstd};
+  return {autograd::record(op, output, rule), mean, invstd};
 }
 
 /// Each of the optional `operands` has the dtype of `input`, and `shape`.
@@ -161,7 +194,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Tens
   return detail::normalize_rows({.name = "layer_norm",
                                  .inputs = {input, weight, bias},
                                  .attributes = {{"normalized_shape", normalized_shape}}},
-                                rows, eps)
+                                rows, eps, normalized_shape.size() == 1)
       .output;
 }
 

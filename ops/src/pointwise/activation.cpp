@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "ops/src/pending/shortcut.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/pointwise/elementwise.h"
 
 namespace reelgrad {
@@ -39,72 +39,54 @@ Tensor silu_slope(const Tensor& x) {
 
 Tensor hardswish_slope(const Tensor& x) { return where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)); }
 
-/// An activation that its neighbours can apply for it.
-struct Fusable {
-  std::string_view name;
-  kernels::Activation activation;
-  Formula formula;
-  kernels::Constants constants;
-  autograd::GradientRule rule;  // of what `ActivationRule::reads_output` says is saved
-  std::vector<autograd::Attribute> attributes = {};
-};
-
-Tensor activate(Tensor input, Fusable function) {
-  const bool saves_output = detail::ActivationRule::reads_output(function.activation);
-  Tensor output = detail::deferred_activation(input, function.activation);
-  if (!output.defined()) {
-    const Tensor spare = saves_output ? detail::reusable_operand(input) : Tensor();
-    output = detail::timed_evaluate(function.name, function.formula, {input}, function.constants, spare);
-  }
-  const Tensor saved = saves_output ? output : input;
-  return detail::record_typed(
-      {.name = std::string(function.name),
-       .inputs = {std::move(input)},
-       .saved = {saved},
-       .attributes = std::move(function.attributes)},
-      output, std::make_shared<detail::ActivationRule>(function.activation, std::move(function.rule)));
-}
-
-autograd::GradientRule piecewise_rule(Formula gradient, kernels::Constants constants = {}) {
-  return [=](const BackwardContext& context) -> Gradients {
-    return {detail::piecewise_gradient(context, gradient, context.saved(0), constants)};
+/// An activation that the kernels of its neighbours can apply for it. `slope` is for the second derivatives
+/// of one that is not linear between kinks.
+Tensor activate(std::string_view name, Tensor input, kernels::Activation activation,
+                Tensor (*slope)(const Tensor&) = nullptr, std::vector<autograd::Attribute> attributes = {}) {
+  const kernels::Constants constants = {.activation = activation};
+  const bool saves_output = detail::ActivationRule::reads_output(activation);
+  const auto axis = input.defined() ? detail::axis_in_lanes(input) : std::nullopt;
+  const Tensor spare = saves_output ? detail::reusable_operand(input) : Tensor();
+  const Tensor output = axis ? detail::activate_in_lanes(input, activation, *axis)
+                             : detail::timed_evaluate(name, Formula::activation, {input}, constants, spare);
+  const autograd::Op op = {
+      std::string(name), {input}, {saves_output ? output : input}, std::move(attributes)};
+  if (!autograd::is_recorded(input)) return autograd::record(op, output, nullptr);
+  autograd::GradientRule rule = [=](const BackwardContext& context) -> Gradients {
+    return {detail::piecewise_gradient(context, Formula::activation_gradient, context.saved(0), constants)};
   };
-}
-
-Tensor activate_smoothly(std::string_view name, const Tensor& input, Kind kind, Formula formula,
-                         Tensor (*slope)(const Tensor&), Formula gradient) {
-  return activate(detail::as_floating(name, input),
-                  {name, {kind}, formula, {}, detail::slope_rule(slope, gradient)});
+  if (slope != nullptr) rule = detail::slope_rule(slope, Formula::activation_gradient, constants);
+  if (!axis) return autograd::record(op, output, std::move(rule));
+  return detail::record_typed(op, output,
+                              std::make_shared<detail::ActivationRule>(activation, *axis, std::move(rule)));
 }
 
 }  // namespace
 
 Tensor relu(Tensor input) {
-  return activate(
-      std::move(input),
-      {"relu", kernels::Activation::relu(), Formula::relu, {}, piecewise_rule(Formula::relu_gradient)});
+  if (input.defined() && !is_floating_point(input.dtype())) {
+    const Tensor zero = zeros({}, {.dtype = input.dtype()});
+    return autograd::record({.name = "relu", .inputs = {input}},
+                            detail::timed_evaluate("relu", Formula::maximum, {input, zero}), nullptr);
+  }
+  return activate("relu", std::move(input), kernels::Activation::relu());
 }
 
 Tensor leaky_relu(Tensor input, double negative_slope) {
   detail::check_floating("leaky_relu", "input", input);
-  const kernels::Constants slope = {.p = negative_slope};
-  return activate(std::move(input), {"leaky_relu",
-                                     {Kind::leaky_relu, static_cast<float>(negative_slope)},
-                                     Formula::leaky_relu,
-                                     slope,
-                                     piecewise_rule(Formula::leaky_relu_gradient, slope),
-                                     {{"negative_slope", negative_slope}}});
+  return activate("leaky_relu", std::move(input), {Kind::leaky_relu, negative_slope}, nullptr,
+                  {{"negative_slope", negative_slope}});
 }
 
 Tensor gelu(const Tensor& input, const GELUOptions& options) {
   if (options.approximate != GELUApproximation::tanh)
-    return activate_smoothly("gelu", input, Kind::gelu, Formula::gelu, gelu_slope, Formula::gelu_gradient);
+    return activate("gelu", detail::as_floating("gelu", input), {Kind::gelu}, gelu_slope);
   return SmoothFunction{"gelu_tanh", Formula::gelu_tanh, SmoothFunction::Reads::input, gelu_tanh_slope,
                         Formula::gelu_tanh_gradient}(input);
 }
 
 Tensor silu(const Tensor& input) {
-  return activate_smoothly("silu", input, Kind::silu, Formula::silu, silu_slope, Formula::silu_gradient);
+  return activate("silu", detail::as_floating("silu", input), {Kind::silu}, silu_slope);
 }
 
 Tensor sigmoid(const Tensor& input) {
@@ -123,22 +105,14 @@ Tensor hardtanh(Tensor input, double min_val, double max_val) {
   detail::check(min_val <= max_val, "hardtanh: min_val {} is above max_val {}", min_val, max_val);
   if (input.defined() && !is_floating_point(input.dtype()))
     return clamp(input, std::trunc(min_val), std::trunc(max_val));
-  const kernels::Constants bounds = {min_val, max_val, 1};
-  const kernels::Activation activation = {Kind::clamp, static_cast<float>(min_val),
-                                          static_cast<float>(max_val)};
-  return activate(std::move(input), {"hardtanh",
-                                     activation,
-                                     Formula::clamp,
-                                     bounds,
-                                     piecewise_rule(Formula::hardtanh_gradient, bounds),
-                                     {{"min", min_val}, {"max", max_val}}});
+  return activate("hardtanh", std::move(input), {Kind::clamp, min_val, max_val}, nullptr,
+                  {{"min", min_val}, {"max", max_val}});
 }
 
 Tensor relu6(Tensor input) { return hardtanh(std::move(input), 0, 6); }
 
 Tensor hardswish(const Tensor& input) {
-  return activate_smoothly("hardswish", input, Kind::hardswish, Formula::hardswish, hardswish_slope,
-                           Formula::hardswish_gradient);
+  return activate("hardswish", detail::as_floating("hardswish", input), {Kind::hardswish}, hardswish_slope);
 }
 
 }  // namespace reelgrad

@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "autograd/src/trace.h"
-#include "ops/src/pending/scale_planes.h"
-#include "ops/src/pending/shortcut.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/pointwise/elementwise.h"
 
 namespace reelgrad {
@@ -90,7 +89,7 @@ using kernels::Formula;
 
 Tensor add(Operand a, Operand b) {
   const auto x = detail::promote("add", std::move(a), std::move(b));
-  Tensor output = detail::deferred_sum(x.a, x.b);
+  Tensor output = detail::add_in_lanes(x.a, x.b);
   if (!output.defined()) output = detail::combine_reusing("add", Formula::add, x);
   return detail::record_typed({.name = "add", .inputs = {x.a, x.b}}, output,
                               std::make_shared<detail::SumRule>());
@@ -110,7 +109,7 @@ Tensor sub(Operand a, Operand b) {
 
 Tensor mul(Operand a, Operand b) {
   const auto x = detail::promote("mul", std::move(a), std::move(b));
-  if (Tensor scaled = detail::scale_planes(x.a, x.b); scaled.defined()) return scaled;
+  if (Tensor scaled = detail::scale_in_lanes(x.a, x.b); scaled.defined()) return scaled;
   // A handle that is kept for saving also keeps its tensor from being overwritten.
   std::vector<Tensor> saved = {detail::saved_for(x.b, x.a), detail::saved_for(x.a, x.b)};
   const Tensor output = detail::combine_reusing("mul", Formula::multiply, x);

@@ -3,6 +3,7 @@
 #include "autograd/src/trace.h"
 #include "core/src/kernels/copy.h"
 #include "core/src/op_timer.h"
+#include "ops/src/fusion/lane_ops.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -46,6 +47,44 @@ bool is_transposed(const Tensor& tensor) {
   }
   return false;
 }
+
+/// Into `output` if that is defined.
+Tensor evaluate_into(std::string_view op, Formula formula, std::span<const Tensor> inputs,
+                     Constants constants, const Shape& shape, Tensor output) {
+  const DType dtype = inputs[0].dtype();
+  std::array<Tensor, 3> operands;
+  std::array<kernels::StridedInput, 3> strided;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs[i];
+    operands[i] = is_transposed(input) ? packed(op, input) : input;
+    if (!output.defined() && !operands[i].is_same(input) && input.shape() == shape && input.dtype() == dtype)
+      output = operands[i];
+    strided[i] = {operands[i].data_ptr(), input.dtype(), broadcast_strides(op, operands[i], shape)};
+  }
+  if (!output.defined()) output = empty(shape, {.dtype = dtype});
+  kernels::elementwise(formula, constants, shape, {strided.data(), inputs.size()}, writable_bytes(output),
+                       output.dtype());
+  return output;
+}
+
+/// The result of an op that runs in place, which waits so that it can be written straight into the target.
+struct PendingFormula final : PendingValue {
+  PendingFormula(Formula function, std::span<const Tensor> tensors, Constants numbers)
+      : PendingValue(tensors[0].shape()), formula(function), constants(numbers) {
+    for (const Tensor& tensor : tensors) inputs.emplace_back(without_history(tensor)).data_ptr();
+  }
+
+  std::vector<Tensor> operands() const override { return inputs; }
+  bool is_elementwise() const override { return true; }
+  void write(float* to, bool) const override {
+    const OpTimer timer("in-place op", shape, {}, {.bytes = 2 * size_in_bytes(inputs[0])});
+    evaluate_into("an in-place op", formula, inputs, constants, shape, from_blob(to, shape));
+  }
+
+  Formula formula;
+  Constants constants;
+  std::vector<Tensor> inputs;
+};
 
 Tensor record_piecewise(Formula formula, const Tensor& gradient, const Tensor& reference,
                         Constants constants) {
@@ -109,21 +148,18 @@ Tensor evaluate(std::string_view op, Formula formula, std::initializer_list<Tens
     check(input.defined(), "{}: input is an undefined tensor", op);
     shape = broadcast_shapes(op, shape, input.shape());
   }
-  const DType dtype = inputs.begin()->dtype();
-  Tensor output = spare.defined() && spare.shape() == shape ? spare : Tensor();
-  std::array<Tensor, 3> operands;
-  std::array<kernels::StridedInput, 3> strided;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& input = inputs.begin()[i];
-    operands[i] = is_transposed(input) ? packed(op, input) : input;
-    if (!output.defined() && !operands[i].is_same(input) && input.shape() == shape && input.dtype() == dtype)
-      output = operands[i];
-    strided[i] = {operands[i].data_ptr(), input.dtype(), broadcast_strides(op, operands[i], shape)};
-  }
-  if (!output.defined()) output = empty(shape, {.dtype = dtype});
-  kernels::elementwise(formula, constants, shape, {strided.data(), inputs.size()}, writable_bytes(output),
-                       output.dtype());
-  return output;
+  if (spare.defined())
+    return evaluate_into(op, formula, inputs, constants, shape, spare.shape() == shape ? spare : Tensor());
+  const Tensor& first = *inputs.begin();
+  const auto can_wait = [](const Tensor& input) {
+    return input.dtype() == float32 && input.is_contiguous() && can_read_later(input);
+  };
+  if (impl(first).storage->is_lent && first.shape() == shape && std::ranges::all_of(inputs, can_wait))
+    return pending_tensor(std::make_shared<PendingFormula>(formula, inputs, constants));
+  Tensor output = map_in_lanes(inputs, [&](std::span<const Tensor> rows, const Tensor& result) {
+    evaluate_into(op, formula, rows, constants, result.shape(), result);
+  });
+  return output.defined() ? output : evaluate_into(op, formula, inputs, constants, shape, {});
 }
 
 Tensor timed_evaluate(std::string_view op, Formula formula, std::initializer_list<Tensor> inputs,

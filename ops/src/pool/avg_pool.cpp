@@ -1,9 +1,10 @@
 #include "ops/src/pool/kernels/avg_pool.h"
 
 #include <reelgrad/ops/pool.h>
+#include <reelgrad/ops/reduce.h>
 
 #include "core/src/op_timer.h"
-#include "ops/src/pending/transformed.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/rule.h"
 #include "ops/src/windows.h"
 
@@ -13,51 +14,57 @@ namespace {
 
 using kernels::AveragingAxis;
 
+Tensor average_windows(const autograd::Op& op, const Shape& result_shape,
+                       const kernels::AveragingGeometry& geometry, bool adjoint);
+
 /// Averaging is linear, so the op and its adjoint are each other's gradient.
+autograd::GradientRule averaging_rule(const kernels::AveragingGeometry& geometry, bool adjoint) {
+  return [=](const BackwardContext& context) -> Gradients {
+    return {average_windows({.name = "avg_pool2d_gradient", .inputs = {context.grad()}},
+                            input_shape(context, 0), geometry, !adjoint)};
+  };
+}
+
 Tensor average_windows(const autograd::Op& op, const Shape& result_shape,
                        const kernels::AveragingGeometry& geometry, bool adjoint) {
   const Tensor& input = op.inputs[0];
   const Tensor result = empty(result_shape, {.dtype = input.dtype()});
-  const Transformed parts = input.dim() == 4 ? readable_parts_of(input) : Transformed{input};
   const OpTimer timer(op.name, input, {}, {.bytes = size_in_bytes(input) + size_in_bytes(result)});
-  if (parts.is_identity()) {
-    const Tensor from = packed(op.name, input);
-    with_float_type(from.dtype(), [&]<class T>(T) {
-      kernels::avg_pool(geometry, adjoint, from.data<T>(), writable<T>(result));
-    });
-  } else {
-    const int64_t plane = result.size(2) * result.size(3);
-    for_each_block(parts, [&, to = writable<float>(result)](Range planes, const float* block) {
-      kernels::avg_pool<float>({planes.size(), geometry.rows, geometry.columns}, adjoint, block,
-                               to + planes.begin * plane);
-    });
+  const Tensor from = packed(op.name, input);
+  with_float_type(from.dtype(), [&]<class T>(T) {
+    kernels::avg_pool(geometry, adjoint, from.data<T>(), writable<T>(result));
+  });
+  return autograd::record(op, result, averaging_rule(geometry, adjoint));
+}
+
+kernels::BlendAxis as_blend(const AveragingAxis& axis) {
+  kernels::BlendAxis blend = {axis.input, {}, 1, {}};
+  for (const auto& window : axis.windows) blend.taps = std::max(blend.taps, window.inputs.size());
+  for (const auto& window : axis.windows) {
+    blend.sources.push_back(window.inputs);
+    blend.weights.insert(blend.weights.end(), blend.taps, 1.0 / static_cast<double>(window.divisor));
   }
-  return autograd::record(
-      op, result, [=, shape = input.shape()](const BackwardContext& context) -> Gradients {
-        // Squeeze-and-excite averages whole planes that have a gradient from their scaling already.
-        const bool is_global = geometry.rows.input == 1 && geometry.columns.windows.size() == 1 &&
-                               context.grad().size(-2) == 1 &&
-                               geometry.columns.windows[0].inputs.size() == geometry.columns.input;
-        if (Tensor sum = is_global && !adjoint ? take_gradient_sum(context, 0) : Tensor(); sum.defined()) {
-          const int64_t divisor = geometry.rows.windows[0].divisor * geometry.columns.windows[0].divisor;
-          add_into(sum, (context.grad() / divisor).expand(shape));
-          return {sum};
-        }
-        return {average_windows({.name = "avg_pool2d_gradient", .inputs = {context.grad()}}, shape, geometry,
-                                !adjoint)};
-      });
+  return blend;
 }
 
 Tensor average_windows(const autograd::Op& op, AveragingAxis rows, AveragingAxis columns) {
-  Shape shape = op.inputs[0].shape();
-  const int64_t planes = shape.numel() / (rows.input * columns.input);
+  const Tensor& input = op.inputs[0];
+  Shape shape = input.shape();
+  const int64_t plane = rows.input * columns.input, planes = shape.numel() / plane;
   shape[shape.size() - 2] = std::ssize(rows.windows);
   shape[shape.size() - 1] = std::ssize(columns.windows);
-  const auto is_global = [](const AveragingAxis& axis) {
+  const auto is_whole = [](const AveragingAxis& axis) {
     return axis.windows.size() == 1 && axis.windows[0].inputs.size() == axis.input;
   };
-  if (is_global(rows) && is_global(columns)) {  // then a plane is one row, which fills the vectors
-    columns.input = columns.windows[0].inputs.end = rows.input * columns.input;
+  const bool is_global = is_whole(rows) && is_whole(columns);
+  if (input.dim() == 4 && is_in_lanes(input)) {
+    if (is_global && rows.windows[0].divisor * columns.windows[0].divisor == plane)
+      return mean(input, {2, 3}, {.keepdim = true});
+    return blend_in_lanes(op, as_blend(rows), as_blend(columns),
+                          averaging_rule({planes, rows, columns}, false));
+  }
+  if (is_global) {  // then a plane is one row, which fills the vectors
+    columns.input = columns.windows[0].inputs.end = plane;
     rows.input = rows.windows[0].inputs.end = 1;
   }
   return average_windows(op, shape, {planes, std::move(rows), std::move(columns)}, false);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/src/op_timer.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/index/addressing.h"
 #include "ops/src/pointwise/elementwise.h"
 #include "ops/src/reduce/wide_type.h"
@@ -69,6 +70,16 @@ class Reducer {
   /// A result or its gradient, with the reduced dimensions in place so that it broadcasts to the input.
   Tensor with_kept_dims(const Tensor& result) const {
     return keepdim_ ? result : result.reshape(kept_shape_);
+  }
+
+  /// The sums over whole planes, and perhaps the batch, of images in the lanes. Undefined for any others.
+  Tensor sum_in_lanes(const Tensor& input, int64_t divisor) const {
+    const bool takes_planes =
+        input.dim() > 2 && !reduced_[1] && dims_.size() == input.dim() - (reduced_[0] ? 1 : 2);
+    if (!takes_planes || !detail::is_in_lanes(input)) return {};
+    const auto unrecorded = no_grad();
+    const Tensor sums = detail::sum_planes(input, {}, detail::ChannelAxis::second, divisor);
+    return (reduced_[0] ? sum(sums, 0) : sums).reshape(output_shape_);
   }
 
   Tensor operand(const Tensor& input) const { return detail::widened(op_, input); }
@@ -148,7 +159,8 @@ Tensor shared_extreme(const char* op, Fold kind, const Tensor& input, const Dims
         const Tensor share =
             reducer.with_kept_dims(context.grad()) / sum(wins, reducer.dims(), {.keepdim = true});
         if (is_grad_enabled()) return {where(wins != 0, share, 0)};
-        return {detail::evaluate("backward", kernels::Formula::relu_gradient, {share, wins}, {}, wins)};
+        return {detail::evaluate("backward", kernels::Formula::activation_gradient, {share, wins},
+                                 {.activation = kernels::Activation::relu()}, wins)};
       });
 }
 
@@ -166,6 +178,15 @@ ValuesAndIndices first_extreme(const char* op, Fold kind, const Tensor& input, i
   const auto outputs =
       autograd::record(reducer.op(input, {found.indices}), {found.values, found.indices}, rule);
   return {outputs[0], outputs[1]};
+}
+
+Tensor record_sum(const Reducer& reducer, const Tensor& input, const Tensor& output, int64_t divisor) {
+  return autograd::record(
+      reducer.op(input), output,
+      [=, placement = detail::Placement(input)](const BackwardContext& context) -> Gradients {
+        const Tensor share = reducer.with_kept_dims(divisor != 1 ? context.grad() / divisor : context.grad());
+        return {detail::hand_on(context, 0, placement, share.expand(detail::input_shape(context, 0)))};
+      });
 }
 
 Tensor extreme_position(const char* op, Fold kind, const Tensor& input, std::optional<int64_t> dim,
@@ -189,22 +210,20 @@ Tensor detail::sum_to(const Tensor& gradient, const Shape& shape) {
 
 Tensor sum(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
   const Reducer reducer("sum", input, dims, options);
-  return autograd::record(
-      reducer.op(input), reducer.fold(Fold::sum, input),
-      [reducer](const BackwardContext& context) -> Gradients {
-        return {reducer.with_kept_dims(context.grad()).expand(detail::input_shape(context, 0))};
-      });
+  const Tensor output = reducer.sum_in_lanes(input, 1);
+  return record_sum(reducer, input, output.defined() ? output : reducer.fold(Fold::sum, input), 1);
 }
 
 Tensor mean(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
   detail::check_floating("mean", "input", input);
   const Reducer reducer("mean", input, dims, options);
-  const Tensor output = reducer.fold(Fold::sum, input);
-  detail::evaluate("mean", kernels::Formula::divide,
-                   {output, full({}, reducer.count(), {.dtype = input.dtype()})}, {}, output);
-  return autograd::record(reducer.op(input), output, [reducer](const BackwardContext& context) -> Gradients {
-    return {reducer.with_kept_dims(context.grad() / reducer.count()).expand(detail::input_shape(context, 0))};
-  });
+  Tensor output = reducer.sum_in_lanes(input, reducer.count());
+  if (!output.defined()) {
+    output = reducer.fold(Fold::sum, input);
+    detail::evaluate("mean", kernels::Formula::divide,
+                     {output, full({}, reducer.count(), {.dtype = input.dtype()})}, {}, output);
+  }
+  return record_sum(reducer, input, output, reducer.count());
 }
 
 Tensor amax(const Tensor& input, const Dims& dims, const ReduceOptions& options) {

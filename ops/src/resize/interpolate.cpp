@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/src/op_timer.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/resize/kernels/blend.h"
 #include "ops/src/resize/resample.h"
 #include "ops/src/rule.h"
@@ -97,25 +98,6 @@ BlendAxis interpolating_axis(int64_t input, int64_t output, T step, bool align_c
   return axis;
 }
 
-BlendAxis adjoint_of(const BlendAxis& axis) {
-  BlendAxis adjoint = {axis.output(), {}, 1, {}};
-  Range readers;
-  for (int64_t i = 0; i < axis.input; ++i) {
-    while (readers.begin < axis.output() && axis.sources[readers.begin].end <= i) ++readers.begin;
-    while (readers.end < axis.output() && axis.sources[readers.end].begin <= i) ++readers.end;
-    adjoint.sources.push_back(readers);
-    adjoint.taps = std::max(adjoint.taps, readers.size());
-  }
-  adjoint.weights.resize(axis.input * adjoint.taps);
-  for (int64_t j = 0; j < axis.output(); ++j) {
-    for (int64_t i = axis.sources[j].begin; i < axis.sources[j].end; ++i) {
-      adjoint.weights[i * adjoint.taps + j - adjoint.sources[i].begin] =
-          axis.weights[j * axis.taps + i - axis.sources[j].begin];
-    }
-  }
-  return adjoint;
-}
-
 /// Blends the dimension `rows_dim` of the contiguous `x`, and with `columns` the one after it too.
 Tensor blend_dims(const Tensor& x, int64_t rows_dim, const BlendAxis& rows, const BlendAxis* columns) {
   Shape shape = x.shape();
@@ -130,7 +112,14 @@ Tensor blend_dims(const Tensor& x, int64_t rows_dim, const BlendAxis& rows, cons
 }
 
 /// Blends the spatial dimensions, one of `axes` for each. It is linear, so its gradient is another blend.
-Tensor blend_spatial(const autograd::Op& op, std::vector<BlendAxis> axes) {
+Tensor blend_spatial(const autograd::Op& op, const std::vector<BlendAxis>& axes) {
+  auto rule = [axes](const BackwardContext& context) -> Gradients {
+    std::vector<BlendAxis> adjoints(axes.size());
+    std::transform(axes.begin(), axes.end(), adjoints.begin(), kernels::adjoint_of);
+    return {blend_spatial({.name = "interpolate_gradient", .inputs = {context.grad()}}, adjoints)};
+  };
+  if (axes.size() == 2 && is_in_lanes(op.inputs[0]))
+    return blend_in_lanes(op, axes[0], axes[1], std::move(rule));
   const OpTimer timer(op.name, op.inputs[0]);
   Tensor x = packed(op.name, op.inputs[0]);
   if (axes.size() == 3) x = blend_dims(x, 2, axes[0], nullptr);
@@ -142,11 +131,7 @@ Tensor blend_spatial(const autograd::Op& op, std::vector<BlendAxis> axes) {
   } else {
     x = blend_dims(x, x.dim() - 2, axes[axes.size() - 2], &axes.back());
   }
-  return autograd::record(op, x, [axes = std::move(axes)](const BackwardContext& context) -> Gradients {
-    std::vector<BlendAxis> adjoints(axes.size());
-    std::transform(axes.begin(), axes.end(), adjoints.begin(), adjoint_of);
-    return {blend_spatial({.name = "interpolate_gradient", .inputs = {context.grad()}}, std::move(adjoints))};
-  });
+  return autograd::record(op, x, std::move(rule));
 }
 
 Tensor blended_pixels(const Tensor& input, const Resizing& resizing, const InterpolateOptions& options) {
@@ -172,7 +157,7 @@ Tensor blended_pixels(const Tensor& input, const Resizing& resizing, const Inter
                                 cubic);
     }));
   }
-  return blend_spatial(op, std::move(axes));
+  return blend_spatial(op, axes);
 }
 
 }  // namespace

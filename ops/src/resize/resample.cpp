@@ -1,6 +1,9 @@
 #include "ops/src/resize/resample.h"
 
+#include <algorithm>
+
 #include "core/src/op_timer.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/resize/kernels/resample.h"
 #include "ops/src/rule.h"
 
@@ -23,14 +26,24 @@ struct Resampler {
       (backward ? kernels::resample_gradient<T> : kernels::resample<T>)(*plan, x.data<T>(),
                                                                         writable<T>(output));
     });
-    return autograd::record(
-        op, output, [self = *this, backward, count = op.inputs.size()](const BackwardContext& context) {
-          Gradients gradients(count);
-          gradients[0] = self.apply({.name = "resample_gradient", .inputs = {context.grad()}}, !backward);
-          return gradients;
-        });
+    return autograd::record(op, output, rule(op, backward));
+  }
+
+  autograd::GradientRule rule(const autograd::Op& op, bool backward) const {
+    return [self = *this, backward, count = op.inputs.size()](const BackwardContext& context) {
+      Gradients gradients(count);
+      gradients[0] = self.apply({.name = "resample_gradient", .inputs = {context.grad()}}, !backward);
+      return gradients;
+    };
   }
 };
+
+/// For sources that never fall.
+kernels::BlendAxis copying_axis(int64_t input, const Sources& sources) {
+  kernels::BlendAxis axis = {input, {}, 1, std::vector<double>(sources.size(), 1)};
+  for (const int64_t source : sources) axis.sources.push_back({source, source + 1});
+  return axis;
+}
 
 }  // namespace
 
@@ -58,7 +71,12 @@ Tensor resample_last(const char* name, const Tensor& input, const Shape& shape, 
     }
     plan->input_rows *= input.size(d);
   }
-  return Resampler{std::move(plan), input.shape(), shape}.apply(op, false);
+  const Resampler resampler = {plan, input.shape(), shape};
+  if (input.dim() != 4 || dims != 2 || !is_in_lanes(input) || !std::ranges::is_sorted(plan->rows) ||
+      !std::ranges::is_sorted(plan->columns))
+    return resampler.apply(op, false);
+  return blend_in_lanes(op, copying_axis(input.size(2), plan->rows),
+                        copying_axis(input.size(3), plan->columns), resampler.rule(op, false));
 }
 
 }  // namespace reelgrad::detail

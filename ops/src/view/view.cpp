@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/src/op_timer.h"
+#include "ops/src/fusion/lane_ops.h"
 #include "ops/src/kernels/lines.h"
 #include "ops/src/rule.h"
 #include "ops/src/view/view_history.h"
@@ -33,6 +34,11 @@ std::optional<Shape> strides_for_reshape(const Tensor& tensor, const Shape& shap
   return strides;
 }
 
+Tensor contiguous_copy(std::string_view op, const Tensor& view) {
+  Tensor copy = detail::copy_in_lanes(view);
+  return copy.defined() ? copy : detail::packed(op, view);
+}
+
 Tensor record_reshape(const autograd::Op& op, const Shape& shape) {
   const Tensor& input = op.inputs[0];
   const std::optional<Shape> strides = strides_for_reshape(input, shape);
@@ -41,7 +47,7 @@ Tensor record_reshape(const autograd::Op& op, const Shape& shape) {
   };
   if (strides) return detail::record_view(op, detail::raw_view(input, shape, *strides), rule);
   return autograd::record(
-      op, detail::raw_view(detail::packed(op.name, input), shape, detail::row_major_strides(shape)), rule);
+      op, detail::raw_view(contiguous_copy(op.name, input), shape, detail::row_major_strides(shape)), rule);
 }
 
 /// Positions start, start + step, ... of one dimension, of which there are `count`.
@@ -78,7 +84,9 @@ struct SliceSpan {
   }
 
   /// Adds to the gradient that the input has so far, if it may, so that many slices cost only their sizes.
-  Tensor gradient(const BackwardContext& context) const {
+  Tensor gradient(const BackwardContext& context, std::optional<detail::Placement> channels) const {
+    if (channels && channels->in_lanes && detail::runs_fused() && count > 0)
+      return detail::spread_channels(context, *channels, start, step);
     Tensor sum = detail::take_gradient_sum(context, 0);
     if (!sum.defined()) return embed(context.grad(), detail::input_shape(context, 0));
     detail::add_into(view_of(sum), context.grad());
@@ -192,11 +200,12 @@ Tensor Tensor::slice(int64_t dim, int64_t start, std::optional<int64_t> end, int
   };
   const int64_t first = position(start), length = position(stop) - first;
   const SliceSpan span = {dim, first, length > 0 ? (length - 1) / step + 1 : 0, step};
+  const auto channels = dim == 1 ? std::optional(detail::Placement(*this)) : std::nullopt;
   return detail::record_view({.name = "slice",
                               .inputs = {*this},
                               .attributes = {{"dim", dim}, {"start", start}, {"end", stop}, {"step", step}}},
-                             span.view_of(*this), [span](const BackwardContext& context) -> Gradients {
-                               return {span.gradient(context)};
+                             span.view_of(*this), [=](const BackwardContext& context) -> Gradients {
+                               return {span.gradient(context, channels)};
                              });
 }
 
@@ -220,10 +229,13 @@ Tensor Tensor::expand(const Shape& shape) const {
       });
 }
 
-Tensor Tensor::clone() const { return timed_copy("clone", *this, dtype()); }
+Tensor Tensor::clone() const {
+  const Tensor copy = detail::copy_in_lanes(*this);
+  return copy.defined() ? record_copy("clone", *this, copy) : timed_copy("clone", *this, dtype());
+}
 
 Tensor Tensor::contiguous() const {
-  return is_contiguous() ? *this : record_copy("clone", *this, detail::packed("contiguous", *this));
+  return is_contiguous() ? *this : record_copy("clone", *this, contiguous_copy("contiguous", *this));
 }
 
 Tensor Tensor::to(DType dtype) const {

@@ -1,129 +1,92 @@
+// Runs a plan: bundles the weights of narrow groups, and calls the algorithm.
+
 #include "ops/src/conv/kernels/conv.h"
 
-#include <reelgrad/ops/conv.h>
-
-#include <atomic>
+#include <optional>
 #include <set>
-#include <type_traits>
 
 #include "core/src/log.h"
-#include "core/src/settings.h"
+#include "core/src/parallel.h"
+#include "ops/src/conv/kernels/prepared_weights.h"
 
 namespace reelgrad::kernels {
 namespace {
 
-std::atomic<bool>& winograd_switch() {
-  static std::atomic<bool> enabled = detail::switch_setting("REELGRAD_WINOGRAD", true);
-  return enabled;
-}
-
-// Costs are in multiply-adds, with all other work at its measured price.
-
-double winograd_cost(const ConvGeometry& g) {
-  constexpr double per_tile_and_channel = 300;  // to transpose and transform it
-  constexpr double per_filter = 200;            // to transform it
-  const int64_t side = 7 - g.rows.kernel, vector = active_isa() == Isa::avx512 ? 16 : 8;
-  const double tiles =
-      1.0 * g.batch * detail::ceil_div(g.rows.output, side) * detail::ceil_div(g.columns.output, side);
-  const double in = detail::round_up(g.in_channels, vector), out = detail::round_up(g.out_channels, vector);
-  const double filters = (in * g.out_channels + out * g.in_channels) / 2;
-  return tiles * (36 * filters + per_tile_and_channel * (in + out)) + per_filter * filters;
-}
-
-double folded_cost(const ConvGeometry& g, int64_t size) {
-  constexpr double per_folded_pixel = 30, per_folded_weight = 50;
-  const ConvGeometry folded = fold_geometry(g, size);
-  return winograd_cost(folded) + per_folded_pixel * folded.batch * folded.in_channels * folded.input_plane() +
-         per_folded_weight * folded.weight_count();
-}
-
-/// The depthwise kernel's memory grows with the area of a stride and of a window, whatever the image's size.
-bool suits_depthwise(const ConvGeometry& g) {
-  constexpr double largest_stride_area = 1 << 10, largest_window_area = 1 << 16;
-  return g.groups == g.in_channels && g.groups == g.out_channels && g.groups >= 4 &&
-         1.0 * g.rows.stride * g.columns.stride <= largest_stride_area &&
-         1.0 * g.rows.extent() * g.columns.extent() <= largest_window_area;
-}
-
-void log_new_shape(const ConvGeometry& g, std::string_view algorithm) {
+void log_new_shape(const ConvPlan& plan) {
   constexpr std::size_t most_remembered = 1024;
-  thread_local std::set<std::pair<ConvGeometry, std::string_view>> seen;
+  thread_local std::set<std::pair<ConvGeometry, ConvAlgorithm>> seen;
+  const ConvGeometry& g = plan.geometry;
   if (seen.size() == most_remembered) seen.clear();
-  if (!seen.emplace(g, algorithm).second) return;
-  detail::log(LogLevel::debug, "conv2d: {} kernel on {} for input {}, weight {}, stride {}", algorithm,
-              to_string(active_isa()), Shape{g.batch, g.in_channels, g.rows.input, g.columns.input},
+  if (!seen.emplace(g, plan.algorithm).second) return;
+  detail::log(LogLevel::debug, "conv2d: {} kernel on {} for input {}, weight {}, stride {}",
+              to_string(plan.algorithm), to_string(active_isa()),
+              Shape{g.batch, g.in_channels, g.rows.input, g.columns.input},
               Shape{g.out_channels, g.group_in_channels(), g.rows.kernel, g.columns.kernel},
               Shape{g.rows.stride, g.columns.stride});
 }
 
-template <class T>
-ConvAlgorithm<T> algorithm_for(const ConvGeometry& geometry) {
-  if constexpr (std::is_same_v<T, double>) {
-    return float64_conv();
-  } else {
-    const ConvAlgorithm<float> algorithm = choose_conv_algorithm(geometry);
-    if (detail::log_enabled(LogLevel::debug)) log_new_shape(geometry, algorithm.name);
-    return algorithm;
+ConvKernels kernels_for(const ConvPlan& plan) {
+  if (detail::log_enabled(LogLevel::debug)) log_new_shape(plan);
+  switch (plan.algorithm) {
+    case ConvAlgorithm::depthwise: return depthwise_kernels();
+    case ConvAlgorithm::winograd: return winograd_kernels();
+    case ConvAlgorithm::folded: return folded_kernels();
+    case ConvAlgorithm::direct: break;
   }
+  return direct_kernels();
+}
+
+bool joins_groups(const ConvPlan& plan) { return plan.bundles.count < plan.geometry.groups; }
+int64_t bundled_size(const ConvPlan& plan) { return plan.geometry.out_channels * plan.filter_size(); }
+
+/// Calls `body(filter, row, shift, size)`: each filter of w lies `shift` after the start of its bundled row.
+template <class Body>
+void for_each_filter(const ConvPlan& plan, const Body& body) {
+  const ConvGeometry& g = plan.geometry;
+  const int64_t size = g.group_in_channels() * g.taps(), filters = g.group_out_channels();
+  const int64_t joined = plan.bundles.out / filters;
+  detail::parallel_ranges(g.groups, detail::rows_per_task(filters * plan.filter_size()),
+                          [&](int64_t begin, int64_t end) {
+                            for (int64_t group = begin; group < end; ++group) {
+                              const int64_t shift = group % joined * size;
+                              for (int64_t k = group * filters; k < (group + 1) * filters; ++k)
+                                body(k * size, k * plan.filter_size(), shift, size);
+                            }
+                          });
+}
+
+/// `w` as the kernels take it. It may point into `form`.
+ConvWeights bundled(const ConvPlan& plan, ConvWeights w, std::optional<WeightForm>& form) {
+  if (!joins_groups(plan)) return w;
+  form.emplace(w.prepared, PreparedWeights::Key{"bundled", {plan.geometry.groups}}, bundled_size(plan),
+               [&](float* to) {
+                 for_each_filter(plan, [&](int64_t filter, int64_t row, int64_t shift, int64_t size) {
+                   std::fill_n(to + row, plan.filter_size(), 0.0F);
+                   std::copy_n(w.data + filter, size, to + row + shift);
+                 });
+               });
+  return {form->data(), w.prepared};
 }
 
 }  // namespace
 
-ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& g) {
-  if (suits_depthwise(g)) return depthwise_conv();
-  if (g.rows.is_identity() && g.columns.is_identity()) return pointwise_conv();
-  if (!is_winograd_enabled() || g.groups != 1 || g.rows.dilation != 1 || g.columns.dilation != 1)
-    return direct_conv();
-  const int64_t size = g.rows.kernel;
-  if (g.rows.stride == 1 && g.columns.stride == 1 && g.columns.kernel == size && size >= 3 && size <= 5) {
-    return winograd_cost(g) < g.multiply_adds() ? winograd_conv() : direct_conv();
-  }
-  return folded_cost(g, best_folded_size(g)) < g.multiply_adds() ? folded_conv() : direct_conv();
+void conv_forward(const ConvPlan& plan, const Input& x, ConvWeights w, const Output& y) {
+  std::optional<WeightForm> form;
+  kernels_for(plan).forward(plan, x, bundled(plan, w, form), y);
 }
 
-int64_t best_folded_size(const ConvGeometry& g) {
-  return std::min({3, 4, 5}, [&](int64_t a, int64_t b) { return folded_cost(g, a) < folded_cost(g, b); });
+void conv_backward(const ConvPlan& plan, const ConvGradients& pass) {
+  if (!joins_groups(plan)) return kernels_for(plan).backward(plan, pass);
+  const detail::Scratch<float> dw(pass.dw != nullptr ? bundled_size(plan) : 0);
+  std::optional<WeightForm> form;
+  kernels_for(plan).backward(plan, {pass.x, pass.dx != nullptr ? bundled(plan, pass.w, form) : pass.w,
+                                    pass.dy, pass.dx, pass.dw != nullptr ? dw.data() : nullptr});
+  if (pass.dw == nullptr) return;
+  for_each_filter(plan, [&](int64_t filter, int64_t row, int64_t shift, int64_t size) {
+    std::copy_n(dw.data() + row + shift, size, pass.dw + filter);
+  });
 }
 
-template <class T>
-void conv_forward(const ConvGeometry& geometry, const ConvInput<T>& x, ConvWeights<T> w,
-                  const ConvOutput<T>& y) {
-  algorithm_for<T>(geometry).forward(geometry, x, w, y);
-}
-
-template <class T>
-void conv_input_gradient(const ConvGeometry& geometry, const T* dy, ConvWeights<T> w,
-                         const ConvOutput<T>& dx) {
-  algorithm_for<T>(geometry).input_gradient(geometry, dy, w, dx);
-}
-
-template <class T>
-void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, T* dw) {
-  algorithm_for<T>(geometry).weight_gradient(geometry, x, dy, dw);
-}
-
-bool joins_gradients(const ConvGeometry& geometry) { return choose_conv_algorithm(geometry).joins(geometry); }
-
-void conv_backward(const ConvGeometry& geometry, const ConvInput<float>& x, const ConvInput<float>& dy,
-                   ConvWeights<float> w, const ConvOutput<float>& dx, float* dw) {
-  const ConvAlgorithm<float> algorithm = algorithm_for<float>(geometry);
-  if (algorithm.joins(geometry)) return algorithm.backward(geometry, x, dy, w, dx, dw);
-  algorithm.weight_gradient(geometry, x, dy.data, dw);
-  algorithm.input_gradient(geometry, dy.data, w, dx);
-}
-
-template void conv_forward(const ConvGeometry&, const ConvInput<float>&, ConvWeights<float>,
-                           const ConvOutput<float>&);
-template void conv_input_gradient(const ConvGeometry&, const float*, ConvWeights<float>,
-                                  const ConvOutput<float>&);
-template void conv_weight_gradient(const ConvGeometry&, const ConvInput<float>&, const float*, float*);
-template void conv_forward(const ConvGeometry&, const ConvInput<double>&, ConvWeights<double>,
-                           const ConvOutput<double>&);
-template void conv_input_gradient(const ConvGeometry&, const double*, ConvWeights<double>,
-                                  const ConvOutput<double>&);
-template void conv_weight_gradient(const ConvGeometry&, const ConvInput<double>&, const double*, double*);
+bool joins_gradients(const ConvPlan& plan) { return kernels_for(plan).joins(plan); }
 
 }  // namespace reelgrad::kernels
-
-void reelgrad::set_winograd_enabled(bool enabled) { kernels::winograd_switch() = enabled; }
-bool reelgrad::is_winograd_enabled() { return kernels::winograd_switch(); }

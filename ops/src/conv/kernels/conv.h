@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/src/kernels/channel_transform.h"
+#include "ops/src/fusion/kernels/lanes.h"
 #include "ops/src/kernels/window_axis.h"
 
 namespace reelgrad::kernels {
@@ -26,98 +26,113 @@ struct ConvGeometry {
   int64_t weight_count() const { return out_channels * group_in_channels() * taps(); }
   ChannelLayout input_layout() const { return {batch, in_channels, input_plane()}; }
   ChannelLayout output_layout() const { return {batch, out_channels, output_plane()}; }
+  bool is_pointwise() const { return rows.is_identity() && columns.is_identity(); }
   double multiply_adds() const {
     return static_cast<double>(batch * output_plane()) * static_cast<double>(weight_count());
   }
 };
 
-// Transforms, sums and prepared weights are for float32 only.
+inline constexpr int64_t picture_channels = 4;
+/// The direct algorithm sums over at most this many channels and taps at a time, or one block of channels.
+inline constexpr int64_t deepest_slice = 384;
 
-/// The convolution reads transform(data), and its padding is zero all the same.
-template <class T>
-struct ConvInput {
-  const T* data;
-  ChannelTransform transform = {};
+/// The kernels take groups that start at a block of channels. So they join as few neighbouring groups as have
+/// whole blocks, with zeros for the filters between them. The last bundle may have fewer.
+struct Bundles {
+  int64_t count = 1;
+  int64_t in = 1;  // channels of each
+  int64_t out = 1;
+};
+
+enum class ConvAlgorithm : std::uint8_t {
+  depthwise,  // one filter for each channel
+  direct,     // any geometry
+  winograd,   // square kernels of size 3, 4 or 5, with stride 1 and dilation 1
+  folded,     // other kernels with dilation 1 and one bundle, through Winograd
+};
+std::string_view to_string(ConvAlgorithm algorithm);
+
+/// How the float32 passes run. It follows from the shapes, the instruction set and Winograd's switch.
+struct ConvPlan {
+  explicit ConvPlan(const ConvGeometry& shapes);
+  ConvPlan(const ConvGeometry& shapes, ConvAlgorithm chosen);
+
+  /// The channels of a bundle.
+  detail::Range inputs_of(int64_t bundle) const {
+    return {bundle * bundles.in, std::min(geometry.in_channels, (bundle + 1) * bundles.in)};
+  }
+  detail::Range outputs_of(int64_t bundle) const {
+    return {bundle * bundles.out, std::min(geometry.out_channels, (bundle + 1) * bundles.out)};
+  }
+  /// The bundled weights are [out_channels, bundles.in, taps].
+  int64_t filter_size() const { return bundles.in * geometry.taps(); }
+
+  ConvGeometry geometry;
+  Bundles bundles;
+  ConvAlgorithm algorithm;
 };
 
 class PreparedWeights;
 
-template <class T>
 struct ConvWeights {
-  const T* data;
+  const float* data;
   PreparedWeights* prepared = nullptr;  // for a caller that will come back with the same values
 };
 
-/// Where y or dx goes, and what happens to each piece of it while that is in cache.
-///
-/// Without a `source`, as for y: `sums` gets the moments of convolution + bias around a centre of 0, and
-/// `data` gets transform(convolution + bias). Training wants the first, and evaluation the second.
-///
-/// With one, as for dx where x was transform(source): the gradient, with what it was accumulated onto, goes
-/// through `transform_gradient`. So `data` gets the gradient of the map's output, and `sums` the two sums
-/// that batch norm's backward pass needs of it.
-template <class T>
-struct ConvOutput {
-  T* data;
-  const T* bias = nullptr;          // for y
-  bool accumulate = false;          // for dx: add to what is there
-  ChannelTransform transform = {};  // its addend is not `data`
-  const float* source = nullptr;
-  std::vector<ChannelSums>* sums = nullptr;  // one for each channel
+/// The operands of a backward pass. Either result may be null, and then x or w is not read.
+struct ConvGradients {
+  Input x;
+  ConvWeights w;
+  Input dy;
+  const Output* dx;
+  float* dw;
 };
 
-// The three passes, for contiguous operands and a batch that is not empty.
+// The passes, for a batch that is not empty.
 
-template <class T>
-void conv_forward(const ConvGeometry& geometry, const ConvInput<T>& x, ConvWeights<T> w,
-                  const ConvOutput<T>& y);
-template <class T>
-void conv_input_gradient(const ConvGeometry& geometry, const T* dy, ConvWeights<T> w,
-                         const ConvOutput<T>& dx);
-template <class T>
-void conv_weight_gradient(const ConvGeometry& geometry, const ConvInput<T>& x, const T* dy, T* dw);
+void conv_forward(const ConvPlan& plan, const Input& x, ConvWeights w, const Output& y);
+void conv_backward(const ConvPlan& plan, const ConvGradients& pass);
+/// Whether both gradients come from one read of dy. They may then round otherwise than each does alone.
+bool joins_gradients(const ConvPlan& plan);
 
-/// Whether `conv_backward` takes both gradients from one read of x and dy. They may then round otherwise than
-/// each does alone.
-bool joins_gradients(const ConvGeometry& geometry);
-/// Both gradients. Where it joins them, dy may have a transform too, as batch norm's input gradient has.
-void conv_backward(const ConvGeometry& geometry, const ConvInput<float>& x, const ConvInput<float>& dy,
-                   ConvWeights<float> w, const ConvOutput<float>& dx, float* dw);
+/// A pointwise layer whose results only a depthwise one reads. The transform has no addend and no scales.
+struct Expansion {
+  const ConvPlan& plan;
+  Input x;
+  ConvWeights w;
+  Transform transform;
+};
+/// Whether the two can run together, and gain by that. The first one's results are then never written.
+bool can_run_together(const ConvPlan& first, const ConvPlan& second);
+void expand_and_filter(const Expansion& first, const ConvPlan& plan, ConvWeights w, const Output& y);
 
-/// One way to compute the passes. It hands each finished piece of y or dx to an `Epilogue`.
-template <class T>
-struct ConvAlgorithm {
-  const char* name;
-  decltype(&conv_forward<T>) forward;
-  decltype(&conv_input_gradient<T>) input_gradient;
-  decltype(&conv_weight_gradient<T>) weight_gradient;
-  /// The shapes for which `backward` does better than the two passes in turn. It takes no others.
-  decltype(&joins_gradients) joins = [](const ConvGeometry&) { return false; };
-  decltype(&conv_backward) backward = nullptr;
+/// One algorithm's passes, on bundled weights.
+struct ConvKernels {
+  decltype(&conv_forward) forward;
+  decltype(&conv_backward) backward;
+  decltype(&joins_gradients) joins;
 };
 
 // Each is for the active instruction set.
+ConvKernels depthwise_kernels();
+ConvKernels direct_kernels();
+ConvKernels winograd_kernels();
+ConvKernels folded_kernels();
 
-/// Any geometry.
-ConvAlgorithm<float> direct_conv();
-/// 1x1 kernels, with stride 1 and no padding.
-ConvAlgorithm<float> pointwise_conv();
-/// One filter per channel.
-ConvAlgorithm<float> depthwise_conv();
-/// Square kernels of size 3, 4 or 5, with stride 1, dilation 1 and one group.
-ConvAlgorithm<float> winograd_conv();
-/// Larger or strided kernels, with dilation 1 and one group, through Winograd.
-ConvAlgorithm<float> folded_conv();
-/// Any geometry, as plain loops.
-ConvAlgorithm<double> float64_conv();
-
-/// The convolution with stride 1 and a square kernel of `size` that `folded_conv` runs in place of
+/// How many copies of the image the folded algorithm makes along an axis, for a kernel of `size`.
+inline int64_t folded_copies(const WindowAxis& axis, int64_t size) {
+  return std::min(axis.stride, axis.kernel) *
+         detail::ceil_div(detail::ceil_div(axis.kernel, axis.stride), size);
+}
+/// The convolution with stride 1 and a square kernel of `size` that the folded algorithm runs in place of
 /// `geometry`.
 ConvGeometry fold_geometry(const ConvGeometry& geometry, int64_t size);
 /// The size for which that is fastest.
 int64_t best_folded_size(const ConvGeometry& geometry);
 
-/// The one that the float32 passes use, chosen from the shape alone.
-ConvAlgorithm<float> choose_conv_algorithm(const ConvGeometry& geometry);
+// float64, on contiguous operands. `bias` may be null.
+void conv_forward(const ConvGeometry& g, const double* x, const double* w, const double* bias, double* y);
+void conv_input_gradient(const ConvGeometry& g, const double* dy, const double* w, double* dx);
+void conv_weight_gradient(const ConvGeometry& g, const double* x, const double* dy, double* dw);
 
 }  // namespace reelgrad::kernels

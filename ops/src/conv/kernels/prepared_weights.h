@@ -3,14 +3,13 @@
 #include <reelgrad/core/runtime.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <vector>
 
 #include "core/src/allocator.h"
 #include "core/src/arithmetic.h"
+#include "core/src/fork_safe_mutex.h"
 
 namespace reelgrad::kernels {
 
@@ -22,7 +21,7 @@ class PreparedWeights {
   /// Names a form: what it is, and every number that its layout depends on.
   struct Key {
     std::string_view form;
-    std::array<int64_t, 6> sizes = {};
+    std::vector<int64_t> sizes = {};
     Isa isa = active_isa();
 
     bool operator==(const Key&) const = default;
@@ -41,21 +40,14 @@ class PreparedWeights {
     return forms_.emplace_back(Entry{key, form}).form;
   }
 
-  int64_t size_in_bytes() const {
-    const std::scoped_lock lock(mutex_);
-    int64_t bytes = 0;
-    for (const Entry& entry : forms_) bytes += entry.form->capacity();
-    return bytes;
-  }
-
  private:
-  static constexpr std::size_t most_forms = 4;  // two passes, by two algorithms
+  static constexpr std::size_t most_forms = 6;  // the bundled weights and two passes, for two shapes
   struct Entry {
     Key key;
     Form form;
   };
 
-  mutable std::mutex mutex_;
+  detail::ForkSafeMutex mutex_;
   std::vector<Entry> forms_;
 };
 

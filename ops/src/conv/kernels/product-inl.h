@@ -7,55 +7,65 @@
 #define REELGRAD_PRODUCT_INL_H
 #endif
 
-#include <vector>
-
-#include "core/src/kernels/simd-inl.h"
-#include "ops/src/conv/kernels/lookahead.h"
+#include "ops/src/fusion/kernels/lookahead-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE {
 
-/// With 6 rows, the sums, a row of B and a value of A fill 15 of 16 registers, or 29 of 32.
-inline constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
-inline constexpr int64_t panel_width = tile_vectors * lanes;
+inline constexpr int panel_vectors = 3;
 
-/// C = A * B. Each matrix lists the offsets of its rows, so a row can be a shifted window of an image.
-///   A(m, k) = a[a_rows[m] + k * a_step]
-///   B(k, n) = b[b_rows[k] + n / panel_width * b_panel_stride + n % panel_width], read in whole vectors
-///   C(m, n) = c[c_rows[m] + n]
-/// Each sum runs in an order that depends on the depth alone.
+/// C = A * B, for a *panel*: a B and a C of up to three vectors in a row. Each sum runs in the order of k.
 struct Product {
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t depth;
+  /// How A and B lie. With L lanes:
+  enum Form : std::uint8_t {
+    // Rows are pixels, and the sum is over channels.
+    //   A(m, k) = a[k / L * a_block + m * L + k % L]      B(k, v) at b + (k * vectors + v) * L
+    by_pixels,
+    // Rows are channels, and the sum is over pixels.
+    //   A(m, k) = a[m / L * a_block + k * L + m % L]      B(k, v) at b + v * b_block + k * L
+    by_channels,
+    // Either, in a band.
+    //   A(m, k) = a[a_rows[m] + a_depths[k]]              B(k, v) at b + v * b_block + k * b_step
+    listed,
+  };
+
+  Form form;
+  int64_t rows, depth, vectors;
   const float* a;
-  const int64_t* a_rows;
-  int64_t a_step;
-  const float* b;
-  const int64_t* b_rows;
-  int64_t b_panel_stride = panel_width;
-  float* c = nullptr;
+  int64_t a_block = 0;
+  const int64_t *a_rows = nullptr, *a_depths = nullptr;
+  const float* b = nullptr;
+  int64_t b_block = lanes, b_step = lanes;
+  /// C(m, v) is at c[v] + m * c_step, or in the listed form at c[v] + c_rows[m].
+  float* c[panel_vectors] = {};
+  int64_t c_step = lanes;
   const int64_t* c_rows = nullptr;
-  const float* row_bias = nullptr;  // one value per row of C
-  bool accumulate = false;          // add to C, whose rows may then overlap
-  Lookahead* lookahead = nullptr;
-  bool a_is_cold = false;  // not in cache, so each tile fetches the rows of the next; for an `a_step` of 1
-  bool c_is_cold = false;  // each tile fetches its own part of C before it starts
+  bool accumulate = false;
+
+  /// For a C whose vectors are `pitch` apart.
+  Product& into(float* first, int64_t pitch) {
+    for (int v = 0; v < vectors; ++v) c[v] = first + v * pitch;
+    return *this;
+  }
 };
 
-void multiply(const Product& product);
-/// The same where A is weights as they lie in their tensor, or with an `a_step` above 1 their transpose.
-void multiply_weights(Product product);
+void multiply(const Product& product, Lookahead& lookahead);
 
-/// 0, stride, 2 * stride, ...: the rows of an ordinary matrix.
-inline std::vector<int64_t> evenly_spaced(int64_t count, int64_t stride) {
-  std::vector<int64_t> offsets(count);
-  for (int64_t i = 0; i < count; ++i) offsets[i] = i * stride;
-  return offsets;
-}
+/// Cuts blocks of channels into panels of three, and as few of two as need be.
+struct Panels {
+  explicit Panels(int64_t all_blocks) : blocks(all_blocks), count(ceil_div(blocks, panel_vectors)) {
+    if (blocks >= 16) count += count % 2;  // for threads to share
+  }
 
-/// At least `floats`, and an odd number of cache lines, so that rows this far apart use all cache sets.
-constexpr int64_t spread_pitch(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+  /// The blocks of some panels.
+  Range operator[](Range panels) const { return {start(panels.begin), start(panels.end)}; }
+  Range operator[](int64_t panel) const { return {start(panel), start(panel + 1)}; }
+  int64_t start(int64_t panel) const {
+    return blocks == 1 ? panel : 2 * panel + std::min(panel, blocks - 2 * count);
+  }
+
+  int64_t blocks, count;
+};
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <functional>
-
 #include "core/src/allocator.h"
 #include "core/src/parallel.h"
 
@@ -12,26 +9,25 @@ namespace reelgrad::kernels {
 /// added in order. For local variables only.
 class WeightGradientParts {
  public:
-  WeightGradientParts(float* dw, int64_t size, int64_t chunks)
-      : dw_(dw), size_(size), chunks_(chunks), others_((chunks - 1) * size) {}
+  /// dw is [rows, length]. In a chunk, the rows are `pitch` apart.
+  WeightGradientParts(float* dw, int64_t rows, int64_t length, int64_t pitch, int64_t chunks)
+      : dw_(dw),
+        rows_(rows),
+        length_(length),
+        pitch_(pitch),
+        in_place_(pitch == length ? 1 : 0),
+        chunks_(chunks),
+        others_((chunks - in_place_) * rows * pitch) {}
 
-  /// Laid out as dw, and uninitialised.
-  float* of(int64_t chunk) const { return chunk == 0 ? dw_ : others_.data() + (chunk - 1) * size_; }
-
-  void total() const {
-    if (chunks_ == 1) return;
-    constexpr int64_t shortest_run = 512;  // that the hardware fetches ahead in
-    const int64_t grain =
-        std::max(shortest_run, detail::round_up(detail::rows_per_task(chunks_), shortest_run));
-    detail::parallel_ranges(size_, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t chunk = 1; chunk < chunks_; ++chunk)
-        std::transform(dw_ + begin, dw_ + end, of(chunk) + begin, dw_ + begin, std::plus());
-    });
+  /// Uninitialised.
+  float* of(int64_t chunk) const {
+    return chunk < in_place_ ? dw_ : others_.data() + (chunk - in_place_) * rows_ * pitch_;
   }
+  void total() const;
 
  private:
   float* dw_;
-  int64_t size_, chunks_;
+  int64_t rows_, length_, pitch_, in_place_, chunks_;
   detail::Scratch<float> others_;
 };
 

@@ -7,9 +7,9 @@
 #define REELGRAD_WINOGRAD_STAGES_INL_H
 #endif
 
-#include "ops/src/conv/kernels/channel_lanes-inl.h"
+#include "ops/src/conv/kernels/conv.h"
 #include "ops/src/conv/kernels/winograd_transforms-inl.h"
-#include "ops/src/kernels/channels_last-inl.h"
+#include "ops/src/fusion/kernels/lanes-inl.h"
 #include "ops/src/kernels/tiling.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,43 +17,55 @@ namespace reelgrad::kernels::HWY_NAMESPACE::winograd {
 
 inline constexpr int tile_points = points * points;
 
-/// Values in the transformed domain: [36 points, tiles, channels], or [36 points, in, out channels] for
-/// weights.
+/// Values in the transformed domain: [36 points, blocks of channels, rows, lanes]. The rows are tiles, or for
+/// the sums of a weight gradient input channels.
 struct Transformed {
-  float* data;
-  int64_t point_stride;
-  int64_t tile_stride;
+  Transformed(int64_t blocks, int64_t rows)
+      : block_stride(spread_pitch(rows * lanes)), point_stride(spread_pitch(blocks * block_stride)) {}
 
-  float* point(int64_t index) const { return data + index * point_stride; }
-  /// From a tile and a channel on.
-  Transformed from(int64_t tile, int64_t channel) const {
-    return {data + tile * tile_stride + channel, point_stride, tile_stride};
+  int64_t size() const { return tile_points * point_stride; }
+  Transformed at(float* memory) const {
+    Transformed placed = *this;
+    placed.data = memory;
+    return placed;
   }
+  float* point(int64_t index, int64_t block = 0) const {
+    return data + index * point_stride + block * block_stride;
+  }
+
+  float* data = nullptr;
+  int64_t block_stride, point_stride;
 };
 
+/// Some tiles, for some blocks of channels.
+struct Tiles {
+  Block cells;
+  Range blocks;
+};
+
+/// The filters of one bundle.
 struct Filters {
   const float* data;
-  bool transposed;  // the data is [in_channels, out_channels, taps]
+  int64_t row;      // the floats between two of the tensor's rows
+  int64_t in, out;  // channels
+  bool transposed;  // the rows are input channels
   bool turned;      // by half a circle
 };
 
 struct Stages {
-  void (*transform_inputs)(const ConvGeometry& g, const ConvInput<float>& x, const Block& block,
-                           Transformed out);
-  void (*transform_output_gradients)(const ConvGeometry& g, const ConvInput<float>& dy, const Block& block,
-                                     Transformed out);
-  /// `place` numbers the block within its image.
-  void (*restore_outputs)(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
-                          Epilogue& epilogue);
-  /// The adjoint of `transform_inputs`, for blocks of whole rows. Tiles overlap, so an image's blocks come in
-  /// order, and hand on the rows that they share in `overlap`, which has `overlap_size` floats for each
-  /// image.
-  void (*restore_input_gradients)(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
-                                  float* overlap, Epilogue& epilogue);
-  /// Of the filters between some input and output channels.
-  void (*transform_weights)(const ConvGeometry& g, Filters w, Range in, Range out, Transformed to);
-  /// Of one vector of output channels, to [in_channels, taps, lanes].
-  void (*restore_weight_gradients)(Transformed sums, int64_t in_channels, float* to);
+  void (*transform_inputs)(const ConvGeometry& g, const Input& x, const Tiles& tiles, const Transformed& out);
+  void (*transform_output_gradients)(const ConvGeometry& g, const Input& dy, const Tiles& tiles,
+                                     const Transformed& out);
+  void (*restore_outputs)(const ConvGeometry& g, const Transformed& in, const Tiles& tiles,
+                          const Writer& writer, int64_t part);
+  /// The adjoint of `transform_inputs`, for whole rows of tiles. Tiles overlap, so an image's rows come in
+  /// order, and hand on what they share in `overlap`, which has `overlap_size` floats for each block.
+  void (*restore_input_gradients)(const ConvGeometry& g, const Transformed& in, const Tiles& tiles,
+                                  float* overlap, const Writer& writer, int64_t part);
+  /// Of some input channels and a panel of output channels, to [36 points, in, the panel's vectors].
+  void (*transform_weights)(const Filters& w, Range in, Range blocks, float* to, int64_t point_stride);
+  /// Of a block of output channels, from `sums` [36 points, in, lanes] to [in, taps, lanes].
+  void (*restore_weight_gradients)(const float* sums, int64_t point_stride, int64_t in, float* to);
 };
 
 /// Those for the geometry's kernel size.
@@ -63,8 +75,7 @@ const Stages& stages_for(const ConvGeometry& g);
 inline int64_t tile_side(const ConvGeometry& g) { return points + 1 - g.rows.kernel; }
 
 inline int64_t overlap_size(const ConvGeometry& g) {
-  return round_up(g.in_channels, lanes) * (g.rows.kernel - 1) * ceil_div(g.columns.output, tile_side(g)) *
-         points;
+  return (g.rows.kernel - 1) * ceil_div(g.columns.output, tile_side(g)) * points * lanes;
 }
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE::winograd

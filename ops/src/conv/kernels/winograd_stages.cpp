@@ -1,44 +1,29 @@
 #include "core/src/dispatch.h"
-#include "ops/src/conv/kernels/epilogue.h"
-#include "ops/src/conv/kernels/lookahead.h"
-#include "ops/src/kernels/tiling.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/conv/kernels/winograd_stages.cpp"
 #include <hwy/foreach_target.h>
 
 #include "ops/src/conv/kernels/winograd_stages-inl.h"
+#include "ops/src/kernels/channels_last-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reelgrad::kernels::HWY_NAMESPACE::winograd {
 namespace {
-
-/// Calls `body(images, channel, part)` for each vector of channels and each image of the block. Small images
-/// go several together, and share the set-up.
-template <class Body>
-void for_each_part(const Block& block, int64_t channels, Transformed whole, const Body& body) {
-  constexpr int64_t fewest_tiles = 8;
-  const int64_t vectors = ceil_div(channels, lanes), tiles = block.rows.size() * block.columns.size();
-  const Cut images(block.images.size(), fewest_tiles / tiles);
-  parallel_for(images.count * vectors, [&](int64_t task) {
-    const Range mine = images[task / vectors];
-    const int64_t channel = task % vectors * lanes;
-    body(shifted(mine, block.images.begin), channel, whole.from(mine.begin * tiles, channel));
-  });
-}
 
 /// An image, and where the first tile of a block starts in it.
 struct TiledImage {
   int64_t height, width, top, left;
 };
 
-/// Transforms the tiles of some images for a vector of channels. Tiles are `Size` pixels wide and `Step`
+/// Transforms the tiles of some images for a block of channels. Tiles are `Size` pixels wide and `Step`
 /// apart. Each row of pixels is transformed across once, and kept in a ring for the tiles that overlap in it.
 template <int Size, int Step, class Transform>
-HWY_INLINE void transform_tiles(const LaneReader& reader, Range images, const TiledImage& image,
-                                const Block& block, Transformed out, const Transform& transform) {
+HWY_INLINE void transform_images(const Input& in, int64_t block, Range images, const TiledImage& image,
+                                 const Block& cells, float* tile, int64_t point_stride,
+                                 const Transform& transform) {
   constexpr int64_t ring_size = Size > 4 ? 8 : Size;
-  const int64_t across = block.columns.size(), line_size = (across - 1) * Step + Size;
+  const int64_t across = cells.columns.size(), line_size = (across - 1) * Step + Size;
   const int64_t line_pitch = line_size * lanes, ring_pitch = across * points * lanes;
   const Range columns = clip(image.left, line_size, image.width);
   const Scratch<float> scratch(Size * line_pitch + ring_size * ring_pitch);
@@ -48,13 +33,18 @@ HWY_INLINE void transform_tiles(const LaneReader& reader, Range images, const Ti
     fill_vectors(lines + i * line_pitch, columns.begin, zero());
     fill_vectors(lines + i * line_pitch + columns.end * lanes, line_size - columns.end, zero());
   }
-  float* tile = out.data;
   for (int64_t n = images.begin; n < images.end; ++n) {
-    for (int64_t tile_row = 0, row = 0; tile_row < block.rows.size(); ++tile_row) {
+    for (int64_t tile_row = 0, row = 0; tile_row < cells.rows.size(); ++tile_row) {
       const int64_t count = tile_row * Step + Size - row;
       const Range inside = clip(image.top + row, count, image.height);
-      reader.read(n, (image.top + row + inside.begin) * image.width + image.left + columns.begin, image.width,
-                  {lines + columns.begin * lanes, inside.size(), columns.size(), line_pitch});
+      if (inside.size() > 0 && columns.size() > 0) {
+        const int64_t first =
+            (n * image.height + image.top + row + inside.begin) * image.width + image.left + columns.begin;
+        HWY_NAMESPACE::read(
+            in, block,
+            {.first = first, .count = columns.size(), .rows = inside.size(), .row_stride = image.width},
+            {lines + columns.begin * lanes, line_pitch});
+      }
       for (int64_t i = 0; i < count; ++i, ++row) {
         float* const to = ring + row % ring_size * ring_pitch;
         if (i < inside.begin || i >= inside.end) {
@@ -67,15 +57,49 @@ HWY_INLINE void transform_tiles(const LaneReader& reader, Range images, const Ti
       }
       const float* rows[Size];
       for (int i = 0; i < Size; ++i) rows[i] = ring + (tile_row * Step + i) % ring_size * ring_pitch;
-      for (int64_t t = 0; t < across; ++t, tile += out.tile_stride) {
+      for (int64_t t = 0; t < across; ++t, tile += lanes) {
         for (int64_t j = 0; j < points; ++j) {
           transform([&](int i) REELGRAD_INLINE { return load(rows[i] + (t * points + j) * lanes); },
-                    write(tile + j * points * out.point_stride, out.point_stride));
+                    write(tile + j * points * point_stride, point_stride));
         }
       }
     }
   }
 }
+
+template <int Size, int Step, class Transform>
+HWY_INLINE void transform_tiles(const Input& in, const TiledImage& image, const Tiles& tiles,
+                                const Transformed& out, const Transform& transform) {
+  parallel_for(tiles.blocks.size(), [&](int64_t i) {
+    transform_images<Size, Step>(in, tiles.blocks.begin + i, tiles.cells.images, image, tiles.cells,
+                                 out.point(0, i), out.point_stride, transform);
+  });
+}
+
+/// Gathers rows of results that follow each other in the batch, and hands them to a writer in long runs.
+class RowBatch {
+ public:
+  /// `memory` has room for `longest` pixels, beyond the most that are added at once.
+  RowBatch(const Writer& writer, int64_t part, int64_t block, float* memory)
+      : writer_(writer), part_(part), block_(block), memory_(memory) {}
+
+  /// Where to put `count` results from `first` on.
+  float* add(int64_t first, int64_t count) {
+    if (first != pixels_.end || pixels_.size() >= longest) flush(), pixels_ = {first, first};
+    return memory_ + (std::exchange(pixels_.end, first + count) - pixels_.begin) * lanes;
+  }
+  void flush() const {
+    if (pixels_.size() > 0) writer_.write(part_, block_, pixels_, memory_);
+  }
+
+  static constexpr int64_t longest = 64;
+
+ private:
+  const Writer& writer_;
+  int64_t part_, block_;
+  float* memory_;
+  Range pixels_;
+};
 
 template <int Kernel>
 struct StagesOf {
@@ -83,68 +107,53 @@ struct StagesOf {
   static constexpr int shared = Kernel - 1;         // rows or columns of inputs, with the next tile
   static constexpr int taps = Kernel * Kernel;
 
-  static void transform_inputs(const ConvGeometry& g, const ConvInput<float>& x, const Block& block,
-                               Transformed out) {
-    const TiledImage image = {g.rows.input, g.columns.input, g.rows.position(block.rows.begin * side),
-                              g.columns.position(block.columns.begin * side)};
-    for_each_part(block, g.in_channels, out, [&](Range images, int64_t channel, Transformed part) {
-      transform_tiles<points, side>(LaneReader(g.input_layout(), x, channel), images, image, block, part,
-                                    [](const auto& from, const auto& to)
-                                        REELGRAD_INLINE { transform_input(from, to); });
+  static void transform_inputs(const ConvGeometry& g, const Input& x, const Tiles& tiles,
+                               const Transformed& out) {
+    const TiledImage image = {g.rows.input, g.columns.input, g.rows.position(tiles.cells.rows.begin * side),
+                              g.columns.position(tiles.cells.columns.begin * side)};
+    transform_tiles<points, side>(x, image, tiles, out, [](const auto& from, const auto& to) REELGRAD_INLINE {
+      transform_input(from, to);
     });
   }
 
-  static void transform_output_gradients(const ConvGeometry& g, const ConvInput<float>& dy,
-                                         const Block& block, Transformed out) {
-    const TiledImage image = {g.rows.output, g.columns.output, block.rows.begin * side,
-                              block.columns.begin * side};
-    for_each_part(block, g.out_channels, out, [&](Range images, int64_t channel, Transformed part) {
-      transform_tiles<side, side>(LaneReader(g.output_layout(), dy, channel), images, image, block, part,
-                                  [](const auto& from, const auto& to)
-                                      REELGRAD_INLINE { evaluate<side>(from, to); });
+  static void transform_output_gradients(const ConvGeometry& g, const Input& dy, const Tiles& tiles,
+                                         const Transformed& out) {
+    const TiledImage image = {g.rows.output, g.columns.output, tiles.cells.rows.begin * side,
+                              tiles.cells.columns.begin * side};
+    transform_tiles<side, side>(dy, image, tiles, out, [](const auto& from, const auto& to) REELGRAD_INLINE {
+      evaluate<side>(from, to);
     });
   }
 
-  static void restore_outputs(const ConvGeometry& g, Transformed in, const Block& block, int64_t place,
-                              Epilogue& epilogue) {
-    const float* const bias = epilogue.output().bias;
-    for_each_part(block, g.out_channels, in, [&](Range images, int64_t channel, Transformed part) {
-      const Floats shift =
-          bias != nullptr ? load(bias + channel, std::min(lanes, g.out_channels - channel)) : zero();
-      const int64_t across = block.columns.size(), left = block.columns.begin * side;
+  static void restore_outputs(const ConvGeometry& g, const Transformed& in, const Tiles& tiles,
+                              const Writer& writer, int64_t part) {
+    parallel_for(tiles.blocks.size(), [&](int64_t index) {
+      const Block& cells = tiles.cells;
+      const int64_t across = cells.columns.size(), left = cells.columns.begin * side,
+                    stride = in.point_stride;
       const int64_t width = std::min(across * side, g.columns.output - left),
                     half_pitch = across * points * lanes;
-      const Scratch<float> scratch(side * half_pitch + side * across * side * lanes);
+      const Scratch<float> scratch(side * half_pitch + (RowBatch::longest + across * side) * lanes);
       float* const half = scratch.data();  // [side, across, 6 points]
-      float* const pixels =
-          half + side * half_pitch;  // [side, width]; each row repairs the overrun of the one before
-      LaneWriter writer(epilogue, place * g.batch + images.begin, channel);
-      const float* tile = part.data;
-      for (int64_t image = images.begin; image < images.end; ++image) {
-        for (int64_t top = block.rows.begin * side; top < block.rows.end * side; top += side) {
-          for (int64_t t = 0; t < across; ++t, tile += part.tile_stride) {
-            for (int64_t j = 0; j < points; ++j) {
-              combine<side>(read(tile + j * points * part.point_stride, part.point_stride),
+      RowBatch batch(writer, part, tiles.blocks.begin + index, half + side * half_pitch);
+      const float* tile = in.point(0, index);
+      for (int64_t image = cells.images.begin; image < cells.images.end; ++image) {
+        for (int64_t top = cells.rows.begin * side; top < cells.rows.end * side; top += side) {
+          for (int64_t t = 0; t < across; ++t, tile += lanes) {
+            for (int64_t j = 0; j < points; ++j)
+              combine<side>(read(tile + j * points * stride, stride),
                             write(half + (t * points + j) * lanes, half_pitch));
-            }
           }
-          const int64_t height = std::min<int64_t>(side, g.rows.output - top);
-          for (int64_t i = 0; i < height; ++i) {
-            for (int64_t t = 0; t < across; ++t) {
+          for (int64_t i = 0; i < std::min<int64_t>(side, g.rows.output - top); ++i) {
+            // Each row repairs the overrun of the one before.
+            float* const row = batch.add((image * g.rows.output + top + i) * g.columns.output + left, width);
+            for (int64_t t = 0; t < across; ++t)
               combine<side>(read(half + i * half_pitch + t * points * lanes, lanes),
-                            [&](int j, Floats value) REELGRAD_INLINE {
-                              store(value + shift, pixels + (i * width + t * side + j) * lanes);
-                            });
-            }
-          }
-          const int64_t rows_in_a_run = width == g.columns.output ? height : 1;
-          for (int64_t i = 0; i < height; i += rows_in_a_run) {
-            const int64_t start = (top + i) * g.columns.output + left;
-            writer.write(image, {start, start + rows_in_a_run * width}, pixels + i * width * lanes);
+                            write(row + t * side * lanes, lanes));
           }
         }
       }
-      writer.finish();
+      batch.flush();
     });
   }
 
@@ -169,27 +178,26 @@ struct StagesOf {
     for (int j = 0; j < shared; ++j) put(across * side + j, carried[j]);
   }
 
-  static void restore_input_gradients(const ConvGeometry& g, Transformed in, const Block& block,
-                                      int64_t place, float* overlap, Epilogue& epilogue) {
-    const int64_t across = block.columns.size(), half_pitch = across * points * lanes,
-                  width = g.columns.input;
-    const int64_t tile_rows = ceil_div(g.rows.output, side), left = g.columns.pad_before;
-    for_each_part(block, g.in_channels, in, [&](Range images, int64_t channel, Transformed part) {
-      const Scratch<float> scratch(side * half_pitch + (points * width + across * side + shared) * lanes);
+  static void restore_input_gradients(const ConvGeometry& g, const Transformed& in, const Tiles& tiles,
+                                      float* overlap, const Writer& writer, int64_t part) {
+    parallel_for(tiles.blocks.size(), [&](int64_t index) {
+      const Block& cells = tiles.cells;
+      const int64_t across = cells.columns.size(), half_pitch = across * points * lanes,
+                    width = g.columns.input;
+      const int64_t tile_rows = ceil_div(g.rows.output, side), left = g.columns.pad_before,
+                    stride = in.point_stride;
+      const Scratch<float> scratch(side * half_pitch + (RowBatch::longest + across * side + shared) * lanes);
       float* const half = scratch.data();  // [side, across, 6 points]
-      float* const pixels = half + side * half_pitch;
-      float* const carried = overlap + (images.begin - block.images.begin) * overlap_size(g) +
-                             channel * shared * across * points;
-      LaneWriter writer(epilogue, place * g.batch + images.begin, channel);
-      const float* tile = part.data;
-      for (int64_t image = images.begin; image < images.end; ++image) {
-        if (block.rows.begin == 0) fill_vectors(carried, shared * across * points, zero());
-        for (int64_t tile_row = block.rows.begin; tile_row < block.rows.end; ++tile_row) {
-          for (int64_t t = 0, at = 0; t < across; ++t, tile += part.tile_stride) {
+      float* const carried = overlap + index * overlap_size(g);
+      RowBatch batch(writer, part, tiles.blocks.begin + index, half + side * half_pitch);
+      const float* tile = in.point(0, index);
+      for (int64_t image = cells.images.begin; image < cells.images.end; ++image) {
+        if (cells.rows.begin == 0) fill_vectors(carried, shared * across * points, zero());
+        for (int64_t tile_row = cells.rows.begin; tile_row < cells.rows.end; ++tile_row) {
+          for (int64_t t = 0, at = 0; t < across; ++t, tile += lanes) {
             for (int64_t j = 0; j < points; ++j, at += lanes) {
               spread_to_inputs(
-                  read(tile + j * points * part.point_stride, part.point_stride),
-                  [&](int i, Floats value) REELGRAD_INLINE {
+                  read(tile + j * points * stride, stride), [&](int i, Floats value) REELGRAD_INLINE {
                     if (i < shared) value = value + load(carried + i * half_pitch + at);
                     store(value, (i < side ? half + i * half_pitch : carried + (i - side) * half_pitch) + at);
                   });
@@ -199,66 +207,63 @@ struct StagesOf {
           const Range rows = clip(top, tile_row + 1 == tile_rows ? points : side, g.rows.input);
           for (int64_t i = rows.begin; i < rows.end; ++i) {
             spread_across(i < side ? half + i * half_pitch : carried + (i - side) * half_pitch, across, left,
-                          pixels + (i - rows.begin) * width * lanes);
+                          batch.add((image * g.rows.input + top + i) * width, width));
           }
-          if (rows.size() > 0)
-            writer.write(image, {(top + rows.begin) * width, (top + rows.end) * width}, pixels);
         }
       }
-      writer.finish();
+      batch.flush();
     });
   }
 
-  static void transform_weights(const ConvGeometry& g, Filters w, Range in, Range out, Transformed to) {
-    const int64_t in_stride = w.transposed ? g.out_channels * taps : taps,
-                  out_stride = w.transposed ? taps : g.in_channels * taps;
-    const auto transform = [&](int64_t c, int64_t k) {
-      HWY_ALIGN float filter[taps * lanes], half[Kernel * points * lanes];
-      load_pixels({w.data + c * in_stride + k * out_stride, out_stride, std::min(lanes, out.end - k)}, 0,
-                  taps, w.turned ? filter + (taps - 1) * lanes : filter, w.turned ? -lanes : lanes);
-      REELGRAD_UNROLL
-      for (int i = 0; i < Kernel; ++i) {
-        evaluate<Kernel>(read(filter + i * Kernel * lanes, lanes), [&](int j, Floats value) REELGRAD_INLINE {
-          store(scaled(value, j), half + (i * points + j) * lanes);
-        });
-      }
-      const Transformed place = to.from(c - in.begin, k - out.begin);
-      REELGRAD_UNROLL
-      for (int j = 0; j < points; ++j) {
-        evaluate<Kernel>(read(half + j * lanes, points * lanes), [&](int i, Floats value) REELGRAD_INLINE {
-          store(scaled(value, i), place.point(j * points + i));
-        });
-      }
-    };
-    // Either way, in the order of the weights in memory.
-    if (w.transposed) {
-      for (int64_t c = in.begin; c < in.end; ++c) {
-        if (c + 2 < g.in_channels)
-          prefetch(w.data + (c + 2) * in_stride + out.begin * taps, out.size() * taps);
-        for (int64_t k = out.begin; k < out.end; k += lanes) transform(c, k);
-      }
-    } else {
-      for (int64_t k = out.begin; k < out.end; k += lanes) {
-        for (int64_t c = in.begin; c < in.end; ++c) transform(c, k);
+  /// `filter` is [taps, lanes].
+  static HWY_INLINE void transform_filter(const float* filter, bool turned, float* to, int64_t point_stride) {
+    const int64_t step = turned ? -lanes : lanes;
+    if (turned) filter += (taps - 1) * lanes;
+    Floats half[Kernel][points];
+    REELGRAD_UNROLL
+    for (int i = 0; i < Kernel; ++i)
+      evaluate<Kernel>(read(filter + i * Kernel * step, step),
+                       [&](int j, Floats value) REELGRAD_INLINE { half[i][j] = scaled(value, j); });
+    REELGRAD_UNROLL
+    for (int j = 0; j < points; ++j) {
+      evaluate<Kernel>([&](int i) REELGRAD_INLINE { return half[i][j]; },
+                       [&](int i, Floats value)
+                           REELGRAD_INLINE { store(scaled(value, i), to), to += point_stride; });
+    }
+  }
+
+  static void transform_weights(const Filters& w, Range in, Range blocks, float* to, int64_t point_stride) {
+    // Where a row has the filters of neighbouring input channels, those are transposed together.
+    const int64_t batch = w.transposed ? 1 : lanes, pitch = blocks.size() * lanes;
+    HWY_ALIGN float filters[lanes * taps * lanes];
+    for (int64_t c = in.begin; c < in.end; c += batch) {
+      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+        const int64_t count = std::min(batch, in.end - c), k = block * lanes, width = width_of(block, w.out);
+        for (int64_t i = 0; w.transposed && i < lanes * taps; i += line_floats)
+          prefetch_past(w.data, (c + 2) * w.row + k * taps + i);
+        load_pixels(w.transposed ? Planes{w.data + c * w.row + k * taps, taps, width}
+                                 : Planes{w.data + k * w.row + c * taps, w.row, width},
+                    0, count * taps, filters);
+        for (int64_t i = 0; i < count; ++i)
+          transform_filter(filters + i * taps * lanes, w.turned,
+                           to + (c + i - in.begin) * pitch + k - blocks.begin * lanes, point_stride);
       }
     }
   }
 
-  static void restore_weight_gradients(Transformed sums, int64_t in_channels, float* to) {
-    for (int64_t c = 0; c < in_channels; ++c) {
-      HWY_ALIGN float half[Kernel * points * lanes];
-      const Transformed place = sums.from(c, 0);
+  static void restore_weight_gradients(const float* sums, int64_t point_stride, int64_t in, float* to) {
+    for (int64_t c = 0; c < in; ++c) {
+      Floats half[Kernel][points];
+      const float* from = sums + c * lanes;
       REELGRAD_UNROLL
-      for (int j = 0; j < points; ++j) {
-        combine<Kernel>([&](int i) REELGRAD_INLINE { return scaled(load(place.point(j * points + i)), i); },
-                        write(half + j * lanes, points * lanes));
+      for (int j = 0; j < points; ++j, from += points * point_stride) {
+        combine<Kernel>([&](int i) REELGRAD_INLINE { return scaled(load(from + i * point_stride), i); },
+                        [&](int i, Floats value) REELGRAD_INLINE { half[i][j] = scaled(value, j); });
       }
       REELGRAD_UNROLL
-      for (int i = 0; i < Kernel; ++i) {
-        combine<Kernel>([&](int j)
-                            REELGRAD_INLINE { return scaled(load(half + (i * points + j) * lanes), j); },
+      for (int i = 0; i < Kernel; ++i)
+        combine<Kernel>([&](int j) REELGRAD_INLINE { return half[i][j]; },
                         write(to + (c * taps + i * Kernel) * lanes, lanes));
-      }
     }
   }
 

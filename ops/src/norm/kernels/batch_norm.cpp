@@ -74,7 +74,11 @@ std::vector<ChannelSums> sum_by_channel(const ChannelLayout& layout, const Add& 
         add(n * layout.channels + c, c, sums[c]);
     }
   });
-  return total_by_channel(parts.data(), tasks.rows.count, layout.channels);
+  std::vector<ChannelSums> totals(layout.channels);
+  for (const ChannelSums* part = parts.data(); part != parts.data() + tasks.rows.count * layout.channels;) {
+    for (ChannelSums& total : totals) total.values += part->values, total.products += (part++)->products;
+  }
+  return totals;
 }
 
 template <class T>
@@ -145,27 +149,11 @@ void input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>
   });
 }
 
-template <class T>
-void pooled_input_gradient(const ChannelLayout& layout, const T* x, const ChannelMap<T>* maps, const T* dy,
-                           const PooledPositions& pooled, T* dx) {
-  for_each_plane(layout, [&](int64_t plane, int64_t c) {
-    T* const to = dx + plane * layout.plane;
-    if (x == nullptr) {
-      std::fill_n(to, layout.plane, T{0});
-    } else {
-      fill_plane(to, layout.plane, mapped(x + plane * layout.plane, maps[c]));
-    }
-    const T gain = maps[c].gain;
-    for (int64_t i = plane * pooled.plane; i < (plane + 1) * pooled.plane; ++i)
-      to[pooled.winners[i]] += gain * dy[i];
-  });
-}
-
 }  // namespace
 
 template <class T>
 BatchNormKernels<T> all_kernels() {
-  return {moments<T>, normalize<T>, gradient_sums<T>, input_gradient<T>, pooled_input_gradient<T>};
+  return {moments<T>, normalize<T>, gradient_sums<T>, input_gradient<T>};
 }
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE::normalization
@@ -181,17 +169,6 @@ BatchNormKernels<T> batch_norm_kernels() {
 
 template BatchNormKernels<float> batch_norm_kernels();
 template BatchNormKernels<double> batch_norm_kernels();
-
-std::vector<ChannelSums> total_by_channel(const ChannelSums* sums, int64_t parts, int64_t channels) {
-  std::vector<ChannelSums> totals(channels);
-  for (int64_t part = 0; part < parts; ++part, sums += channels) {
-    for (int64_t c = 0; c < channels; ++c) {
-      totals[c].values += sums[c].values;
-      totals[c].products += sums[c].products;
-    }
-  }
-  return totals;
-}
 
 }  // namespace reelgrad::kernels
 #endif

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/src/arithmetic.h"
+#include "ops/src/kernels/activation.h"
 
 namespace reelgrad::kernels {
 
@@ -34,13 +35,13 @@ enum class Formula : std::uint8_t {
   abs,
   sign,
   power,
-  relu,
   floor_divide,
   trunc_divide,
   remainder,  // with the sign of b
   fmod,       // with the sign of a
 
   // For floats.
+  activation,  // the one that the constants name
   add_scaled,  // a + p * b
   divide,
   whole_power,  // a^p, for a small whole p
@@ -63,19 +64,16 @@ enum class Formula : std::uint8_t {
   elu,    // r * a above 0, and p * expm1(q * a) below
   prelu,  // with slope b
   hardsigmoid,
-  hardswish,
   huber,                 // of a - b, with delta p, times q
   binary_cross_entropy,  // NaN unless both are in [0, 1]
   normal_cdf,
-  clamp,       // to [p, q]
-  leaky_relu,  // with slope p
-  gelu,
+  clamp,  // to [p, q]
   gelu_tanh,
-  silu,
   sigmoid,
   tanh,
 
   // b is the op's input, and c its second one.
+  activation_gradient,
   whole_power_gradient,
   erf_gradient,
   softplus_gradient,
@@ -84,17 +82,12 @@ enum class Formula : std::uint8_t {
   prelu_gradient,
   prelu_slope_gradient,
   hardtanh_gradient,  // r * a strictly between p and q
-  hardswish_gradient,
   huber_gradient,
   binary_cross_entropy_gradient,
   abs_gradient,
   clamp_gradient,
-  gelu_gradient,
   gelu_tanh_gradient,
-  silu_gradient,
   // b is the op's output.
-  relu_gradient,
-  leaky_relu_gradient,
   sqrt_gradient,
   inverse_sqrt_gradient,
   reciprocal_gradient,
@@ -113,6 +106,7 @@ struct Constants {
   double p = 0;
   double q = 0;
   double r = 0;
+  Activation activation = {};
 };
 
 struct StridedInput {

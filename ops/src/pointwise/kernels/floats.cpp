@@ -1,11 +1,14 @@
 #include "ops/src/pointwise/kernels/floats.h"
 
+#include <stdexcept>
+
 #include "ops/src/kernels/typed_dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/src/pointwise/kernels/floats.cpp"
 #include <hwy/foreach_target.h>
 
+#include "ops/src/kernels/activation-inl.h"
 #include "ops/src/pointwise/kernels/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -48,38 +51,25 @@ void map_activation_gradient(Formula formula, Constants constants, const Chunk<T
     case Formula::hardtanh_gradient:
       return chunk.map(
           [&](V g, V x, V) { return hn::IfThenElseZero(hn::And(hn::Gt(x, p), hn::Lt(x, q)), g * r); });
-    case Formula::hardswish_gradient:
-      return chunk.map([&](V g, V x, V) {
-        const V inside = g * hn::MulAdd(x, splat<T>(1.0 / 3), splat<T>(0.5));
-        return hn::IfThenZeroElse(hn::Le(x, splat<T>(-3)), hn::IfThenElse(hn::Lt(x, splat<T>(3)), inside, g));
-      });
-    default: HWY_DASSERT(false);
+    default: throw std::logic_error("a formula has no kernel for floats");
   }
 }
 
 template <class T>
 void map_gradient(Formula formula, Constants constants, const Chunk<T>& chunk) {
   using V = Vec<T>;
-  const V p = splat<T>(constants.p), q = splat<T>(constants.q), none = zero<T>(), one = splat<T>(1);
+  const V p = splat<T>(constants.p), q = splat<T>(constants.q), one = splat<T>(1);
   switch (formula) {
     case Formula::abs_gradient: return chunk.map([&](V g, V x, V) { return g * sign_of<T>(x); });
     case Formula::clamp_gradient:
       return chunk.map(
           [&](V g, V x, V) { return hn::IfThenElseZero(hn::And(hn::Ge(x, p), hn::Le(x, q)), g); });
-    case Formula::gelu_gradient:
-      return chunk.map(
-          [&](V g, V x, V) { return g * hn::MulAdd(x, normal_pdf_of<T>(x), normal_cdf_of<T>(x)); });
     case Formula::gelu_tanh_gradient:
       return chunk.map([&](V g, V x, V) {
         const V linear = splat<T>(gelu_linear),
                 s = sigmoid_of<T>(x * hn::MulAdd(x * x, splat<T>(gelu_cubic), linear));
         return g * hn::MulAdd(x * s * (one - s), hn::MulAdd(x * x, splat<T>(3 * gelu_cubic), linear), s);
       });
-    case Formula::silu_gradient: return chunk.map([&](V g, V x, V) { return g * silu_slope_of<T>(x); });
-    case Formula::relu_gradient:
-      return chunk.map([&](V g, V y, V) { return hn::IfThenZeroElse(hn::Le(y, none), g); });
-    case Formula::leaky_relu_gradient:
-      return chunk.map([&](V g, V y, V) { return hn::IfThenElse(hn::Gt(y, none), g, g * p); });
     case Formula::sigmoid_gradient: return chunk.map([&](V g, V y, V) { return g * (one - y) * y; });
     case Formula::tanh_gradient: return chunk.map([&](V g, V y, V) { return g * hn::NegMulAdd(y, y, one); });
     case Formula::sqrt_gradient: return chunk.map([&](V g, V y, V) { return g / (y + y); });
@@ -121,7 +111,6 @@ void map_activation_or_loss(Formula formula, Constants constants, const Chunk<T>
     case Formula::prelu:
       return chunk.map([&](V a, V b, V) { return hn::IfThenElse(hn::Gt(a, none), a, a * b); });
     case Formula::hardsigmoid: return chunk.map([&](V a, V, V) { return hardsigmoid_of<T>(a); });
-    case Formula::hardswish: return chunk.map([&](V a, V, V) { return a * hardsigmoid_of<T>(a); });
     case Formula::huber:
       return chunk.map([&](V a, V b, V) {
         const V inner = held_between<T>(a - b, hn::Neg(p), p);
@@ -175,14 +164,10 @@ void map_function(Formula formula, Constants constants, const Chunk<T>& chunk) {
           [&](V a, V b, V) { return hn::IfThenElseZero(hn::Or(hn::Eq(a, b), hn::IsNaN(a)), one); });
     case Formula::normal_cdf: return chunk.map([&](V a, V, V) { return normal_cdf_of<T>(a); });
     case Formula::clamp: return chunk.map([&](V a, V, V) { return clamp_of<T>(a, p, q); });
-    case Formula::leaky_relu:
-      return chunk.map([&](V a, V, V) { return hn::IfThenElse(hn::Gt(a, zero<T>()), a, a * p); });
-    case Formula::gelu: return chunk.map([&](V a, V, V) { return a * normal_cdf_of<T>(a); });
     case Formula::gelu_tanh:
       return chunk.map([&](V a, V, V) {
         return a * sigmoid_of<T>(a * hn::MulAdd(a * a, splat<T>(gelu_cubic), splat<T>(gelu_linear)));
       });
-    case Formula::silu: return chunk.map([&](V a, V, V) { return silu_of<T>(a); });
     case Formula::sigmoid: return chunk.map([&](V a, V, V) { return sigmoid_of<T>(a); });
     case Formula::tanh: return chunk.map([&](V a, V, V) { return tanh_of<T>(a); });
     default: return map_rounding(formula, constants, chunk);
@@ -195,6 +180,14 @@ void map_chunk(Formula formula, Constants constants, const void* const* inputs, 
   const Chunk<T> chunk = {static_cast<T*>(output), inputs, count};
   const V none = zero<T>(), one = splat<T>(1);
   switch (formula) {
+    case Formula::activation:
+      return activations::with<T>(constants.activation, [&](auto function) REELGRAD_INLINE {
+        chunk.map([&](V x, V, V) REELGRAD_INLINE { return function.value(x); });
+      });
+    case Formula::activation_gradient:
+      return activations::with<T>(constants.activation, [&](auto function) REELGRAD_INLINE {
+        chunk.map([&](V g, V x, V) REELGRAD_INLINE { return function.gradient(g, x); });
+      });
     case Formula::add: return chunk.map([&](V a, V b, V) { return a + b; });
     case Formula::subtract: return chunk.map([&](V a, V b, V) { return a - b; });
     case Formula::multiply: return chunk.map([&](V a, V b, V) { return a * b; });
@@ -211,7 +204,6 @@ void map_chunk(Formula formula, Constants constants, const void* const* inputs, 
     case Formula::negate: return chunk.map([&](V a, V, V) { return hn::Neg(a); });
     case Formula::abs: return chunk.map([&](V a, V, V) { return hn::Abs(a); });
     case Formula::power: return chunk.map([&](V a, V b, V) { return power_of<T>(a, b); });
-    case Formula::relu: return chunk.map([&](V a, V, V) { return hn::IfThenZeroElse(hn::Lt(a, none), a); });
     default: return map_function(formula, constants, chunk);
   }
 }

@@ -100,7 +100,6 @@ void map_integers(Formula formula, const void* const* inputs, void* output, int6
     case Formula::abs: return map([](T a, T, T) { return a > 0 ? W(a) : W(0 - W(a)); });
     case Formula::sign: return map([](T a, T, T) { return a > 0 ? 1 : a == 0 ? 0 : -1; });
     case Formula::power: return map([](T a, T b, T) { return integer_power(a, b); });
-    case Formula::relu: return map([](T a, T, T) { return std::max<T>(a, 0); });
     case Formula::floor_divide:
     case Formula::trunc_divide:
     case Formula::remainder:

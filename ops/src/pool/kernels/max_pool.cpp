@@ -31,17 +31,17 @@ HWY_INLINE void challenge(Floats value, int32_t position, Floats& best, Floats& 
 /// Pools one row of windows. The patch has a plane in each lane, and a padding that never wins.
 template <class TapCount>
 HWY_INLINE void pool_row(const float* patch, int64_t step, const PoolTap* taps, TapCount tap_count,
-                         Floats flip, int32_t corner, const int32_t* first_columns, int32_t first_row,
-                         int64_t count, float* values, float* winners) {
+                         int32_t corner, const int32_t* first_columns, int32_t first_row, int64_t count,
+                         float* values, float* winners) {
   const Tag<float> d;
   const int64_t taps_used = tap_count;
   for (int64_t j = 0; j < count; ++j, patch += step * lanes, corner += static_cast<int32_t>(step)) {
     Floats best = splat(-INFINITY);
     Floats winner = hn::BitCast(d, splat(first_row + first_columns[j] - corner));
     _Pragma("GCC unroll 4") for (int64_t t = 0; t < taps_used; ++t) {
-      challenge(hn::Xor(load(patch + taps[t].in_patch), flip), taps[t].in_plane, best, winner);
+      challenge(load(patch + taps[t].in_patch), taps[t].in_plane, best, winner);
     }
-    store(hn::Xor(best, flip), values + j * lanes);
+    store(best, values + j * lanes);
     store(hn::BitCast(d, hn::Add(hn::BitCast(Tag<int32_t>(), winner), splat(corner))), winners + j * lanes);
   }
 }
@@ -61,14 +61,13 @@ HWY_INLINE Pairs<float> load_pairs_before(const float* from, const float* end) {
 }
 
 /// For `is_paired` axes. The taps are the even and the odd pixels of two rows, so nothing is transposed.
-void pool_pairs(const PoolGeometry& g, const float* x, const float* signs, float* y, int32_t* winners) {
+void pool_pairs(const PoolGeometry& g, const float* x, float* y, int32_t* winners) {
   const int64_t width = g.columns.input, count = g.columns.output, grain = detail::rows_per_task(2 * width);
   const float* const x_end = x + g.planes * g.input_plane();
   parallel_ranges(g.planes * g.rows.output, grain, [=](int64_t begin, int64_t end) {
     const Vec<int32_t> lane = hn::Iota(Tag<int32_t>(), 0), evens = hn::Add(lane, lane);
     int64_t plane = begin / g.rows.output, i = begin % g.rows.output;
     for (int64_t row = begin; row < end; ++row) {
-      const Floats flip = hn::And(splat(signs != nullptr ? signs[plane] : 0), splat(-0.0F));
       for_vectors<float>(count, [&](int64_t j, auto used) REELGRAD_INLINE {
         const int64_t corner = 2 * (i * width + j), to = row * count + j;
         Floats best = splat(-INFINITY), winner = zero();
@@ -77,10 +76,10 @@ void pool_pairs(const PoolGeometry& g, const float* x, const float* signs, float
           const auto tap = static_cast<int32_t>(below * width);
           const Pairs<float> pairs =
               load_pairs_before(streamed(x + plane * g.input_plane() + corner + tap), x_end);
-          challenge(hn::Xor(pairs.even, flip), tap, best, winner);
-          challenge(hn::Xor(pairs.odd, flip), tap + 1, best, winner);
+          challenge(pairs.even, tap, best, winner);
+          challenge(pairs.odd, tap + 1, best, winner);
         }
-        store(hn::Xor(best, flip), streamed(y + to), used);
+        store(best, streamed(y + to), used);
         if (winners == nullptr) return;
         const Vec<int32_t> corners = hn::Add(evens, splat(static_cast<int32_t>(corner)));
         store(hn::Add(hn::BitCast(Tag<int32_t>(), winner), corners), streamed(winners + to), used);
@@ -92,10 +91,10 @@ void pool_pairs(const PoolGeometry& g, const float* x, const float* signs, float
 
 }  // namespace
 
-void max_pool(const PoolGeometry& g, const float* x, const float* signs, float* y, int32_t* winners) {
+void max_pool(const PoolGeometry& g, const float* x, float* y, int32_t* winners) {
   constexpr int64_t shortest_row = 5;  // of windows; a shorter one leaves too many lanes idle
   if (is_paired(g.rows) && is_paired(g.columns) && g.columns.output >= shortest_row)
-    return pool_pairs(g, x, signs, y, winners);
+    return pool_pairs(g, x, y, winners);
   const int64_t width = g.columns.span(g.columns.output), count = g.columns.output;
   const Cut row_cut(g.rows.output, std::max((4 << 10) / (width * lanes * g.rows.stride),
                                             2 * (g.rows.extent() - g.rows.stride)));
@@ -119,17 +118,15 @@ void max_pool(const PoolGeometry& g, const float* x, const float* signs, float* 
           const int64_t plane = task / row_cut.count * lanes;
           const Range mine = row_cut[task % row_cut.count];
           const auto from = planes_at(x, g.planes, g.input_plane(), 0, plane);
-          const Floats flip =
-              signs != nullptr ? hn::And(load(signs + plane, from.count), splat(-0.0F)) : zero();
           for (int64_t row = 0; row < g.rows.span(mine.size()); ++row) {
             load_padded_row(from, g.rows.input, g.columns.input, g.rows.position(mine.begin) + row,
                             g.columns.position(0), width, patch.data() + row * width * lanes,
-                            hn::Xor(splat(-INFINITY), flip));
+                            splat(-INFINITY));
           }
           for (int64_t i = 0; i < mine.size(); ++i) {
             const auto with_taps = [&](auto tap_count) REELGRAD_INLINE {
               pool_row(patch.data() + i * g.rows.stride * width * lanes, g.columns.stride, taps.data(),
-                       tap_count, flip,
+                       tap_count,
                        static_cast<int32_t>(g.rows.position(mine.begin + i) * g.columns.input +
                                             g.columns.position(0)),
                        first_columns.data(),
@@ -163,14 +160,14 @@ void for_each_pooled_plane(const PoolGeometry& g, const Body& body) {
   });
 }
 
-int64_t plain_winner(const PoolGeometry& g, const double* plane, double sign, int64_t i, int64_t j) {
+int64_t plain_winner(const PoolGeometry& g, const double* plane, int64_t i, int64_t j) {
   int64_t winner = g.rows.first_inside(i) * g.columns.input + g.columns.first_inside(j);
   for (int64_t tap = 0; tap < g.rows.kernel * g.columns.kernel; ++tap) {
     const int64_t row = g.rows.position(i, tap / g.columns.kernel),
                   column = g.columns.position(j, tap % g.columns.kernel);
     if (!g.rows.inside(row) || !g.columns.inside(column)) continue;
     const int64_t at = row * g.columns.input + column;
-    if (sign * plane[at] > sign * plane[winner] || std::isnan(plane[at])) winner = at;
+    if (plane[at] > plane[winner] || std::isnan(plane[at])) winner = at;
   }
   return winner;
 }
@@ -178,15 +175,14 @@ int64_t plain_winner(const PoolGeometry& g, const double* plane, double sign, in
 }  // namespace
 
 template <class T>
-void max_pool(const PoolGeometry& geometry, const T* x, const T* signs, T* y, std::int32_t* winners) {
+void max_pool(const PoolGeometry& geometry, const T* x, T* y, std::int32_t* winners) {
   if constexpr (std::is_same_v<T, float>) {
-    REELGRAD_DISPATCH(max_pool)(geometry, x, signs, y, winners);
+    REELGRAD_DISPATCH(max_pool)(geometry, x, y, winners);
   } else {
     for_each_pooled_plane(geometry, [&](int64_t in_x, int64_t in_y) {
-      const double sign = signs != nullptr ? std::copysign(1.0, signs[in_x / geometry.input_plane()]) : 1;
       for (int64_t i = 0; i < geometry.output_plane(); ++i) {
         const int64_t winner =
-            plain_winner(geometry, x + in_x, sign, i / geometry.columns.output, i % geometry.columns.output);
+            plain_winner(geometry, x + in_x, i / geometry.columns.output, i % geometry.columns.output);
         y[in_y + i] = x[in_x + winner];
         if (winners != nullptr) winners[in_y + i] = static_cast<std::int32_t>(winner);
       }
@@ -209,8 +205,8 @@ void scatter_to_winners(const PoolGeometry& geometry, const T* dy, const std::in
   });
 }
 
-template void max_pool(const PoolGeometry&, const float*, const float*, float*, std::int32_t*);
-template void max_pool(const PoolGeometry&, const double*, const double*, double*, std::int32_t*);
+template void max_pool(const PoolGeometry&, const float*, float*, std::int32_t*);
+template void max_pool(const PoolGeometry&, const double*, double*, std::int32_t*);
 template void gather_winners(const PoolGeometry&, const float*, const std::int32_t*, float*);
 template void gather_winners(const PoolGeometry&, const double*, const std::int32_t*, double*);
 template void scatter_to_winners(const PoolGeometry&, const float*, const std::int32_t*, float*);

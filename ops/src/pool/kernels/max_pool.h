@@ -16,9 +16,8 @@ struct PoolGeometry {
 };
 
 /// Writes the largest value of each window, and its position in the plane to `winners` unless that is null.
-/// If `signs` is not null, it has a value per plane, and where that is negative the smallest wins instead.
 template <class T>
-void max_pool(const PoolGeometry& geometry, const T* x, const T* signs, T* y, std::int32_t* winners);
+void max_pool(const PoolGeometry& geometry, const T* x, T* y, std::int32_t* winners);
 
 /// y = x at the winners.
 template <class T>

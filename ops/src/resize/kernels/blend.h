@@ -1,22 +1,8 @@
 #pragma once
 
-#include <vector>
-
-#include "core/src/arithmetic.h"
+#include "ops/src/kernels/blend_axis.h"
 
 namespace reelgrad::kernels {
-
-/// A linear map along one axis, where each output is a weighted sum of a few neighbouring inputs.
-struct BlendAxis {
-  int64_t input = 1;
-  /// For each output. Neither end ever falls.
-  std::vector<detail::Range> sources;
-  /// The most sources that an output has.
-  int64_t taps = 1;
-  std::vector<double> weights;  // [outputs, taps]
-
-  int64_t output() const { return std::ssize(sources); }
-};
 
 /// x: [planes, rows.input, columns.input], y: [planes, rows.output(), columns.output()].
 /// Null `columns` leave each row's `width` values as they are.
