@@ -11,8 +11,8 @@ from pathlib import Path
 import imported
 import profiles
 import training
-from networks import GROUPS, NETWORKS
-from sides import ISA_NAMES, Build
+from networks import GROUPS, NETWORKS, SMALL
+from sides import ISA_NAMES, Build, build_of_commit
 
 import ops
 
@@ -26,7 +26,7 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("networks", nargs="*", help="networks or groups; all but the sweep by default")
+    add("networks", nargs="*", help="networks or groups; all but the sweep and timm by default")
     add("--build", "--worker", type=Path, required=True, help="a build folder, or its reelgrad_bench")
     add("--sweep", action="store_true", help="the same as naming that group")
     add("--threads", type=int, nargs="+", help="one or more counts; all cores by default")
@@ -39,7 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--compile", action="store_true", help="give PyTorch torch.compile")
     add("--chart", type=Path, help="write an SVG chart of the step times here")
     add = parser.add_argument_group("in place of the comparison with PyTorch").add_argument
-    add("--against", type=Path, metavar="BUILD", help="compare with another build folder, or its worker")
+    add("--against", metavar="COMMIT", help="compare with a commit, or with another build folder")
     add("--onnx", action="store_true", help="time imported ONNX files, against ONNX Runtime")
     add(
         "--ops",
@@ -61,7 +61,11 @@ def parse_options() -> argparse.Namespace:
     if unknown := set(options.networks) - set(NETWORKS):
         parser.error(f"unknown network {', '.join(sorted(unknown))}; --help lists them")
     if options.onnx and (options.isa or any(NETWORKS[name].layers for name in options.networks)):
-        parser.error("--onnx takes torchvision's models only, and ONNX Runtime has no switch for --isa")
+        parser.error(
+            "--onnx takes torchvision's and timm's models only, and ONNX Runtime has no switch for --isa"
+        )
+    if not options.onnx and set(options.networks) & set(SMALL):
+        parser.error("timm's models go with --onnx only")
     if sum(map(bool, (options.against, options.replay, options.onnx or options.profile))) > 1:
         parser.error("--against and --replay go with no other kind of run")
     others = options.against, options.replay, options.onnx, options.profile, words is not default
@@ -69,6 +73,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--ops goes with no network and no other kind of run")
     options.threads = sorted(set(options.threads or [len(os.sched_getaffinity(0))]))
     options.build = Build(options.build, options.isa)
+    if other := options.against:
+        options.against = Build(Path(other) if Path(other).exists() else build_of_commit(other), options.isa)
     return options
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import report
-from networks import recipe
+from networks import NETWORKS, SMALL, recipe
 from profiles import measure_limits, print_profile, typical_profile
 from report import Timing
 from sides import ONNX_PEER, PEER, Side, take_turns
@@ -24,7 +24,8 @@ def export(name: str, options: argparse.Namespace, peer: Side, images: int) -> N
     """Leaves folded.onnx and unfolded.onnx in the folder, with their weights, and larger images in large/."""
     with peer.forked():
         create(peer, name, options)
-        peer.ask("export", folder=options.folder, batch_shape=[images, *IMAGE])
+        image = NETWORKS[name].batch_shape[1:] if name in SMALL else IMAGE
+        peer.ask("export", folder=options.folder, batch_shape=[max(images, 4), *image])
 
 
 def time_evaluation(name: str, options: argparse.Namespace, batches: list[int]) -> dict[int, Timing]:
@@ -83,7 +84,9 @@ def print_profiles(
 
 
 def run(options: argparse.Namespace) -> None:
-    batches = [options.batch] if options.batch else list(BATCHES)
+    batches = (
+        [options.batch] if options.batch else [1] if set(options.networks) <= set(SMALL) else list(BATCHES)
+    )
     limits = measure_limits(options) if options.profile else {}
     evaluations: dict[int, dict[str, Timing]] = defaultdict(dict)
     steps = {}
@@ -97,13 +100,12 @@ def run(options: argparse.Namespace) -> None:
                 continue
             for batch, timing in time_evaluation(name, options, batches).items():
                 evaluations[batch][name] = timing
-            steps[name] = time_training(name, options)
+            if name not in SMALL:  # timm's source does not run on our module
+                steps[name] = time_training(name, options)
     threads = f"threads: {options.threads[-1]}"
     for batch, timings in evaluations.items():
         report.print_timings(
-            f"Evaluation at 224x224, batch {batch}, {threads}", options.networks, timings, "ONNX Runtime"
+            f"Evaluation at batch {batch}, {threads}", options.networks, timings, "ONNX Runtime"
         )
     if steps:
-        report.print_timings(
-            f"Training step of an imported model, {threads}", options.networks, steps, "By hand"
-        )
+        report.print_timings(f"Training step of an imported model, {threads}", list(steps), steps, "By hand")

@@ -17,6 +17,11 @@ class Network:
     batch_shape: tuple[int, int, int, int]
     layers: Layers = field(default_factory=list)  # none for a model of torchvision
     options: dict[str, Any] = field(default_factory=dict)  # for torchvision's builder
+    in_python: bool = False  # for layers that the C++ worker lacks
+
+    @property
+    def runs_in_cpp(self) -> bool:
+        return bool(self.layers) and not self.in_python
 
 
 def conv(
@@ -88,6 +93,16 @@ def vgg(*widths: int) -> Layers:
     return layers + head(widths[-1])
 
 
+def unet(cin: int, width: int, *wider: int) -> Layers:
+    """Two convolutions, and then the wider levels at half the size, whose result is joined to theirs."""
+    layers = unit(cin, width) + unit(width, width)
+    if not wider:
+        return layers
+    grow = {"type": "conv_transpose", "in": wider[0], "out": width}
+    below = {"type": "join", "body": [*pool(), *unet(width, *wider), grow]}
+    return [*layers, below, *unit(2 * width, width), *unit(width, width)]
+
+
 RESNET18 = unit(3, 64, 7, 2) + pool("max", 3, 1) + resnet(64, 64, 64, 128, 128, 256, 256, 512, 512)
 
 MAIN = {
@@ -143,6 +158,7 @@ SWEEP = {
     "resnet18-32": Network((32, 3, 32, 32), RESNET18),
     "batch-1": Network((1, 3, 128, 128), unit(3, 32) + pool() + resnet(32, 32, 64, 128)),
     "batch-2": Network((2, 3, 32, 32), MAIN["resnet20"].layers),
+    "unet": Network((8, 3, 96, 96), unet(3, 16, 32, 64, 128) + conv(16, 4, 1) + head(4), in_python=True),
 }
 
 # These run from torchvision's source, and so through the Python module.
@@ -169,8 +185,17 @@ HELD_OUT = {
     "vgg11_bn": Network((8, 3, 112, 112)),
 }
 
-GROUPS = {"torchvision": TORCHVISION, "held-out": HELD_OUT, "layers": MAIN, "sweep": SWEEP}
-NETWORKS = TORCHVISION | HELD_OUT | MAIN | SWEEP
+# Small CNNs of timm, each of another family, for evaluation as ONNX files.
+SMALL = {
+    name: Network((2, 3, 96, 96))
+    for name in (
+        *("mobilenetv2_050", "mobilenetv3_small_075", "mobilenetv4_conv_small", "lcnet_075", "tinynet_e"),
+        *("mnasnet_small", "ghostnet_050", "regnetx_002", "resnet10t", "convnext_atto"),
+    )
+}
+
+GROUPS = {"torchvision": TORCHVISION, "held-out": HELD_OUT, "layers": MAIN, "sweep": SWEEP, "timm": SMALL}
+NETWORKS = TORCHVISION | HELD_OUT | MAIN | SWEEP | SMALL
 
 
 def recipe(name: str) -> dict[str, Any]:
@@ -178,4 +203,6 @@ def recipe(name: str) -> dict[str, Any]:
     network = NETWORKS[name]
     if network.layers:
         return {"layers": network.layers}
+    if name in SMALL:
+        return {"timm": name}
     return {"torchvision": name, "options": network.options | {"num_classes": CLASSES}}

@@ -8,6 +8,7 @@ import importlib
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,15 @@ class Residual(nn.Module):  # type: ignore[misc]
         return nn.functional.relu(self.body(x) + self.skip(x))
 
 
+class Join(nn.Module):  # type: ignore[misc]
+    def __init__(self, body: Layers) -> None:
+        super().__init__()
+        self.body = build(body)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.cat([x, self.body(x)], 1)
+
+
 MODULES: dict[str, Callable[[dict[str, Any]], nn.Module]] = {
     "conv": lambda s: nn.Conv2d(
         s["in"], s["out"], s["kernel"], s["stride"], s["padding"], groups=s["groups"], bias=s["bias"]
@@ -48,6 +58,8 @@ MODULES: dict[str, Callable[[dict[str, Any]], nn.Module]] = {
     "flatten": lambda _: nn.Flatten(),
     "linear": lambda s: nn.Linear(s["in"], s["out"]),
     "residual": lambda s: Residual(s["body"], s["skip"]),
+    "join": lambda s: Join(s["body"]),
+    "conv_transpose": lambda s: nn.ConvTranspose2d(s["in"], s["out"], 2, 2),
 }
 
 
@@ -56,8 +68,10 @@ def build(layers: Layers) -> nn.Module:
 
 
 def make_model(
-    layers: Layers | None = None, torchvision: str = "", options: Any = None, onnx: str = ""
+    layers: Layers | None = None, torchvision: str = "", options: Any = None, onnx: str = "", timm: str = ""
 ) -> Any:
+    if timm:
+        return importlib.import_module("timm").create_model(timm, num_classes=CLASSES)
     if onnx:
         return torch.onnx.load(onnx)
     return torchvision_source.build(torch, torchvision, **options) if torchvision else build(layers or [])
@@ -80,9 +94,10 @@ class Training:
             if not random and type(module).__name__ in ("Dropout", "StochasticDepth"):
                 module.eval()
 
-    def step(self) -> float:
+    def step(self, precision: AbstractContextManager[Any] | None = None) -> float:
         self.sgd.zero_grad()
-        loss = nn.functional.cross_entropy(self.model(self.images), self.labels)
+        with precision or nullcontext():
+            loss = nn.functional.cross_entropy(self.model(self.images), self.labels)
         loss.backward()
         self.sgd.step()
         return float(loss.item())
@@ -104,6 +119,9 @@ class Peer(Worker):
         if ON_PYTORCH:
             return f"PyTorch {torch.__version__} on {torch.backends.cpu.get_cpu_capability()}"
         return f"reelgrad {torch.__version__}"
+
+    def has_bfloat16(self) -> bool:
+        return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
 
     def set_threads(self, threads: int) -> None:
         torch.set_num_threads(threads)
@@ -149,6 +167,10 @@ class Peer(Worker):
 
     def train(self, seconds: float, layout: str = "NCHW", random: bool = True) -> list[float]:
         return timed(self.ready(layout, True, random).step, seconds)
+
+    def train_in_bfloat16(self, seconds: float, layout: str) -> list[float]:
+        training = self.ready(layout, True)
+        return timed(lambda: training.step(torch.autocast("cpu", torch.bfloat16)), seconds)
 
     def infer(self, seconds: float, layout: str = "NCHW", batch: int = 1) -> list[float]:
         training = self.ready(layout, False)

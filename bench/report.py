@@ -50,11 +50,11 @@ def print_scaling(title: str, names: list[str], fewer: dict[str, Timing], more: 
     print_table(title, ["Network", "Speed-up"], rows)
 
 
-def print_memory(names: list[str], added: dict[str, tuple[int, int]]) -> None:
+def print_memory(names: list[str], added: dict[str, tuple[int, int]], rival: str) -> None:
     ratios = {name: added[name][0] / added[name][1] for name in names}
-    rows = [[name, *(f"{size / 1e6:.0f}" for size in added[name]), f"{ratios[name]:.2f}"] for name in names]
+    rows = [[name, *(f"{size / 1e6:.1f}" for size in added[name]), f"{ratios[name]:.2f}"] for name in names]
     rows.append(["Geometric mean", "", "", f"{geometric_mean(ratios.values()):.2f}"])
-    header = ["Network", "reelgrad, MB", "PyTorch, MB", "Ratio"]
+    header = ["Network", "reelgrad, MB", f"{rival}, MB", "Ratio"]
     print_table("Memory that training adds to the loaded model", header, rows)
 
 

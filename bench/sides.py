@@ -107,11 +107,40 @@ class Build:
         return Side([*peer, "reelgrad"], self.settings | {"PYTHONPATH": str(self.folder / "python")})
 
     def side_for(self, name: str) -> Side:
-        return self.cpp() if NETWORKS[name].layers else self.python()
+        return self.cpp() if NETWORKS[name].runs_in_cpp else self.python()
 
     def describe(self) -> str:
         with self.cpp() as side:
             return str(side.ask("describe"))
+
+
+def build_of_commit(name: str) -> Path:
+    """The build folder of a commit of this repository, which is made under build/commits the first time."""
+    root = Path(__file__).resolve().parents[1]
+
+    def run(*command: object, folder: Path = root) -> None:
+        subprocess.run(list(map(str, command)), cwd=folder, stdout=sys.stderr, check=True)
+
+    found = subprocess.run(
+        ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"],
+        cwd=root,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if found.returncode != 0:
+        raise SystemExit(f"{name} is neither a build folder nor a commit")
+    sources = root / "build" / "commits" / found.stdout.strip()
+    build = sources / "build" / "release"
+    if not (build / "python" / "reelgrad").is_dir():
+        sources.mkdir(parents=True, exist_ok=True)
+        run("git", "archive", "--output", sources / "sources.tar", sources.name)
+        run("tar", "-xf", "sources.tar", folder=sources)
+        python = "-DREELGRAD_BUILD_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"
+        run("cmake", "--preset", "release", *python, folder=sources)
+        run("cmake", "--build", build, "--target", "reelgrad_python", "reelgrad_bench")
+        run("cmake", "--install", build, "--component", "python", "--prefix", build / "python")
+    return build
 
 
 def take_turns(turns: dict[str, Turn], rounds: int) -> dict[str, list[float]]:

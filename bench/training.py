@@ -10,7 +10,7 @@ from statistics import median
 import report
 from networks import GROUPS, NETWORKS, recipe
 from report import Timing
-from sides import PEER, Build, Side, held_to, take_turns
+from sides import PEER, Side, held_to, take_turns
 
 LAYOUTS = "NCHW", "channels-last"
 FIRST_LOSS_TOLERANCE = 1e-4
@@ -27,6 +27,7 @@ class Results:
 
     steps: dict[int, dict[str, Timing]]  # first by thread count
     latencies: dict[str, Timing] = field(default_factory=dict)
+    autocast: dict[str, Timing] = field(default_factory=dict)
     memory: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
@@ -61,6 +62,7 @@ class Comparison:
                 with self.options.build.python() as maker:
                     create(maker, self.name, self.options, seed)
                 self.load(self.rival, threads)
+                self.rival_memory = self.rival.watch_memory()
             else:
                 create(
                     self.rival, self.name, self.options, seed, layouts=LAYOUTS, compiled=self.options.compile
@@ -70,15 +72,17 @@ class Comparison:
             self.our_memory = self.ours.watch_memory()
             if problem := self.disagreement(FIRST_LOSS_TOLERANCE):
                 raise SystemExit(f"{self.name}: {problem}")
-            if not (problem := self.disagreement(UPDATED_LOSS_TOLERANCE)):
+            # Two builds give no measure of how far rounding alone moves a deep network's updated loss.
+            if self.options.against or not (problem := self.disagreement(UPDATED_LOSS_TOLERANCE)):
                 return
             print(f"{self.name}, seed {seed}: after an update, {problem}", file=sys.stderr)
         raise SystemExit(f"{self.name}: the losses differ after an update with every seed")
 
-    def time(self, command: str, seconds: float) -> Timing:
+    def time(self, command: str, seconds: float, their_command: str = "") -> Timing:
         """Of PyTorch's layouts, the one that is faster overall counts."""
         turns = {"ours": self.ours.turn(command, seconds=seconds)}
-        turns |= {name: self.rival.turn(command, seconds=seconds, **v) for name, v in self.variants.items()}
+        for name, variant in self.variants.items():
+            turns[name] = self.rival.turn(their_command or command, seconds=seconds, **variant)
         times = take_turns(turns, min(self.options.rounds, 2))
         best = min(min(times[name]) for name in self.variants)
         close = [name for name in self.variants if min(times[name]) < CLEARLY_SLOWER * best]
@@ -110,12 +114,16 @@ def measure(
         if peer:
             stack.enter_context(peer.forked())
             peer.ask("keep_memory")
-        rival = peer or stack.enter_context(Build(options.against, options.isa).side_for(name))
+        rival = peer or stack.enter_context(options.against.side_for(name))
         comparison = Comparison(name, options, ours, rival)
         comparison.start(threads)
         timing = results.steps[threads][name] = comparison.time("train", options.seconds)
         our_memory = comparison.our_memory()
         print(f"{name}, threads: {threads}: {timing}, {our_memory / 1e6:.0f} MB", file=sys.stderr)
+        if options.against:
+            results.memory[name] = our_memory, comparison.rival_memory()
+        if in_full and peer and peer.ask("has_bfloat16"):
+            results.autocast[name] = comparison.time("train", options.seconds, "train_in_bfloat16")
         if in_full:
             results.latencies[name] = comparison.time("infer", options.seconds / 8)
     if in_full and peer:
@@ -130,7 +138,7 @@ def run(options: argparse.Namespace) -> None:
             with peer.forked():
                 print(f"Against {peer.ask('describe')}")
         else:
-            print(f"Against {Build(options.against, options.isa).describe()}")
+            print(f"Against {options.against.describe()}")
         for name in options.networks:
             for threads in options.threads:
                 measure(name, threads, options, peer, results)
@@ -145,7 +153,10 @@ def run(options: argparse.Namespace) -> None:
             title = f"reelgrad's speed on {most} threads over {fewest}"
             report.print_scaling(title, names, results.steps[fewest], results.steps[most])
         if results.memory:
-            report.print_memory(names, results.memory)
+            report.print_memory(names, results.memory, rival)
+        if results.autocast:
+            title = f"Our float32 step against PyTorch's with bfloat16 autocast, threads: {most}"
+            report.print_timings(title, names, results.autocast, rival)
         if results.latencies:
             report.print_timings(f"Evaluation of one image, threads: {most}", names, results.latencies, rival)
     if options.chart:
