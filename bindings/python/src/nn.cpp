@@ -94,7 +94,9 @@ MaybeTensorList call_with_backward_hooks(const ListFunction<>& forward, const Ma
 void bind_models(nb::module_& m) {
   m.def("model_names", nn::model_names);
   nb::class_<nn::Sequential>(m, "Model")
-      .def("describe", [](const nn::Sequential& model) { return describe(model); })
+      .def(
+          "describe", [](const nn::Sequential& model) { return describe(model); },
+          nb::sig("def describe(self) -> tuple[typing.Any, ...]"))
       .def("state_dict", [](const nn::Sequential& model) { return model.state_dict(); })
       .def(
           "forward", [](const nn::Sequential& model, const Tensor& input) { return model(input); },

@@ -111,7 +111,9 @@ void bind_plateau(nb::module_& m) {
 
 void bind_optim(nb::module_& m) {
   m.def("check_optimizer", [](const std::string& name, const Groups& groups) { optimizer_of(name, groups); });
-  m.def("optimizer_step", optimizer_step);
+  m.def("optimizer_step", optimizer_step,
+        nb::sig(
+            "def optimizer_step(name: str, groups: list[typing.Any], states: list[typing.Any], /) -> None"));
   m.def(
       "clip_grad_norm_",
       [](const std::vector<Tensor>& parameters, double max_norm, double norm_type, bool error_if_nonfinite) {
