@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -95,6 +96,11 @@ class Build:
         self.folder = path.parents[1] if path.is_file() else path
         self.worker = path if path.is_file() else path / "bin" / "reelgrad_bench"
         self.settings = held_to(isa)
+
+    def with_plain_kernels(self) -> "Build":
+        twin = copy(self)
+        twin.settings = self.settings | {"REELGRAD_WINOGRAD": "0", "REELGRAD_FUSION": "0"}
+        return twin
 
     def cpp(self) -> Side:
         return Side([str(self.worker)], self.settings)

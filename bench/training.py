@@ -41,9 +41,12 @@ def create(side: Side, name: str, options: argparse.Namespace, seed: int = 0, **
 class Comparison:
     """reelgrad and its rival, with the same network loaded. PyTorch holds it in each of two layouts."""
 
-    def __init__(self, name: str, options: argparse.Namespace, ours: Side, rival: Side) -> None:
+    def __init__(
+        self, name: str, options: argparse.Namespace, ours: Side, rival: Side, twins: list[Side]
+    ) -> None:
         self.name, self.options, self.ours, self.rival = name, options, ours, rival
         self.variants = {"": {}} if options.against else {layout: {"layout": layout} for layout in LAYOUTS}
+        self.twins = twins  # of another build, with settings that round otherwise, as PyTorch's layouts do
 
     def load(self, side: Side, threads: int, **more: object) -> None:
         side.ask("load", **recipe(self.name), folder=self.options.folder, threads=threads, **more)
@@ -51,6 +54,7 @@ class Comparison:
     def disagreement(self, tolerance: float) -> str | None:
         """Takes a step on all sides. Ours may be as far from PyTorch as its layouts are from each other."""
         ours, theirs = self.ours.ask("step"), [self.rival.ask("step", **v) for v in self.variants.values()]
+        theirs += [twin.ask("step") for twin in self.twins]
         if any(math.isclose(ours, x, rel_tol=tolerance, abs_tol=max(theirs) - min(theirs)) for x in theirs):
             return None
         return f"reelgrad's loss is {ours}, but the other side's is {' or '.join(map(str, theirs))}"
@@ -61,7 +65,8 @@ class Comparison:
             if self.options.against:
                 with self.options.build.python() as maker:
                     create(maker, self.name, self.options, seed)
-                self.load(self.rival, threads)
+                for side in self.rival, *self.twins:
+                    self.load(side, threads)
                 self.rival_memory = self.rival.watch_memory()
             else:
                 create(
@@ -72,8 +77,7 @@ class Comparison:
             self.our_memory = self.ours.watch_memory()
             if problem := self.disagreement(FIRST_LOSS_TOLERANCE):
                 raise SystemExit(f"{self.name}: {problem}")
-            # Two builds give no measure of how far rounding alone moves a deep network's updated loss.
-            if self.options.against or not (problem := self.disagreement(UPDATED_LOSS_TOLERANCE)):
+            if not (problem := self.disagreement(UPDATED_LOSS_TOLERANCE)):
                 return
             print(f"{self.name}, seed {seed}: after an update, {problem}", file=sys.stderr)
         raise SystemExit(f"{self.name}: the losses differ after an update with every seed")
@@ -115,7 +119,8 @@ def measure(
             stack.enter_context(peer.forked())
             peer.ask("keep_memory")
         rival = peer or stack.enter_context(options.against.side_for(name))
-        comparison = Comparison(name, options, ours, rival)
+        twins = [] if peer else [stack.enter_context(options.against.with_plain_kernels().side_for(name))]
+        comparison = Comparison(name, options, ours, rival, twins)
         comparison.start(threads)
         timing = results.steps[threads][name] = comparison.time("train", options.seconds)
         our_memory = comparison.our_memory()
