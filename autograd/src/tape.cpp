@@ -44,7 +44,11 @@ SavedTensor save_for_backward(const Tensor& tensor, const std::vector<Tensor>& i
 
 void check_outputs_finite(const autograd::Op& op, std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs) {
-    if (!has_nan_or_infinity(output)) continue;
+    // A view produces no values, and may be of memory that is about to be filled.
+    const auto shares_memory = [&](const Tensor& input) {
+      return input.defined() && impl(input).storage == impl(output).storage;
+    };
+    if (std::ranges::any_of(op.inputs, shares_memory) || !has_nan_or_infinity(output)) continue;
     const auto culprit = std::find_if(op.inputs.begin(), op.inputs.end(), has_nan_or_infinity);
     fail<AutogradError>(
         "{} produced a NaN or infinity in its output {}{}", describe_op(op.name, op.attributes),

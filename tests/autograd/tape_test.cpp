@@ -171,6 +171,14 @@ TEST_CASE("anomaly detection names the first op to produce a NaN or infinity") {
   CHECK(rg::autograd::is_anomaly_enabled());
 }
 
+TEST_CASE("anomaly detection lets memory be filled through views") {
+  const Tensor unfilled = rg::full({2, 3}, NAN);
+  const auto guard = rg::autograd::detect_anomaly();
+  unfilled.select(0, 0).fill_(1);
+  unfilled.detach().view({6}).slice(0, 3, 6).fill_(2);
+  CHECK(rg::sum(unfilled).item() == 9);
+}
+
 TEST_CASE("the tape holds nothing that no tensor can reach") {
   const Tensor x = rg::ones({1000}, {.requires_grad = true});
   const auto forward = [&] { return rg::sum(rg::exp(rg::exp(x)) * x); };

@@ -203,6 +203,7 @@ TEST_CASE("hand-written blocks take few passes over memory") {
     const auto network = [&] { return layers.conv(block(layers, x), 8, 1); };
     const Tensor dy = rg::ones_like(network());
     layers.next = 0;
+    stem.set_grad({});
     return passes_beside_convolutions([&] {
       if (training) return network().backward(dy);
       const auto guard = rg::no_grad();
@@ -320,6 +321,22 @@ TEST_CASE("a result that nobody has read holds little more than its own size") {
     CHECK(rg::memory_stats().allocated_bytes - before <= 4 * (8 * results[0].numel() + 512));
     rg::set_num_threads(threads);
   }
+}
+
+TEST_CASE("a result that nobody has read does not hold the tensors that its operands were cut from") {
+  const auto guard = rg::no_grad();
+  const auto first_of_many = [](rg::Shape shape) {
+    const int64_t count = shape[0];
+    shape[0] *= 1000;
+    return rg::ones(shape).slice(0, 0, count);
+  };
+  const auto layer = [&] {
+    return conv2d(first_of_many({1, 3, 8, 8}), first_of_many({16, 3, 1, 1}), first_of_many({16}));
+  };
+  const int64_t before = rg::memory_stats().allocated_bytes;
+  const Tensor y = layer();
+  CHECK(rg::memory_stats().allocated_bytes - before <= 8 * y.numel());
+  CHECK(min(y).item() == 4);
 }
 
 TEST_CASE("a change that the tape does not hear of gives the gradient that it gives without fusion") {

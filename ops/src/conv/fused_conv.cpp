@@ -105,6 +105,14 @@ std::optional<int64_t> held_by_expansion(const Values& x, const kernels::ConvPla
   return held;
 }
 
+/// The values to keep for later: a copy, if they are a small part of the memory that they would keep alive.
+Tensor operand_to_keep(const Tensor& tensor) {
+  constexpr int64_t slack = 4096;  // bytes
+  const int64_t bytes = tensor.numel() * element_size(tensor.dtype());
+  const bool is_small_part = impl(tensor).storage->buffer.capacity() > 2 * bytes + slack;
+  return is_small_part ? raw_copy(tensor) : without_history(tensor);
+}
+
 /// The kernel's results. It waits for their first reader unless it would hold much more memory than they
 /// take.
 Tensor results_of(std::unique_ptr<ConvKernel> kernel, const FusedConv& conv) {
@@ -118,7 +126,7 @@ Tensor results_of(std::unique_ptr<ConvKernel> kernel, const FusedConv& conv) {
   bool waits = may_wait(kernel->size_held, conv.result_shape.numel());
   for (Tensor* operand : {&kernel->x.plain, &kernel->w.values, &kernel->bias}) {
     if (!operand->defined() || !(waits = waits && can_read_later(*operand))) continue;
-    *operand = without_history(*operand);
+    *operand = operand_to_keep(*operand);
     operands.push_back(impl(*operand).storage);
   }
   auto blocks = std::make_shared<Blocks>(layout_of(conv.result_shape, conv.axis), std::move(kernel));
