@@ -32,7 +32,8 @@ TEST_CASE("a run of version 0.1 goes on with its decoding and its octal flags") 
   // Today's program begins the run, on the pixels that version 0.1 saw.
   for (const auto& [name, bytes] : decoded_otherwise_today)
     here.write(name, png_of(decode_image(here.write(name, bytes), {.full_depth = false})));
-  const std::string train = "train --data photos --model lenet --image-size 14 --seed 8 --batch-size 9 --epochs 3 ";
+  const std::string train =
+      "train --data photos --model lenet --image-size 14 --seed 8 --batch-size 9 --epochs 3 ";
   here.run(train + "--out unbroken").check(0);
   const std::string scores = here.run("eval unbroken --split validation").output;
   here.run(train + "--out run --max-steps 2").check(0);
@@ -60,7 +61,8 @@ TEST_CASE("a run from weights with int32 resumes, though earlier releases read t
   const Workspace here;
   StateDict weights = nn::make_model("convnet", {3, 14, 14}, 3).state_dict();
   save(weights, here / "weights.safetensors");
-  here.run("train --data photos --model convnet --init weights.safetensors --out run --epochs 1 --max-steps 1")
+  here.run(
+          "train --data photos --model convnet --init weights.safetensors --out run --epochs 1 --max-steps 1")
       .check(0);
   int narrowed = 0;
   for (auto& [name, values] : weights) {

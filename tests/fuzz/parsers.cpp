@@ -32,7 +32,9 @@ void parse_safetensors(const std::filesystem::path& path) {
 void parse_idx(const std::filesystem::path& path) { read_as_dataset(detail::open_idx(path)); }
 void parse_npy(const std::filesystem::path& path) { read_as_dataset(detail::open_npy(path)); }
 void parse_cifar(const std::filesystem::path& path) { read_ends(detail::open_cifar({path})); }
-void parse_image(const std::filesystem::path& path) { resize_image(decode_image(path, {.target_side = 5}), {1, 3, 5}); }
+void parse_image(const std::filesystem::path& path) {
+  resize_image(decode_image(path, {.target_side = 5}), {1, 3, 5});
+}
 /// A graph that was accepted must also survive the trip through a model file.
 void parse_onnx(const std::filesystem::path& path) {
   const OnnxModel model = import_onnx(path);

@@ -89,7 +89,8 @@ TEST_CASE("damaged pictures are named, or skipped and reported") {
   std::filesystem::create_symlink("nowhere", folder / "a/4.jpg");
   check_error([&] { open_dataset(folder.path(), Split::train, with_pictures); }, {"a/2.png", "truncated"});
   int skipped = 0;
-  const DataOptions skipping = {.decode_image = with_pictures.decode_image, .on_damaged = [&](const FileError&) { ++skipped; }};
+  const DataOptions skipping = {.decode_image = with_pictures.decode_image,
+                                .on_damaged = [&](const FileError&) { ++skipped; }};
   CHECK(open_dataset(folder.path(), Split::train, skipping).size() == 1);
   CHECK(skipped == 3);
 
@@ -104,7 +105,9 @@ TEST_CASE("pictures beyond the cache limit stream, and give the same batches") {
     folder.write("a/" + std::to_string(i) + ".png", png_bytes(noise, {.channels = 1}));
   }
   std::atomic<int> decodes = 0;
-  const auto counted_read = [&](const std::filesystem::path& path, std::int64_t) { return ++decodes, decode_image(path); };
+  const auto counted_read = [&](const std::filesystem::path& path, std::int64_t) {
+    return ++decodes, decode_image(path);
+  };
   const auto first_batch = [&](std::int64_t cache_bytes) {
     const DataOptions options = {
         .decode_image = counted_read, .image_size = {{100, 100}}, .cache_bytes = cache_bytes};

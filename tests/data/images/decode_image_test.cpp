@@ -12,7 +12,9 @@ namespace {
 
 using Bytes = std::vector<std::uint8_t>;
 
-Tensor decoded(const std::string& file) { return decode_image(TempFolder().write("picture", file), {.full_depth = false}); }
+Tensor decoded(const std::string& file) {
+  return decode_image(TempFolder().write("picture", file), {.full_depth = false});
+}
 Bytes decoded_bytes(const std::string& file) { return decoded(file).to_vector<std::uint8_t>(); }
 
 TEST_CASE("every kind of PNG becomes grey or RGB bytes") {

@@ -89,7 +89,8 @@ TEST_CASE("a TIFF is turned upright, stays grey, and is refused if its scale is 
   CHECK(turned.to_vector<std::int64_t>() == Samples{4, 1, 5, 2, 6, 3});
   check_error(
       [&] {
-        decode_image(folder.write("a", tiff_bytes({{bits, 32}, {colors, 1}, {sample_format, 3}}, Samples(6))));
+        decode_image(
+            folder.write("a", tiff_bytes({{bits, 32}, {colors, 1}, {sample_format, 3}}, Samples(6))));
       },
       {"floating-point"});
 }
@@ -108,7 +109,8 @@ TEST_CASE("pictures of 16 bits keep their depth") {
         Samples{9, 65535});
   const Samples six = {7600, 7601, 7602, 0, 1, 65535};
   CHECK(levels(tiff_bytes({{bits, 16}, {colors, 1}}, six)) == six);
-  CHECK(decode_image(folder / "a", {.full_depth = false}).to_vector<std::int64_t>() == Samples{30, 30, 30, 0, 0, 255});
+  CHECK(decode_image(folder / "a", {.full_depth = false}).to_vector<std::int64_t>() ==
+        Samples{30, 30, 30, 0, 0, 255});
   CHECK(levels(tiff_bytes({{bits, 16}, {colors, 0}}, six))[3] == 65535);  // where 0 is white
   Samples tile(256);
   for (int i = 0; i < 6; ++i) tile[i / 3 * 16 + i % 3] = six[i];
@@ -118,9 +120,8 @@ TEST_CASE("pictures of 16 bits keep their depth") {
 TEST_CASE("a PNG whose last chunk is missing or cut is read") {
   const std::string whole = png_bytes({2, 1, {1, 2}}, {.channels = 1});
   for (const size_t lost : {1, 4, 12}) {
-    CHECK(
-        decode_image(TempFolder().write("a", whole.substr(0, whole.size() - lost))).to_vector<std::int64_t>() ==
-        Samples{1, 2});
+    CHECK(decode_image(TempFolder().write("a", whole.substr(0, whole.size() - lost)))
+              .to_vector<std::int64_t>() == Samples{1, 2});
   }
 }
 
