@@ -125,7 +125,9 @@ Tensor results_of(std::unique_ptr<ConvKernel> kernel, const FusedConv& conv) {
   std::vector<std::shared_ptr<Storage>> operands;
   bool waits = may_wait(kernel->size_held, conv.result_shape.numel());
   for (Tensor* operand : {&kernel->x.plain, &kernel->w.values, &kernel->bias}) {
-    if (!operand->defined() || !(waits = waits && can_read_later(*operand))) continue;
+    if (!operand->defined()) continue;
+    waits = waits && can_read_later(*operand);
+    if (!waits) break;
     *operand = operand_to_keep(*operand);
     operands.push_back(impl(*operand).storage);
   }

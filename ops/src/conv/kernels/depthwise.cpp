@@ -43,7 +43,8 @@ HWY_NOINLINE void filter_rows(const Windows& w, int64_t length, const float* fil
     for (int r = 0; r < runs; ++r) {  // a last run overlaps the one before
       const int64_t i = std::min(row + std::min(column, length - run), count - run);
       windows[r] = w.band + reads[i], results[r] = to + writes[i];
-      if ((column += run) >= length) row += length, column = 0;
+      column += run;
+      if (column >= length) row += length, column = 0;
     }
     Floats sums[runs * run];
     REELGRAD_UNROLL

@@ -51,7 +51,7 @@ class Band {
 
   void move_to(const Block& cells);
   /// The source starts with pixel `first` of the batch.
-  void read(const Input& in, int64_t block, int64_t slot, int64_t ahead = Run().ahead,
+  void read(const Input& in, int64_t block, int64_t index, int64_t ahead = Run().ahead,
             int64_t first = 0) const;
   /// To the slots from the first on, for a kernel that fetches ahead itself.
   void read(const Input& in, Range channels) const;

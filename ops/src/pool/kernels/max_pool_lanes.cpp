@@ -53,10 +53,12 @@ void max_pool_lanes(const WindowAxis& rows, const WindowAxis& columns, const Inp
                         std::max(l1_floats / 2 / lanes / (rows.stride * columns.stride),
                                  std::min<int64_t>(3 * columns.output, 256)));
   const Stencil::Phase& phase = stencil.phases[0];
-  std::vector<float> distances;
-  for (const int64_t tap : phase.taps)
-    distances.push_back(static_cast<float>(tap / columns.kernel * rows.dilation * columns.input +
-                                           tap % columns.kernel * columns.dilation));
+  std::vector<float> distances(phase.taps.size());
+  std::ranges::transform(phase.taps, distances.begin(), [&](int64_t tap) {
+    const int64_t row = tap / columns.kernel * rows.dilation,
+                  column = tap % columns.kernel * columns.dilation;
+    return static_cast<float>(row * columns.input + column);
+  });
   const auto skipped = [](const WindowAxis& axis, int64_t i) {
     return axis.position(i) >= 0 ? 0 : axis.first_inside(i) - axis.position(i);
   };
