@@ -38,7 +38,8 @@ void optimizer_step(const std::string& name, const Groups& groups, const std::ve
   for (const auto& [given, held] : updated) {
     const Tensor count = entry_of(given, "step");
     const double steps = count.defined() ? count.item() : 0;
-    if (!(steps >= 0 && steps < 0x1p53 && steps == std::floor(steps)))
+    const bool is_count = steps >= 0 && steps < 0x1p53 && steps == std::floor(steps);
+    if (!is_count)
       throw ArgumentError("an optimiser's \"step\" is " + std::to_string(steps) + ", but must be a count");
     held->steps = static_cast<int64_t>(steps);
     for (std::size_t b = 0; b < buffers.size(); ++b) held->buffers[b] = entry_of(given, buffers[b]);
