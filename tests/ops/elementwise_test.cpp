@@ -194,7 +194,7 @@ TEST_CASE("in-place updates") {
 
 TEST_CASE("compound assignment is in place, and recorded where a gradient is needed") {
   const rg::Tensor x = rg::tensor({1.0, 2.0}, {.requires_grad = true}), start = rg::ones({2});
-  const rg::Tensor y = start;
+  const rg::Tensor y = start;  // NOLINT(performance-unnecessary-copy-initialization): the copy is the point
   y += x;
   y *= x;
   sum(y).backward();

@@ -150,15 +150,15 @@ HWY_NOINLINE void sweep_taps(const Sweep& s, int64_t first, int64_t pitch) {
   int64_t rows[Rows];
   REELGRAD_UNROLL
   for (int r = 0; r < Rows; ++r) rows[r] = (phase.offsets[first + r * pitch] - phase.offsets[first]) * lanes;
-  const auto [count, reads, writes, row_length] = s.windows.places;
+  const auto places = s.windows.places;
   const float *const band = s.windows.band + phase.offsets[first] * lanes, *const x = s.x,
                      *const final_place = s.final_place;
   float* const results = s.results;
   const int64_t length = s.length, step = s.step;
   const auto sweep = [&](auto adds) REELGRAD_INLINE {
-    for (int64_t i = 0; i < count; i += length) {
-      const float* window = band + reads[i];
-      for (int64_t at = writes[i], end = at + length * step; at != end; at += step, window += lanes) {
+    for (int64_t i = 0; i < places.count; i += length) {
+      const float* window = band + places.reads[i];
+      for (int64_t at = places.writes[i], end = at + length * step; at != end; at += step, window += lanes) {
         if (!adds) prefetch_past(final_place, at);
         const Floats value = load(x + at);
         Floats chains[2] = {adds ? load(results + at) : zero(), zero()};

@@ -60,8 +60,8 @@ void PackedWeights::pack(const Piece& piece, float* to, int64_t whole_depth, int
   const auto pack_batch = [&](int64_t block, int64_t k) {
     const int64_t count = std::min(batch, piece.depth.end - k), width = width_of(block, channels);
     float* const column = to + (block - piece.blocks.begin) * lanes;
-    load_pixels(adjoint_ ? Planes{w + k * row + block * lanes * taps, taps, width}
-                         : Planes{w + block * lanes * row + k * taps, row, width},
+    load_pixels(adjoint_ ? Planes<const float>{w + k * row + block * lanes * taps, taps, width}
+                         : Planes<const float>{w + block * lanes * row + k * taps, row, width},
                 0, count * taps, takes_all ? column : filters.data(), takes_all ? pitch : lanes);
     if (takes_all) return;
     int64_t taps_before = 0;

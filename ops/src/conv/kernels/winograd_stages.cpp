@@ -241,8 +241,8 @@ struct StagesOf {
         const int64_t count = std::min(batch, in.end - c), k = block * lanes, width = width_of(block, w.out);
         for (int64_t i = 0; w.transposed && i < lanes * taps; i += line_floats)
           prefetch_past(w.data, (c + 2) * w.row + k * taps + i);
-        load_pixels(w.transposed ? Planes{w.data + c * w.row + k * taps, taps, width}
-                                 : Planes{w.data + k * w.row + c * taps, w.row, width},
+        load_pixels(w.transposed ? Planes<const float>{w.data + c * w.row + k * taps, taps, width}
+                                 : Planes<const float>{w.data + k * w.row + c * taps, w.row, width},
                     0, count * taps, filters);
         for (int64_t i = 0; i < count; ++i)
           transform_filter(filters + i * taps * lanes, w.turned,
