@@ -267,6 +267,37 @@ TEST_CASE("depthwise convolution lets no NaN into another row's end or another p
   }
 }
 
+TEST_CASE("an infinity or NaN stays in its own group") {
+  for (const ConvGeometry& g : {square_conv(2, 24, 12, 7, 1, 1, 6), square_conv(1, 20, 30, 5, 1, 1, 2),
+                                square_conv(2, 40, 40, 12, 3, 1, 10), square_conv(1, 116, 116, 4, 3, 1, 2),
+                                square_conv(2, 18, 27, 9, 3, 2, 3), square_conv(2, 16, 16, 24, 7, 1, 2)}) {
+    const rg::Tensor x = small_integers({g.batch, g.in_channels, g.rows.input, g.columns.input}),
+                     w = small_integers(
+                         {g.out_channels, g.group_in_channels(), g.rows.kernel, g.rows.kernel}),
+                     dy = small_integers({g.batch, g.out_channels, g.rows.output, g.columns.output});
+    const auto passes = [&](float poison) {
+      const rg::Tensor images = x.clone(), gradient = dy.clone(), filters = w.clone().requires_grad_();
+      images.select(1, 1).fill_(poison), gradient.select(1, 1).fill_(poison);
+      const rg::Tensor y =
+          rg::conv2d(images.requires_grad_(), filters, {},
+                     {.stride = g.rows.stride, .padding = g.rows.pad_before, .groups = g.groups});
+      const std::vector<rg::Tensor> gradients = rg::autograd::grad({y}, {images, filters}, {.grad_outputs = {gradient}});
+      return std::array{y.detach().transpose(0, 1), gradients[0].transpose(0, 1), gradients[1]};
+    };
+    on_each_isa([&] {
+      const auto clean = passes(0);
+      for (const float poison : {NAN, INFINITY}) {
+        const auto poisoned = passes(poison);
+        for (std::size_t i = 0; i < clean.size(); ++i) {
+          const std::int64_t all = clean[i].size(0), own = all / g.groups;
+          CHECK_FALSE(std::isfinite(rg::sum(poisoned[i].narrow(0, 0, own)).item<float>()));
+          CHECK(rg::equal(poisoned[i].narrow(0, own, all - own), clean[i].narrow(0, own, all - own)));
+        }
+      }
+    });
+  }
+}
+
 TEST_CASE("Winograd convolution stays within its error bound") {
   ConvDice dice(3);
   for (const std::int64_t kernel : {3, 4, 5}) {

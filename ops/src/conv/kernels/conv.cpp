@@ -36,7 +36,6 @@ ConvKernels kernels_for(const ConvPlan& plan) {
   return direct_kernels();
 }
 
-bool joins_groups(const ConvPlan& plan) { return plan.bundles.count < plan.geometry.groups; }
 int64_t bundled_size(const ConvPlan& plan) { return plan.geometry.out_channels * plan.filter_size(); }
 
 /// Calls `body(filter, row, shift, size)`: each filter of w lies `shift` after the start of its bundled row.
@@ -57,7 +56,7 @@ void for_each_filter(const ConvPlan& plan, const Body& body) {
 
 /// `w` as the kernels take it. It may point into `form`.
 ConvWeights bundled(const ConvPlan& plan, ConvWeights w, std::optional<WeightForm>& form) {
-  if (!joins_groups(plan)) return w;
+  if (!plan.joins_groups()) return w;
   form.emplace(w.prepared, PreparedWeights::Key{"bundled", {plan.geometry.groups}}, bundled_size(plan),
                [&](float* to) {
                  for_each_filter(plan, [&](int64_t filter, int64_t row, int64_t shift, int64_t size) {
@@ -76,7 +75,7 @@ void conv_forward(const ConvPlan& plan, const Input& x, ConvWeights w, const Out
 }
 
 void conv_backward(const ConvPlan& plan, const ConvGradients& pass) {
-  if (!joins_groups(plan)) return kernels_for(plan).backward(plan, pass);
+  if (!plan.joins_groups()) return kernels_for(plan).backward(plan, pass);
   const detail::Scratch<float> dw(pass.dw != nullptr ? bundled_size(plan) : 0);
   std::optional<WeightForm> form;
   kernels_for(plan).backward(plan, {pass.x, pass.dx != nullptr ? bundled(plan, pass.w, form) : pass.w,

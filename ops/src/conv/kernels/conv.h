@@ -48,7 +48,7 @@ enum class ConvAlgorithm : std::uint8_t {
   depthwise,  // one filter for each channel
   direct,     // any geometry
   winograd,   // square kernels of size 3, 4 or 5, with stride 1 and dilation 1
-  folded,     // other kernels with dilation 1 and one bundle, through Winograd
+  folded,     // other kernels with dilation 1 and one group, through Winograd
 };
 std::string_view to_string(ConvAlgorithm algorithm);
 
@@ -64,6 +64,7 @@ struct ConvPlan {
   detail::Range outputs_of(int64_t bundle) const {
     return {bundle * bundles.out, std::min(geometry.out_channels, (bundle + 1) * bundles.out)};
   }
+  bool joins_groups() const { return bundles.count < geometry.groups; }
   /// The bundled weights are [out_channels, bundles.in, taps].
   int64_t filter_size() const { return bundles.in * geometry.taps(); }
 

@@ -29,6 +29,7 @@ class Convolution {
  public:
   Convolution(const ConvPlan& plan, bool adjoint, const Input& in, ConvWeights w, const Output& out)
       : plan_(plan),
+        adjoint_(adjoint),
         in_(in),
         stencil_(stencil_of(plan.geometry, adjoint, results_per_block(plan, adjoint))),
         band_layout_(stencil_, !plan.geometry.is_pointwise() && BandLayout::suits_planes(in)),
@@ -122,8 +123,7 @@ class Convolution {
               results.data() + (slices > 1 ? blocks.begin - panels.start(mine.begin) : 0) * pitch;
           for (int64_t v = 0; v < blocks.size(); ++v)
             product.c[v] = band.place(writer_, first_result + blocks.begin + v, kept + v * pitch);
-          multiply_phases(product, band, weights_.get({bundle, blocks, depth_of(slice)}, spare.data()),
-                          depth_of(slice).size(), lookahead);
+          multiply_phases(product, band, {bundle, blocks, depth_of(slice)}, spare.data(), lookahead);
           for (int64_t v = 0; is_last && v < blocks.size(); ++v)
             band.write(writer_, part, first_result + blocks.begin + v, product.c[v]);
         }
@@ -132,8 +132,10 @@ class Convolution {
     }
   }
 
-  void multiply_phases(Product& product, const Band& band, const PackedWeights::Packed& weights,
-                       int64_t channels, Lookahead& lookahead) const {
+  void multiply_phases(Product& product, const Band& band, const PackedWeights::Piece& piece, float* spare,
+                       Lookahead& lookahead) const {
+    const PackedWeights::Packed weights = weights_.get(piece, spare);
+    const int64_t channels = piece.depth.size();
     for (int64_t v = 0; stencil_.has_idle_results && !product.accumulate && v < product.vectors; ++v)
       std::fill_n(product.c[v], band.results().cells() * lanes, 0.0F);
     int64_t work = 0, taps_before = 0;
@@ -144,6 +146,7 @@ class Convolution {
       const int64_t taps = std::ssize(stencil_.phases[i].taps);
       product.rows = band.places(i).count, product.depth = channels * taps;
       product.b = weights.of_phase(taps_before, taps);
+      product.groups = groups_of(plan_, adjoint_, taps, piece.depth.begin, piece.blocks.begin);
       if (!depth_offsets_.empty()) {
         product.form = Product::listed, product.b_step = weights.pitch;
         product.a_rows = band.places(i).reads, product.c_rows = band.places(i).writes;
@@ -155,6 +158,7 @@ class Convolution {
   }
 
   const ConvPlan& plan_;
+  bool adjoint_;
   const Input& in_;
   Stencil stencil_;
   BandLayout band_layout_;

@@ -38,6 +38,7 @@ class PointwiseGradients {
   PointwiseGradients(const ConvPlan& plan, const ConvGradients& pass)
       : g_(plan.geometry),
         pass_(pass),
+        plan_(plan),
         stencil_(stencil_of(g_, true, block_pixels)),
         pixels_(stencil_.blocks.columns),
         panels_(blocks_of(g_.in_channels)),
@@ -125,7 +126,8 @@ class PointwiseGradients {
                              .a = dy.data(),
                              .a_block = pitch,
                              .b = weights_.get({0, some, depth}, spare.data()).of_phase(0, 1),
-                             .accumulate = slice > 0};
+                             .accumulate = slice > 0,
+                             .groups = groups_of(plan_, true, 1, depth.begin, some.begin)};
           multiply(product.into(&dx[depths_.count > 1 ? offset : 0], pitch), lookahead);
           for (int64_t v = 0; is_last && v < some.size(); ++v)
             writer_.write(chunk, some.begin + v, pixels, product.c[v]);
@@ -136,6 +138,7 @@ class PointwiseGradients {
 
   const ConvGeometry& g_;
   const ConvGradients& pass_;
+  const ConvPlan& plan_;
   Stencil stencil_;
   Cut pixels_;
   Panels panels_;  // of x

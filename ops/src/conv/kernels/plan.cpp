@@ -71,7 +71,7 @@ ConvAlgorithm choose_algorithm(const ConvGeometry& g) {
   const int64_t size = g.rows.kernel;
   if (g.rows.stride == 1 && g.columns.stride == 1 && g.columns.kernel == size && size >= 3 && size <= 5)
     return winograd_cost(g) < direct_cost(g) ? winograd : direct;
-  return bundles_of(g).count == 1 && folded_cost(g, best_folded_size(g)) < direct_cost(g) ? folded : direct;
+  return g.groups == 1 && folded_cost(g, best_folded_size(g)) < direct_cost(g) ? folded : direct;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #define REELGRAD_PRODUCT_INL_H
 #endif
 
+#include "ops/src/conv/kernels/conv.h"
 #include "ops/src/fusion/kernels/lookahead-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -42,6 +43,13 @@ struct Product {
   const int64_t* c_rows = nullptr;
   bool accumulate = false;
 
+  /// For the weights of a bundle as B. Its zeros between groups must not meet an infinity or NaN of A.
+  struct Groups {
+    int64_t depth = 0, results = 0;             // of each group; 0 where B has no such zeros
+    int64_t first_depth = 0, first_result = 0;  // where this product starts in the bundle
+  };
+  Groups groups = {};
+
   /// For a C whose vectors are `pitch` apart.
   Product& into(float* first, int64_t pitch) {
     for (int v = 0; v < vectors; ++v) c[v] = first + v * pitch;
@@ -50,6 +58,14 @@ struct Product {
 };
 
 void multiply(const Product& product, Lookahead& lookahead);
+
+/// For a product that gives y, or with `adjoint` dx. Channel and block count within the bundle.
+inline Product::Groups groups_of(const ConvPlan& plan, bool adjoint, int64_t taps, int64_t first_channel,
+                                 int64_t first_block) {
+  if (!plan.joins_groups()) return {};
+  const int64_t in = plan.geometry.group_in_channels(), out = plan.geometry.group_out_channels();
+  return {(adjoint ? out : in) * taps, adjoint ? in : out, first_channel * taps, first_block * lanes};
+}
 
 /// Cuts blocks of channels into panels of three, and as few of two as need be.
 struct Panels {

@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "core/src/dispatch.h"
@@ -33,6 +34,29 @@ HWY_INLINE void add_product(Floats& sum, Floats a, Floats b) {
   }
 #endif
   sum = hn::MulAdd(a, b, sum);
+}
+
+/// Some rows of C, slowly: each lane sums over its own group alone. Finite sums get the tile's bits.
+HWY_NOINLINE void multiply_within_groups(const Product& p, Range rows) {
+  const bool is_listed = p.form == Product::listed;
+  const Floats lane = hn::Iota(Tag<float>(), 0);
+  for (int64_t m = rows.begin; m < rows.end; ++m) {
+    for (int64_t v = 0; v < p.vectors; ++v) {
+      Floats sum = zero();
+      for (int64_t k = 0; k < p.depth; ++k) {
+        const float a =
+            p.a[is_listed ? p.a_rows[m] + p.a_depths[k] : k / lanes * p.a_block + m * lanes + k % lanes];
+        const Floats b = load(p.b + (is_listed ? v * p.b_block + k * p.b_step : (k * p.vectors + v) * lanes));
+        const int64_t group = (p.groups.first_depth + k) / p.groups.depth;
+        const int64_t first = group * p.groups.results - p.groups.first_result - v * lanes;
+        const auto is_own = hn::And(lane >= splat(static_cast<float>(first)),
+                                    lane < splat(static_cast<float>(first + p.groups.results)));
+        sum = hn::IfThenElse(is_own, hn::MulAdd(splat(a), b, sum), sum);
+      }
+      float* const c = p.c[v] + (is_listed ? p.c_rows[m] : m * lanes);
+      store(p.accumulate ? sum + load(c) : sum, c);
+    }
+  }
 }
 
 /// Computes `tiles` tiles of C from `row` on, each in registers for the whole depth.
@@ -110,6 +134,16 @@ HWY_NOINLINE void multiply_tiles(const Product& p, int64_t row, int64_t tiles, L
       if (Form == Product::by_pixels && left > stretch) a += p.a_block - lanes;
     }
 
+    if (Form != Product::by_channels && p.groups.depth > 0) {
+      // An infinity or NaN in a row of A shows in every lane of that row of C.
+      Floats total = zero();
+      REELGRAD_UNROLL
+      for (int m = 0; m < Rows; ++m) total = total + sums[m][0];
+      if (!std::isfinite(hn::GetLane(total))) {
+        multiply_within_groups(p, {row, row + Rows});
+        continue;
+      }
+    }
     float* const c[] = {p.c[0], p.c[1], p.c[2]};
     if (p.accumulate)
       for_each_sum([&](int m, int v, int64_t offset)

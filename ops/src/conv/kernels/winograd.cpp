@@ -129,7 +129,8 @@ class WholeWeights {
                        .vectors = blocks.size(),
                        .a = in.point(point),
                        .a_block = in.block_stride,
-                       .b = form_.data() + offset_of(bundle, blocks) + point * point_stride_}
+                       .b = form_.data() + offset_of(bundle, blocks) + point * point_stride_,
+                       .groups = groups_of(plan_, false, 1, 0, blocks.begin)}
                    .into(out.point(point, blocks.begin), out.block_stride),
                lookahead);
     }
@@ -204,7 +205,8 @@ void add_filters(Lookahead& lookahead, const Filters& w, int64_t taps, Range in,
 }
 
 /// Transformed weights are four times as large, so a slice is made faster than it would be read back.
-void convolve_streaming_weights(const ConvGeometry& g, const Input& x, const Filters& w, const Output& y) {
+void convolve_streaming_weights(const ConvPlan& plan, const Input& x, const Filters& w, const Output& y) {
+  const ConvGeometry& g = plan.geometry;
   const Block cells = all_tiles(g);
   const Panels panels(blocks_of(g.out_channels));
   const Cut depths(g.in_channels, slice_depth, lanes);
@@ -236,7 +238,8 @@ void convolve_streaming_weights(const ConvGeometry& g, const Input& x, const Fil
                          .a = inputs.point(p, depths[d].begin / lanes),
                          .a_block = inputs.block_stride,
                          .b = &slice[p * slice_stride],
-                         .accumulate = d > 0}
+                         .accumulate = d > 0,
+                         .groups = groups_of(plan, false, 1, depths[d].begin, blocks.begin)}
                      .into(outputs.point(p), outputs.block_stride),
                  next);
       }
@@ -247,7 +250,7 @@ void convolve_streaming_weights(const ConvGeometry& g, const Input& x, const Fil
 }
 
 void convolve(const ConvPlan& plan, const Input& x, const Weights& weights, const Output& y) {
-  if (streams_weights(plan)) return convolve_streaming_weights(plan.geometry, x, weights.of(plan, 0), y);
+  if (streams_weights(plan)) return convolve_streaming_weights(plan, x, weights.of(plan, 0), y);
   convolve_streaming_tiles(plan, x, WholeWeights(plan, weights), y);
 }
 
