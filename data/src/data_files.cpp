@@ -27,7 +27,7 @@ std::vector<std::string> read_cifar_classes(const std::filesystem::path& folder)
   return names;
 }
 
-Dataset open_source(const DataSource& source, DataOptions& options) {
+Dataset open_whole_source(const DataSource& source, DataOptions& options) {
   const Paths& paths = source.paths;
   if (source.kind == DataSource::class_folders || source.kind == DataSource::listed_pictures) {
     return Dataset(open_pictures(source, options));
@@ -38,6 +38,12 @@ Dataset open_source(const DataSource& source, DataOptions& options) {
   if (const auto& size = options.image_size)
     parts.image_shape = {parts.image_shape[0], (*size)[0], (*size)[1]};
   return Dataset(std::move(parts));
+}
+
+Dataset open_source(const DataSource& source, DataOptions& options) {
+  const Dataset whole = open_whole_source(source, options);
+  const std::optional<ImageSet>& only = options.earlier_run;
+  return only && !only->empty() ? marked_part(whole, only->find(whole)) : whole;
 }
 
 const DataSource& source_of(Split split, const Sources& sources, const std::filesystem::path& path) {
@@ -66,11 +72,45 @@ Dataset open_dataset(const std::filesystem::path& path, Split split, const DataO
 TrainingData open_training_data(const std::filesystem::path& path, const DataOptions& options) {
   const auto sources = detail::find_sources(path, options);
   DataOptions remaining = options;
-  const Dataset train = detail::open_source(detail::source_of(Split::train, sources, path), remaining);
-  if (sources.size() == 1) return stratified_split(train, options.validation_fraction, options.seed);
-  remaining.image_size = {train.image_shape()[1], train.image_shape()[2]};
-  const Dataset validation = detail::open_source(std::next(sources.begin())->second, remaining);
-  return {train, validation.with_classes(train.classes())};
+  const Dataset all = detail::open_source(detail::source_of(Split::train, sources, path), remaining);
+  remaining.image_size = {all.image_shape()[1], all.image_shape()[2]};
+  remaining.task = all.task(), remaining.classes = all.classes();
+  std::map<Split, Dataset> given;
+  for (const auto& [split, source] : sources) {
+    if (split != Split::train && (!options.earlier_run || given.empty()))
+      given.emplace(split, detail::open_source(source, remaining).with_classes(all.classes()));
+  }
+  const auto earlier_split = [all, given, fraction = options.validation_fraction, seed = options.seed] {
+    return given.empty() ? detail::earlier_split(all, fraction, seed)
+                         : TrainingData{all, given.begin()->second};
+  };
+  if (options.earlier_run) return earlier_split();
+
+  const bool holds_out = !given.contains(Split::validation);
+  ImageSet trained = options.history.trained;
+  if (!given.empty()) trained.add(all);
+  const auto unseen = [&](Split split) {
+    const Dataset &whole = given.at(split), part = unseen_part(whole, trained, all.groups());
+    const char* const why = all.groups().empty() ? "the model trains on them, or has before"
+                                                 : "the model trains on them or their groups, or has before";
+    detail::check_file(part.size() > 0 || split == Split::test, path, "none of its {} {} images can be scored, as {}", whole.size(),
+                       to_string(split), why);
+    if (options.on_note && part.size() < whole.size()) {
+      options.on_note(fmt::format("left out {} of the {} {} images, as {}", whole.size() - part.size(),
+                                  whole.size(), to_string(split), why));
+    }
+    return part;
+  };
+  TrainingData data = holds_out
+                          ? stratified_split(all, options.validation_fraction, options.seed, options.history)
+                          : TrainingData{all, unseen(Split::validation)};
+  if (given.contains(Split::test)) data.test = unseen(Split::test);
+  if (data.test && data.test->size() == 0) data.test.reset();
+  data.earlier_split = earlier_split;
+  if (options.on_note)
+    options.on_note(holds_out ? "validating on a part that is held out of training"
+                              : "validating on the validation split");
+  return data;
 }
 
 }  // namespace reelgrad

@@ -51,6 +51,10 @@ bool is_folder(const std::filesystem::path& path);
 std::string lower_case(std::string text);
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices);
 
+Dataset marked_part(const Dataset& dataset, const std::vector<bool>& marks);
+/// `stratified_split` as versions 0.1 and 0.2 drew it, with no regard to copies.
+TrainingData earlier_split(const Dataset& dataset, double fraction, std::uint64_t seed);
+
 DatasetParts open_arrays(const ArrayFile& images, const ArrayFile& labels);
 DatasetParts open_cifar(const Paths& batches);
 /// Takes what it keeps in memory from `options.cache_bytes`.

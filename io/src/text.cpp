@@ -11,6 +11,8 @@
 namespace reelgrad::detail {
 namespace {
 
+constexpr std::string_view base64_digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
 bool is_ascii(std::string_view text) {
   return std::all_of(text.begin(), text.end(), [](unsigned char c) { return c < 128; });
 }
@@ -63,6 +65,29 @@ std::string_view trimmed(std::string_view text) {
     if (!space) end = text.size() - rest.size();
   }
   return begin < end ? text.substr(begin, end - begin) : std::string_view();
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text;
+  for (size_t i = 0; i < bytes.size(); i += 3) {
+    const std::string_view group = bytes.substr(i, 3);
+    std::uint32_t bits = 0;
+    for (size_t k = 0; k < group.size(); ++k) bits |= static_cast<std::uint8_t>(group[k]) << (16 - 8 * k);
+    for (size_t k = 0; k < 4; ++k) text += k <= group.size() ? base64_digits[bits >> (18 - 6 * k) & 63] : '=';
+  }
+  return text;
+}
+
+std::string from_base64(std::string_view text) {
+  std::string bytes;
+  std::uint32_t bits = 0, count = 0;
+  for (const char c : text.substr(0, text.find('='))) {
+    const size_t digit = base64_digits.find(c);
+    check(digit != std::string_view::npos, "it is damaged: it has text that is not in base 64");
+    bits = bits << 6 | digit, count += 6;
+    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
+  }
+  return bytes;
 }
 
 }  // namespace reelgrad::detail

@@ -18,4 +18,8 @@ std::string composed(std::string_view text);
 /// Without the spaces around it, those of other scripts and widths included.
 std::string_view trimmed(std::string_view text);
 
+std::string to_base64(std::string_view bytes);
+/// Throws for a character that base 64 lacks.
+std::string from_base64(std::string_view text);
+
 }  // namespace reelgrad::detail

@@ -11,18 +11,6 @@
 namespace reelgrad::detail {
 namespace {
 
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 3) {
-    const std::string_view group = bytes.substr(i, 3);
-    std::uint32_t bits = 0;
-    for (size_t k = 0; k < group.size(); ++k) bits |= static_cast<std::uint8_t>(group[k]) << (16 - 8 * k);
-    for (size_t k = 0; k < 4; ++k) text += k <= group.size() ? digits[bits >> (18 - 6 * k) & 63] : '=';
-  }
-  return text;
-}
-
 /// 1, 2 or 5 times a power of ten, at least `least`.
 double round_step(double least) {
   const double power = std::pow(10, std::floor(std::log10(least)));
@@ -59,7 +47,7 @@ std::string image_url(const Tensor& image) {
     for (int64_t i = 0; i < 3 * width; ++i)
       row[i] = static_cast<char>(pixels[((2 - i % 3) * height + y) * width + i / 3]);
   }
-  return "data:image/bmp;base64," + base64(file);
+  return "data:image/bmp;base64," + to_base64(file);
 }
 
 std::string line_chart(const std::vector<Curve>& curves, std::string_view unit) {

@@ -14,12 +14,6 @@ namespace {
 /// 1 or 0 for each of the model's parameters, in their order.
 constexpr const char* frozen_key = "frozen";
 
-std::vector<std::string> numbered_classes(std::int64_t classes) {
-  std::vector<std::string> names(classes);
-  for (std::int64_t i = 0; i < classes; ++i) names[i] = std::to_string(i);
-  return names;
-}
-
 Preprocessing& preprocessing_of(const rg_model* model, std::int64_t channels) {
   Preprocessing& preprocessing = classifier_of(model).preprocessing;
   require(channels == preprocessing.image_shape[0], "channels is {}, but the model has {}", channels,

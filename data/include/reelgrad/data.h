@@ -7,4 +7,5 @@
 #include <reelgrad/data/dataset.h>
 #include <reelgrad/data/image.h>
 #include <reelgrad/data/preprocessing.h>
+#include <reelgrad/data/split.h>
 #include <reelgrad/data/tuple_loader.h>

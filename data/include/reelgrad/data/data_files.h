@@ -6,6 +6,7 @@
 #include <reelgrad/core/error.h>
 #include <reelgrad/data/csv.h>
 #include <reelgrad/data/preprocessing.h>
+#include <reelgrad/data/split.h>
 
 #include <array>
 #include <filesystem>
@@ -22,9 +23,12 @@ std::string to_string(Split split);
 struct LabelOptions {
   std::filesystem::path file = {};
   std::string file_column = {};
+  /// For tags and values, there may be several, with commas between them.
   std::string label_column = {};
   /// "none" ignores one that is there.
   std::string split_column = {};
+  /// Pictures with the same text in it stay on one side of the split.
+  std::string group_column = {};
 };
 
 /// For pictures, start from `picture_options()` of reelgrad::images, which sets the readers.
@@ -40,15 +44,27 @@ struct DataOptions {
   /// If set, pictures that are missing or cannot be read are left out and reported here, in order. If not,
   /// the first throws.
   std::function<void(const FileError& error)> on_damaged = {};
-  /// For `open_training_data`, where the data has no validation or test split.
+  /// For `open_training_data`, where the data has no validation split.
   double validation_fraction = 0.1;
   std::uint64_t seed = 0;
   /// For pictures. Give the model's `Preprocessing` the same.
   Fit fit = Fit::stretch;
   LabelOptions labels = {};
   std::function<std::vector<CsvRow>(const std::filesystem::path&)> read_csv = {};
-  /// Is told how a table was understood.
+  /// Is told how the data was understood and divided.
   std::function<void(const std::string& note)> on_note = {};
+
+  /// If left out, the one that the data plainly shows. Where it could be two, that is an error.
+  std::optional<Task> task = {};
+  /// Those of the model that the data is for, if it has some. They settle how labels and masks are read.
+  std::vector<std::string> classes = {};
+  /// Reads the numbers in a mask's picture as uint8 [H, W], on several threads at once.
+  std::function<Tensor(const std::filesystem::path&)> decode_mask = {};
+  /// Of the model that training starts from.
+  ImageHistory history = {};
+  /// For a run that version 0.1 or 0.2 began: finds the files and labels that it found. If the set is not
+  /// empty, it has the run's images, and others are left out.
+  std::optional<ImageSet> earlier_run = {};
 };
 
 /// The splits that the data has, in order. Data that is not divided counts as `train`.
@@ -61,7 +77,8 @@ std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& fo
 Dataset open_dataset(const std::filesystem::path& path, Split split = Split::train,
                      const DataOptions& options = {});
 
-/// Validates on the data's validation split, or else its test split, or else a stratified part of it.
+/// Validates on the data's validation split, or else on a stratified part of its training split. The
+/// validation and test splits lose the images that are in training too, or that `history` has trained on.
 TrainingData open_training_data(const std::filesystem::path& path, const DataOptions& options = {});
 
 /// A whole IDX file, plain or gzipped. Integers other than uint8 become int64.

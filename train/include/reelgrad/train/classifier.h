@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reelgrad/data/preprocessing.h>
+#include <reelgrad/data/split.h>
 #include <reelgrad/io/safetensors.h>
 #include <reelgrad/nn/module.h>
 
