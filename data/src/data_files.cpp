@@ -93,8 +93,8 @@ TrainingData open_training_data(const std::filesystem::path& path, const DataOpt
     const Dataset &whole = given.at(split), part = unseen_part(whole, trained, all.groups());
     const char* const why = all.groups().empty() ? "the model trains on them, or has before"
                                                  : "the model trains on them or their groups, or has before";
-    detail::check_file(part.size() > 0 || split == Split::test, path, "none of its {} {} images can be scored, as {}", whole.size(),
-                       to_string(split), why);
+    detail::check_file(part.size() > 0 || split == Split::test, path,
+                       "none of its {} {} images can be scored, as {}", whole.size(), to_string(split), why);
     if (options.on_note && part.size() < whole.size()) {
       options.on_note(fmt::format("left out {} of the {} {} images, as {}", whole.size() - part.size(),
                                   whole.size(), to_string(split), why));
