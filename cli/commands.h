@@ -3,6 +3,7 @@
 // What each command is told. Commands return the exit status, and throw for errors.
 
 #include <reelgrad/data/data_files.h>
+#include <reelgrad/io/printable.h>
 #include <reelgrad/train/train.h>
 
 namespace reelgrad::cli {
@@ -15,14 +16,17 @@ struct DataArguments {
 };
 
 struct ModelArguments {
-  /// A model file, or the folder of a run.
+  /// A model file, the folder of a run, or an ONNX file.
   std::string path;
   bool best = false;
+  /// For an ONNX file.
+  std::vector<double> mean = {}, std = {};
 };
 
 struct TrainArguments {
   DataArguments data;
   std::string model;
+  std::string task;
   std::string image_size;
   std::string fit;
   std::vector<double> mean;
@@ -31,14 +35,11 @@ struct TrainArguments {
   std::string init;
   bool freeze = false;
   std::vector<std::string> augment;
-  std::optional<std::int64_t> batch_size;
-  std::optional<std::string> optimizer;
   bool distributed = false;
   nn::TrainOptions options;
 
   /// Whether `model` is a file rather than the name of a ready-made one.
   bool is_onnx() const;
-  bool is_pretrained() const { return !init.empty() || is_onnx(); }
 };
 
 struct EvalArguments {
@@ -55,6 +56,8 @@ struct PredictArguments {
   std::optional<std::int64_t> top;
   /// Empty or "-" for standard output.
   std::optional<std::string> csv;
+  /// The folder for masks.
+  std::string out;
   bool json = false;
 };
 
@@ -72,13 +75,14 @@ int run_distributed(int threads, bool resume, const DistributedCommand& command)
 void check_not_one_of_ranks();
 
 std::filesystem::path model_file(const ModelArguments& model);
+bool is_onnx_path(const std::filesystem::path& path);
+/// Says on standard error what it assumed about an ONNX file.
+nn::Classifier load_model(const ModelArguments& model);
 
 /// Reads pictures as the flags say, and counts in `skipped` those that it leaves out.
 DataOptions data_options(const DataArguments& arguments, std::int64_t& skipped);
 void report_skipped(std::int64_t skipped);
 
-/// Without the control characters by which a name could steer a terminal. Line breaks stay.
-std::string printable(std::string text);
 /// Writes "reelgrad: MESSAGE" to standard error.
 void warn(const std::string& message);
 

@@ -1,18 +1,16 @@
 #include <fmt/format.h>
 #include <reelgrad/data/image.h>
-#include <reelgrad/nn/models.h>
+#include <reelgrad/onnx/import.h>
+#include <reelgrad/train/fine_tune.h>
+#include <reelgrad/train/starting_point.h>
 
-#include <algorithm>
 #include <iostream>
 
 #include "commands.h"
 
 namespace reelgrad::cli {
 
-bool TrainArguments::is_onnx() const {
-  const std::vector<std::string>& names = nn::model_names();
-  return std::find(names.begin(), names.end(), model) == names.end();
-}
+bool TrainArguments::is_onnx() const { return !nn::is_ready_made(model) || is_onnx_path(model); }
 
 std::filesystem::path model_file(const ModelArguments& model) {
   const std::filesystem::path path = model.path;
@@ -29,6 +27,26 @@ std::filesystem::path model_file(const ModelArguments& model) {
   return best;
 }
 
+bool is_onnx_path(const std::filesystem::path& path) {
+  std::error_code absent;
+  return path.extension() == ".onnx" ||
+         (std::filesystem::is_regular_file(path, absent) && is_onnx_file(path));
+}
+
+nn::Classifier load_model(const ModelArguments& model) {
+  const std::filesystem::path path = model_file(model);
+  if (!is_onnx_path(path)) {
+    if (!model.mean.empty() || !model.std.empty())
+      throw ArgumentError("--mean and --std are for ONNX files; a model file has its own");
+    return nn::load_classifier(path);
+  }
+  const nn::ImportedClassifier file = nn::import_classifier(path, {.mean = model.mean, .std = model.std});
+  if (file.classifier.classes.empty())
+    throw FileError(path.string() + ": has no head, and gives only features; train --model gives it one");
+  for (const std::string& note : file.notes) warn(note);
+  return file.classifier;
+}
+
 DataOptions data_options(const DataArguments& arguments, std::int64_t& skipped) {
   DataOptions options = picture_options();
   options.cache_bytes = arguments.cache_mb << 20;
@@ -42,12 +60,6 @@ DataOptions data_options(const DataArguments& arguments, std::int64_t& skipped) 
 
 void report_skipped(std::int64_t skipped) {
   if (skipped > 0) warn(fmt::format("skipped {} damaged {}", skipped, skipped == 1 ? "file" : "files"));
-}
-
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return c < ' ' && c != '\n'; }, '?');
-  return text;
 }
 
 void warn(const std::string& message) { std::cerr << "reelgrad: " << printable(message) << '\n'; }

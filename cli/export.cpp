@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <reelgrad/onnx/import.h>
 #include <reelgrad/train/fine_tune.h>
 
 #include <iostream>
@@ -6,6 +7,13 @@
 #include "commands.h"
 
 namespace reelgrad::cli {
+namespace {
+
+bool is_exported_model(const std::filesystem::path& path) {
+  return is_onnx_file(path) && nn::classifier_from_metadata(import_onnx(path).description().metadata, path);
+}
+
+}  // namespace
 
 int run_export(const ModelArguments& model, const std::string& out) {
   const std::filesystem::path path = model_file(model);
@@ -17,6 +25,8 @@ int run_export(const ModelArguments& model, const std::string& out) {
   if (std::filesystem::path(out).extension() == ".safetensors") {
     throw ArgumentError(fmt::format("{} is a name for weights; name an .onnx file for the ONNX model", out));
   }
+  if (std::filesystem::exists(out) && !std::filesystem::is_empty(out) && !is_exported_model(out))
+    throw ArgumentError(fmt::format("{} is no file that export wrote, so it is not replaced", out));
   nn::export_classifier(nn::unpack_classifier(file, path), out, file.metadata);
   std::cout << fmt::format("wrote {}\n", out);
   return 0;

@@ -30,7 +30,7 @@ void print_layers(const nn::Module& parent, const std::string& prefix, Tensor x)
     if (x.defined()) x = (*child)(input);
     const std::vector<Tensor> parameters = child->parameters();
     const bool has_weight = child->named_children().empty() && !parameters.empty();
-    std::cout << fmt::format(layer_columns, prefix + name, child->name(),
+    std::cout << fmt::format(layer_columns, printable(prefix + name), child->name(),
                              x.defined() ? to_string(x.shape()) : "",
                              has_weight ? to_string(parameters[0].shape()) : "",
                              has_weight ? std::to_string(count_parameters(*child)) : "");
@@ -42,10 +42,11 @@ void print_model(const nn::Classifier& classifier) {
   const Preprocessing& input = classifier.preprocessing;
   const std::span shown(classifier.classes.data(), std::min<size_t>(classifier.classes.size(), 100));
   std::cout << printable(fmt::format(
-      "architecture: {}\nparameters: {}\ninput: {}\nfit: {}\nmean: {}\nstd: {}\nclasses ({}): {}{}\n\n",
-      classifier.architecture, count_parameters(*classifier.model), to_string(input.image_shape),
-      to_string(input.fit), input.mean, input.std, classifier.classes.size(), fmt::join(shown, ", "),
-      shown.size() < classifier.classes.size() ? ", ..." : ""));
+      "architecture: {}\ntask: {}\nparameters: {}\ninput: {}\nfit: {}\nmean: {}\nstd: {}\nclasses ({}): "
+      "{}{}\n\n",
+      classifier.architecture, to_string(classifier.task), count_parameters(*classifier.model),
+      to_string(input.image_shape), to_string(input.fit), input.mean, input.std, classifier.classes.size(),
+      fmt::join(shown, ", "), shown.size() < classifier.classes.size() ? ", ..." : ""));
   std::cout << fmt::format(layer_columns, "layer", "type", "output", "weight", "parameters");
   const auto guard = no_grad();
   print_layers(*classifier.model, "", zeros(input.image_shape).unsqueeze(0));
@@ -88,11 +89,10 @@ void print_onnx_file(const std::filesystem::path& path) {
 int run_info(const ModelArguments& model) {
   if (!model.path.empty()) {
     const std::filesystem::path path = model_file(model);
-    const bool is_onnx = path.extension() == ".onnx" || is_onnx_file(path);
-    is_onnx ? print_onnx_file(path) : print_model(nn::load_classifier(path));
+    is_onnx_path(path) ? print_onnx_file(path) : print_model(nn::load_classifier(path));
   }
-  std::cout << fmt::format("reelgrad {}\ninstruction set: {}\nthreads: {}\nBLAS: {}\nmodels: {}\n", version(),
-                           to_string(active_isa()), get_num_threads(), blas_info(),
+  std::cout << fmt::format("reelgrad {}\ninstruction set: {}\nthreads: {}\nBLAS: {}\nmodels: {}, unet\n",
+                           version(), to_string(active_isa()), get_num_threads(), blas_info(),
                            fmt::join(nn::model_names(), ", "));
   return 0;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reelgrad/io/printable.h>
+
 #include <nlohmann/json.hpp>
 
 namespace reelgrad::cli {
@@ -8,7 +10,7 @@ using Json = nlohmann::ordered_json;
 
 /// File names need not be UTF-8.
 inline std::string json_text(const Json& value) {
-  return value.dump(2, ' ', false, Json::error_handler_t::replace);
+  return printable(value.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace reelgrad::cli

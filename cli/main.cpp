@@ -31,7 +31,9 @@ CLI::Validator ends_in(const std::string& extension) {
 }
 
 CLI::Validator model_name_or_file() {
-  const CLI::Validator ready_made = CLI::IsMember(nn::model_names());
+  std::vector<std::string> names = nn::model_names();
+  names.emplace_back("unet");
+  const CLI::Validator ready_made = CLI::IsMember(names);
   return {[ready_made](std::string& name) {
             std::error_code absent;
             const bool file = CLI::detail::to_lower(name).ends_with(".onnx") ||
@@ -57,13 +59,26 @@ void read_integers_as_decimal(CLI::App& command) {
 
 CLI::Option* add_model_flags(CLI::App& command, ModelArguments& model) {
   command.add_flag("--best", model.best, "Take the run's best epoch, rather than its last");
-  return command.add_option("model", model.path, "A model.safetensors file, or the folder of a run");
+  return command.add_option("model", model.path, "A model file, or the folder of a run");
+}
+
+/// For the commands that also run ONNX files.
+void add_runnable_model_flags(CLI::App& command, ModelArguments& model) {
+  add_model_flags(command, model)
+      ->required()
+      ->description("A model file, the folder of a run, or an ONNX file");
+  const auto add_list = [&](const char* name, std::vector<double>& values, const char* help) {
+    command.add_option(name, values, help)->delimiter(',')->allow_extra_args(false);
+  };
+  add_list("--mean", model.mean, "For an ONNX file: of pixels from 0 to 1, per channel");
+  add_list("--std", model.std, "Their standard deviation, likewise");
 }
 
 void add_data_flags(CLI::App& command, DataArguments& data, const std::string& group) {
   command
       .add_option("--data", data.path,
-                  "Pictures in a folder per class or with a CSV of labels; or IDX, CIFAR-10 or NumPy files")
+                  "Pictures in a folder per class, with a CSV of labels or beside masks; or IDX, CIFAR-10 or "
+                  "NumPy files")
       ->type_name("PATH")
       ->group(group);
   command
@@ -74,9 +89,12 @@ void add_data_flags(CLI::App& command, DataArguments& data, const std::string& g
     command.add_option(name, column, help)->type_name("COLUMN")->group(group);
   };
   add_column("--file-column", data.labels.file_column, "The title or number of its column of file names");
-  add_column("--label-column", data.labels.label_column, "That of its column of classes");
+  add_column("--label-column", data.labels.label_column,
+             "That of its column of labels, or several with commas");
   add_column("--split-column", data.labels.split_column,
              "That of its column of train, val and test; or none");
+  add_column("--group-column", data.labels.group_column,
+             "That of its column of patients or the like, which no split divides");
   command
       .add_flag("--skip-damaged", data.skip_damaged,
                 "Leave out pictures that are missing or cannot be read, and count them")
@@ -103,6 +121,9 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
   command.add_option("--model", train.model, "A ready-made architecture, or an ONNX file to fine-tune")
       ->check(model_name_or_file());
   command
+      .add_option("--task", train.task, "What to learn about a picture; default what the data plainly shows")
+      ->check(CLI::IsMember(std::vector<std::string>{"classes", "tags", "values", "masks"}));
+  command
       .add_option("--epochs", options.epochs, "Passes over the data; default 10, and up to 30 for few images")
       ->check(at_least_one());
   command
@@ -112,10 +133,10 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
   command.add_option("--patience", options.patience, "Stop once this many epochs have followed the best one")
       ->check(at_least_one());
   command.add_flag("--balance", options.balance, "Correct for uneven classes, so that rare ones are found");
-  command.add_option("--batch-size", train.batch_size, "Default 128, and down to 16 for few images")
+  command.add_option("--batch-size", options.batch_size, "Default 128, and down to 16 for few images")
       ->check(at_least_one());
   command
-      .add_option("--optimizer", train.optimizer,
+      .add_option("--optimizer", options.optimizer,
                   "Default sgd, with Nesterov momentum; adamw to fine-tune a whole model")
       ->check(CLI::IsMember(std::vector<std::string>{"sgd", "adam", "adamw", "rmsprop"}));
   command.add_option("--lr", options.lr, "The peak learning rate; default up to 0.05 for sgd, or else 0.001");
@@ -151,7 +172,7 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       ->capture_default_str();
   command.add_option("--init", train.init, "Fine-tune these safetensors weights, from reelgrad or PyTorch")
       ->type_name("WEIGHTS");
-  command.add_flag("--freeze", train.freeze, "Train only the last layer of a pretrained model");
+  command.add_flag("--freeze", train.freeze, "Train only the head of a pretrained model");
   command.add_flag("--sync-batch-norm", options.sync_batch_norm,
                    "With --distributed, normalise over the whole batch rather than each rank's share");
   command.option_defaults()->group("Options");
@@ -173,7 +194,10 @@ void remember_settings(CLI::App& command, TrainArguments& train) {
                          !value.empty();
     options.notes[name] = is_path ? std::filesystem::absolute(value).string() : value;
   }
-  options.notes[decoding_note] = earlier.contains(decoding_note) ? earlier.at(decoding_note) : usual_decoding;
+  for (const auto& note : earlier) {
+    if (!note.first.starts_with("--")) options.notes.insert(note);
+  }
+  options.notes.emplace(version_note, this_version);
   if (options.epochs) options.notes.erase("--max-steps");  // only where this call stops
   if (train.augment == std::vector<std::string>{""}) train.augment = {"all"};
   if (train.data.path.empty()) throw CLI::RequiredError("--data");
@@ -182,7 +206,7 @@ void remember_settings(CLI::App& command, TrainArguments& train) {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Trains image classifiers on a CPU, and puts them to use.", "reelgrad");
+  CLI::App app("Trains models of pictures on a CPU, and puts them to use.", "reelgrad");
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(0, 1);
   int threads = 0;
@@ -202,11 +226,12 @@ int run(int argc, char** argv) {
   EvalArguments eval;
   CLI::App* eval_command = add_command("eval", "Score a model, in all and for each class",
                                        "eval runs/photos --best --data photos --split validation");
-  add_model_flags(*eval_command, eval.model)->required();
+  add_runnable_model_flags(*eval_command, eval.model);
   add_data_flags(*eval_command, eval.data, "Options");
   eval_command
-      ->add_option("--split", eval.split,
-                   "validation is what the run held out. Default the data's own, or its test split, or all")
+      ->add_option(
+          "--split", eval.split,
+          "validation is what the run held out. Default the data's own, its test split, or all unseen")
       ->check(CLI::IsMember(std::vector<std::string>{"train", "validation", "test"}));
   eval_command->add_option("--report", eval.report, "Write a page of the scores and the mistakes")
       ->check(ends_in(".html"))
@@ -215,11 +240,12 @@ int run(int argc, char** argv) {
 
   PredictArguments predict;
   CLI::App* predict_command =
-      add_command("predict", "Classify pictures", "predict runs/photos cat.jpg dog.png");
-  add_model_flags(*predict_command, predict.model)->required();
+      add_command("predict", "Run a model on pictures", "predict runs/photos cat.jpg dog.png");
+  add_runnable_model_flags(*predict_command, predict.model);
   predict_command->add_option("images", predict.images, "Pictures, or folders of them")->required();
   predict_command->add_option("--top", predict.top, "How many classes to show; default 5, or 1 with --csv")
       ->check(at_least_one());
+  predict_command->add_option("--out", predict.out, "The folder for a model's masks")->type_name("DIR");
   CLI::Option* json = predict_command->add_flag("--json", predict.json, "Print JSON");
   predict_command
       ->add_option_function<std::vector<std::string>>(

@@ -1,54 +1,81 @@
 #include <fmt/format.h>
-#include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
 #include <reelgrad/data/image.h>
-#include <reelgrad/ops/softmax.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <fstream>
 #include <iostream>
 #include <numeric>
 #include <span>
 
-#include "commands.h"
-#include "json_output.h"
+#include "prediction_format.h"
 
 namespace reelgrad::cli {
 namespace {
 
-struct Prediction {
-  std::string file;
-  std::string error = {};
-  /// Classes with their probabilities, likeliest first.
-  std::vector<std::pair<size_t, double>> top = {};
-};
-
-/// The files, with each folder replaced by its pictures.
-std::vector<std::string> pictures_to_predict(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
+/// The files, with each folder replaced by its pictures. Their masks keep their places within a folder.
+std::vector<Prediction> pictures_to_predict(const PredictArguments& arguments) {
+  std::vector<Prediction> pictures;
+  std::map<std::string, std::string> picture_of_mask;
+  const auto add = [&](const std::string& file, std::filesystem::path name) {
+    pictures.push_back({file});
+    if (arguments.out.empty()) return;
+    const std::string mask = pictures.back().mask = arguments.out / name.replace_extension(".png");
+    const std::string& first = picture_of_mask.emplace(mask, file).first->second;
+    if (first != file)
+      throw ArgumentError(
+          fmt::format("the masks of {} and {} would both be {}; predict them apart", first, file, mask));
+  };
+  for (const std::filesystem::path path : arguments.images) {
     std::error_code unreadable;
-    const bool folder = std::filesystem::is_directory(path, unreadable);
-    const size_t before = files.size();
-    if (!folder) files.push_back(path);
-    for (const std::filesystem::path& name :
-         folder ? find_pictures(path) : std::vector<std::filesystem::path>()) {
-      files.push_back(path / name);
+    if (!std::filesystem::is_directory(path, unreadable)) {
+      add(path, path.filename());
+      continue;
     }
-    if (files.size() == before) throw FileError(path + ": holds no pictures");
+    const std::vector<std::filesystem::path> names = find_pictures(path);
+    if (names.empty()) throw FileError(path.string() + ": holds no pictures");
+    for (const std::filesystem::path& name : names) add(path / name, name);
   }
-  return files;
+  return pictures;
 }
 
-std::vector<Prediction> predict_batch(const nn::Classifier& classifier, std::span<const std::string> files,
-                                      size_t top) {
-  std::vector<Prediction> results(files.size());
+/// What stands for each class in a mask's picture: its name, as in the masks of training, or else its
+/// position.
+std::vector<std::uint8_t> pixel_values(const std::vector<std::string>& classes) {
+  std::vector<std::uint8_t> values(classes.size());
+  for (size_t c = 0; c < classes.size(); ++c) {
+    std::from_chars(classes[c].data(), classes[c].data() + classes[c].size(), values[c]);
+    if (std::to_string(values[c]) == classes[c]) continue;
+    std::iota(values.begin(), values.end(), std::uint8_t{0});
+    break;
+  }
+  return values;
+}
+
+/// Returns each class's share of the pixels.
+std::vector<double> write_mask(const nn::Classifier& classifier, const Tensor& mask,
+                               const std::string& path) {
+  const std::vector<std::uint8_t> values = pixel_values(classifier.classes);
+  std::vector<std::uint8_t> pixels = mask.to_vector<std::uint8_t>();
+  std::vector<double> shares(values.size());
+  for (std::uint8_t& pixel : pixels) ++shares[std::exchange(pixel, values[pixel])];
+  for (double& share : shares) share /= static_cast<double>(pixels.size());
+  save_mask(tensor(pixels).reshape(mask.shape()), path);
+  return shares;
+}
+
+void predict_pictures(const nn::Classifier& classifier, std::span<Prediction> results) {
   const Shape& shape = classifier.preprocessing.image_shape;
-  const TupleDataset pictures(std::ssize(files), [&](std::int64_t i) -> std::vector<Tensor> {
-    results[i].file = files[i];
+  const bool masks = classifier.task == Task::masks;
+  std::vector<Shape> sizes(results.size());
+  const TupleDataset pictures(std::ssize(results), [&](std::int64_t i) -> std::vector<Tensor> {
     try {
-      return {decode_image(files[i], {.target_side = std::max(shape[1], shape[2])})};
+      const Tensor image =
+          decode_image(results[i].file, {.target_side = masks ? 0 : std::max(shape[1], shape[2])});
+      sizes[i] = image.shape();
+      return {image};
     } catch (const FileError& error) {
       results[i].error = error.what();
       return {zeros(shape)};
@@ -56,54 +83,24 @@ std::vector<Prediction> predict_batch(const nn::Classifier& classifier, std::spa
   });
   const TupleLoader loader(
       pictures, {.batch_size = pictures.size(), .fields = {{FieldKind::image, classifier.preprocessing}}});
-  const auto guard = no_grad();
-  const Tensor probabilities = softmax((*classifier.model)(loader.epoch(0).batch(0)[0]), 1);
+  const Tensor outputs = nn::predict_batch(classifier, loader.epoch(0).batch(0)[0]);
   for (std::int64_t i = 0; i < pictures.size(); ++i) {
     if (!results[i].error.empty()) continue;
-    const std::vector<double> row = probabilities.select(0, i).to_vector<double>();
-    std::vector<size_t> order(row.size());
-    std::iota(order.begin(), order.end(), size_t{0});
-    std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return row[a] > row[b]; });
-    for (const size_t index : std::span(order.data(), top)) results[i].top.emplace_back(index, row[index]);
+    const Tensor own = outputs.select(0, i);
+    results[i].numbers =
+        masks ? write_mask(classifier, nn::likeliest_mask(classifier, own, sizes[i][1], sizes[i][2]),
+                           results[i].mask)
+              : own.to_vector<double>();
   }
-  return results;
 }
 
-std::string as_text(const Prediction& result, const std::vector<std::string>& classes) {
-  std::string text = result.error.empty() ? printable(result.file) + '\n' : "";
-  for (const auto& entry : result.top)
-    text += fmt::format("  {:6.2f}%  {}\n", 100 * entry.second, printable(classes[entry.first]));
-  return text;
-}
-
-/// An element of the list, indented.
-std::string as_json(const Prediction& result, const std::vector<std::string>& classes) {
-  Json object = {{"file", result.file}};
-  if (!result.error.empty()) object["error"] = result.error;
-  for (const auto& entry : result.top) {
-    object["predictions"].push_back(
-        {{"class", classes[entry.first]}, {"index", entry.first}, {"probability", entry.second}});
-  }
-  const std::string list = json_text(Json::array({object}));
-  return list.substr(1, list.size() - 3);
-}
-
-std::string csv_header(size_t top) {
-  std::vector<std::string> cells = {"file", "class", "probability"};
-  for (size_t rank = 2; rank <= top; ++rank) {
-    cells.insert(cells.end(), {fmt::format("class_{}", rank), fmt::format("probability_{}", rank)});
-  }
-  cells.emplace_back("error");
-  return csv_line(cells);
-}
-
-std::string as_csv(const Prediction& result, const std::vector<std::string>& classes, size_t top) {
-  std::vector<std::string> cells = {result.file};
-  for (const auto& entry : result.top)
-    cells.insert(cells.end(), {classes[entry.first], fmt::format("{:.6f}", entry.second)});
-  cells.resize(1 + 2 * top);
-  cells.push_back(result.error);
-  return csv_line(cells);
+/// A table of labels must not be lost to a slip of the keyboard.
+void check_is_not_other_table(const std::filesystem::path& path) {
+  std::string header;
+  if (!std::getline(std::ifstream(path, std::ios::binary), header)) return;
+  if (header.ends_with('\r')) header.pop_back();
+  if (!header.starts_with("file,") || !header.ends_with(",error"))
+    throw ArgumentError(path.string() + " is no table that predict wrote, so it is not replaced");
 }
 
 /// Grows under another name, and replaces the file only once it is whole.
@@ -111,6 +108,7 @@ class GrowingFile {
  public:
   explicit GrowingFile(const std::string& path)
       : path_(path), partial_(fmt::format("{}.partial-{}", path, getpid())) {
+    check_is_not_other_table(path_);
     if (path_.has_parent_path()) std::filesystem::create_directories(path_.parent_path());
     stream_.open(partial_, std::ios::binary);
     check();
@@ -144,35 +142,40 @@ class GrowingFile {
 }  // namespace
 
 int run_predict(const PredictArguments& arguments) {
-  const nn::Classifier classifier = nn::load_classifier(model_file(arguments.model));
+  const nn::Classifier classifier = load_model(arguments.model);
   if (!classifier.preprocessing.pixel_scale) {
     throw ArgumentError(
         "the model was trained on arrays that are not pixels from 0 to 255 or 0 to 1, so the scale that "
-        "pictures should "
-        "have is unknown. Train on plain pixels, or score such arrays with eval");
+        "pictures should have is unknown. Train on plain pixels, or score such arrays with eval");
   }
-  const std::vector<std::string>& classes = classifier.classes;
-  const std::vector<std::string> files = pictures_to_predict(arguments.images);
-  const size_t top = std::min<size_t>(arguments.top.value_or(arguments.csv ? 1 : 5), classes.size());
+  if (arguments.out.empty() == (classifier.task == Task::masks)) {
+    throw ArgumentError(arguments.out.empty()
+                            ? "the model gives masks; name a folder for them with --out"
+                            : "--out is for masks, but the model gives " + to_string(classifier.task));
+  }
+  std::vector<Prediction> pictures = pictures_to_predict(arguments);
+  const PredictionFormat format(classifier, arguments.top.value_or(arguments.csv ? 1 : 5));
   std::optional<GrowingFile> csv_file;
   if (arguments.csv && !arguments.csv->empty() && *arguments.csv != "-") csv_file.emplace(*arguments.csv);
   const auto write = [&](const std::string& text) {
     if (csv_file) return csv_file->write(text);
-    std::cout << text;
+    std::cout << (isatty(STDOUT_FILENO) == 1 ? printable(text) : text);
   };
 
   const Shape& shape = classifier.preprocessing.image_shape;
   const size_t batch_size = std::clamp<std::int64_t>((1 << 20) / (shape[1] * shape[2]), 1, 128);
   size_t done = 0, failed = 0;
-  write(arguments.csv ? csv_header(top) : arguments.json ? "[" : "");
-  while (done < files.size()) {
-    for (const Prediction& result : predict_batch(
-             classifier, std::span(files).subspan(done, std::min(batch_size, files.size() - done)), top)) {
+  write(arguments.csv ? format.csv_header() : arguments.json ? "[" : "");
+  while (done < pictures.size()) {
+    const std::span batch = std::span(pictures).subspan(done, std::min(batch_size, pictures.size() - done));
+    predict_pictures(classifier, batch);
+    for (Prediction& result : batch) {
       if (!result.error.empty()) warn(result.error);
       failed += result.error.empty() ? 0 : 1;
-      write(arguments.csv    ? as_csv(result, classes, top)
-            : arguments.json ? (done > 0 ? "," : "") + as_json(result, classes)
-                             : as_text(result, classes));
+      write(arguments.csv    ? format.csv(result)
+            : arguments.json ? (done > 0 ? "," : "") + format.json(result)
+                             : format.text(result));
+      result = {};
       ++done;
     }
   }

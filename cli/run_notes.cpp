@@ -9,11 +9,16 @@
 namespace reelgrad::cli {
 namespace {
 
-constexpr const char* first_decoding = "8 bits, full scale, PNG and JPEG";
+// Version 0.2 noted how it decoded, and the images that it trained and validated on.
+constexpr const char* decoding_note = "decoding";
+constexpr const char* trained_note = "training fingerprints";
+constexpr const char* held_out_note = "validation fingerprints";
 
-/// Makes the notes of version 0.1 say in today's terms what that version did.
+/// Makes the notes of an earlier version say in today's terms what that version did.
 void upgrade_notes(Metadata& notes) {
-  notes[decoding_note] = first_decoding;
+  const bool first = !notes.contains(decoding_note);
+  notes[version_note] = first ? "0.1" : "0.2";
+  if (!first) return;
   notes["--skip-damaged"] = "true";  // for the kinds that it passed over; the checkpoint notices any other
   for (const char* flag : {"--epochs", "--max-steps", "--batch-size", "--seed"}) {
     if (notes.contains(flag) && notes[flag].starts_with('0'))  // it read "010" as octal
@@ -31,39 +36,71 @@ void check_first_release_could_read(const std::filesystem::path& path) {
     throw FileError(path.string() + ": version 0.1, which began this run, could not read it");
 }
 
-}  // namespace
-
-std::string fingerprints_text(const Dataset& dataset) {
-  const std::vector<std::uint64_t> values = dataset.fingerprints();
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(std::uint64_t)};
-}
-
-std::vector<std::uint64_t> noted_fingerprints(const Metadata& notes, const char* note) {
-  if (!notes.contains(note)) return {};
-  const std::string& text = notes.at(note);
+void add_noted_images(ImageSet& images, const Metadata& notes, const char* note) {
+  const std::string text = note_or(notes, note);
   std::vector<std::uint64_t> values(text.size() / sizeof(std::uint64_t));
   std::copy_n(text.data(), values.size() * sizeof(std::uint64_t), reinterpret_cast<char*>(values.data()));
-  return values;
+  images.add(values);
 }
+
+}  // namespace
 
 std::optional<Metadata> read_notes(const std::filesystem::path& out,
                                    const std::shared_ptr<distributed::ProcessGroup>& processes) {
   std::optional<Metadata> notes = nn::checkpoint_notes(out, processes);
-  if (notes && notes->contains(init_note) && !notes->contains(decoding_note)) upgrade_notes(*notes);
+  if (notes && notes->contains(init_note) && !notes->contains(version_note)) upgrade_notes(*notes);
   return notes;
 }
 
-bool has_first_decoding(const Metadata& notes) {
-  return notes.contains(decoding_note) && notes.at(decoding_note) == first_decoding;
+Metadata notes_beside(const std::filesystem::path& model) {
+  if (model.filename() != "model.safetensors" && model.filename() != "best.safetensors") return {};
+  return read_notes(model.parent_path()).value_or(Metadata());
 }
 
-void decode_as_run(const Metadata& notes, bool same_files, DataOptions& options) {
-  if (!has_first_decoding(notes)) return;
-  options.decode_image = [same_files](const std::filesystem::path& path, std::int64_t) {
+std::string note_or(const Metadata& notes, const char* name, const std::string& otherwise) {
+  return notes.contains(name) ? notes.at(name) : otherwise;
+}
+
+DataArguments data_of_run(const Metadata& notes) {
+  return {.path = note_or(notes, "--data"),
+          .skip_damaged = notes.contains("--skip-damaged"),
+          .labels = {note_or(notes, "--labels"), note_or(notes, "--file-column"),
+                     note_or(notes, "--label-column"), note_or(notes, "--split-column"),
+                     note_or(notes, "--group-column")}};
+}
+
+void read_as_run(const Metadata& notes, DataOptions& options) {
+  const std::string version = note_or(notes, version_note, this_version);
+  if (version == this_version) return;
+  ImageSet& images = options.earlier_run.emplace();
+  for (const char* note : {trained_note, held_out_note}) add_noted_images(images, notes, note);
+  if (version != "0.1") return;
+  options.decode_image = [](const std::filesystem::path& path, std::int64_t) {
     Tensor image = decode_image(path, {.full_depth = false});
-    if (same_files) check_first_release_could_read(path);
+    check_first_release_could_read(path);
     return image;
   };
+}
+
+ImageHistory history_of_earlier_run(const Metadata& notes, const Preprocessing& input) {
+  ImageHistory history;
+  add_noted_images(history.trained, notes, trained_note);
+  add_noted_images(history.validated, notes, held_out_note);
+  const DataArguments data = data_of_run(notes);
+  if (!history.trained.empty() || !std::filesystem::exists(data.path)) return history;
+
+  // Version 0.1 noted no images, so its split is drawn again.
+  DataOptions options = picture_options();
+  options.on_damaged = [](const FileError&) {};
+  options.cache_bytes = 0;
+  options.image_size = {input.image_shape[1], input.image_shape[2]};
+  options.validation_fraction = std::stod(note_or(notes, "--val-fraction", "0.1"));
+  options.seed = std::stoull(note_or(notes, "--seed", "0"));
+  read_as_run(notes, options);
+  const TrainingData split = open_training_data(data.path, options);
+  history.trained.add(split.train);
+  history.validated.add(split.validation);
+  return history;
 }
 
 }  // namespace reelgrad::cli

@@ -1,31 +1,35 @@
 #pragma once
 
-// What the program keeps in a checkpoint's notes, beside the flags under their own names.
+// What the program keeps in a checkpoint's notes, beside the flags under their own names, and what it makes
+// of the notes of earlier versions.
 
-#include <reelgrad/train/train.h>
+#include "commands.h"
 
 namespace reelgrad::cli {
 
-// Of the images that the run trains on, and of those that it validates on.
-inline constexpr const char* trained_note = "training fingerprints";
-inline constexpr const char* held_out_note = "validation fingerprints";
-std::string fingerprints_text(const Dataset& dataset);
-std::vector<std::uint64_t> noted_fingerprints(const Metadata& notes, const char* note);
-
 // Of the weights of --init. Every run of the program has it.
 inline constexpr const char* init_note = "init fingerprint";
+// The images that the model had met before the run, which shaped its split.
+inline constexpr const char* trained_before_note = "trained before";
+inline constexpr const char* validated_before_note = "validated before";
+// The version that began the run. It goes on reading its data as that version did.
+inline constexpr const char* version_note = "begun by";
+inline constexpr const char* this_version = "0.3";
 
-// How the run decodes pictures.
-inline constexpr const char* decoding_note = "decoding";
-inline constexpr const char* usual_decoding = "full depth, reduced JPEG";
-
-/// `nn::checkpoint_notes`, with those of version 0.1 upgraded.
+/// `nn::checkpoint_notes`, with those of versions 0.1 and 0.2 upgraded.
 std::optional<Metadata> read_notes(const std::filesystem::path& out,
                                    const std::shared_ptr<distributed::ProcessGroup>& processes = {});
+/// Those of the run that wrote the model, if its checkpoint lies beside it.
+Metadata notes_beside(const std::filesystem::path& model);
+std::string note_or(const Metadata& notes, const char* name, const std::string& otherwise = "");
 
-/// Whether version 0.1 began the run, which then goes on seeing its pictures at 8 bits and full scale.
-bool has_first_decoding(const Metadata& notes);
-/// Makes `options` decode pictures as the run does. With `same_files`, those that it cannot read are damaged.
-void decode_as_run(const Metadata& notes, bool same_files, DataOptions& options);
+/// The flags by which the run read its data.
+DataArguments data_of_run(const Metadata& notes);
+/// Makes `options` find, label and decode the run's data as the version that began it did.
+void read_as_run(const Metadata& notes, DataOptions& options);
+
+/// The images that a model of version 0.1 or 0.2 has met, which its file does not say. `input` is the
+/// model's.
+ImageHistory history_of_earlier_run(const Metadata& notes, const Preprocessing& input);
 
 }  // namespace reelgrad::cli

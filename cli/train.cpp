@@ -1,17 +1,15 @@
 #include <fmt/format.h>
 #include <reelgrad/core/runtime.h>
 #include <reelgrad/train/diagnostics.h>
-#include <reelgrad/train/fine_tune.h>
+#include <reelgrad/train/starting_point.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
+#include <charconv>
 #include <csignal>
 #include <iostream>
 
 #include "run_notes.h"
-#include "starting_point.h"
 
 namespace reelgrad::cli {
 namespace {
@@ -51,23 +49,90 @@ std::optional<std::int64_t> feature_cache_bytes(const TrainArguments& arguments)
   return arguments.data.cache_mb << 19;
 }
 
-TrainingData open_data_for(const TrainArguments& arguments, const StartingPoint& start) {
+void say(const std::string& line) { std::cout << printable(line) << '\n' << std::flush; }
+
+/// From "32" or "48x64".
+std::optional<std::array<std::int64_t, 2>> parse_image_size(std::string_view text) {
+  if (text.empty()) return {};
+  const auto side = [&](std::string_view digits) {
+    std::int64_t value = 0;
+    const char* end = digits.data() + digits.size();
+    if (std::from_chars(digits.data(), end, value).ptr != end || value < 1 || value > 4096) {
+      throw ArgumentError(
+          fmt::format("--image-size is \"{}\", but must be SIDE or HEIGHTxWIDTH, from 1 to 4096", text));
+    }
+    return value;
+  };
+  const size_t cross = text.find('x');
+  return std::array{side(text.substr(0, cross)), side(cross == text.npos ? text : text.substr(cross + 1))};
+}
+
+std::filesystem::path init_file(const TrainArguments& arguments) {
+  if (arguments.init.empty()) return {};
+  std::filesystem::path path = model_file({arguments.init});
+  for (const char* name : {"model.safetensors", "best.safetensors"}) {
+    std::error_code absent;
+    if (!std::filesystem::equivalent(path, arguments.options.out / name, absent)) continue;
+    throw ArgumentError(
+        fmt::format("the run would replace the weights of --init {}; name another --out", arguments.init));
+  }
+  return path;
+}
+
+/// `earlier` are the notes of the run that is being resumed.
+nn::StartingPoint starting_point(const TrainArguments& arguments, const std::optional<Metadata>& earlier) {
+  const std::filesystem::path &out = arguments.options.out, init = init_file(arguments);
+  if (!(arguments.options.backbone_lr.value_or(1) > 0))
+    throw ArgumentError("--backbone-lr must be positive; --freeze trains only the head");
+  const std::string& model = arguments.options.notes.at("--model");
+  if (earlier && arguments.is_onnx() && note_or(*earlier, "--model", model) != model) {
+    throw ArgumentError(fmt::format("cannot resume in {}: the run started from --model {}", out.string(),
+                                    earlier->at("--model")));
+  }
+  nn::StartingPoint start(
+      {.model = arguments.model,
+       .init = init,
+       .freeze = arguments.freeze,
+       .image_size = parse_image_size(arguments.image_size),
+       .fit = arguments.fit.empty() ? std::nullopt : std::optional(parse_fit(arguments.fit)),
+       .mean = arguments.mean,
+       .std = arguments.std,
+       .seed = arguments.options.seed,
+       .resumed = earlier ? out / "model.safetensors" : "",
+       .on_note = say});
+  if (earlier && note_or(*earlier, init_note) != start.fingerprint()) {
+    throw ArgumentError(
+        fmt::format("cannot resume in {}: the run did not start from the weights of --init {}", out.string(),
+                    arguments.init));
+  }
+  if (earlier) {
+    start.history() = {ImageSet(note_or(*earlier, trained_before_note)),
+                       ImageSet(note_or(*earlier, validated_before_note))};
+  } else if (const Metadata notes = start.history().trained.empty() ? notes_beside(init) : Metadata();
+             !notes.empty()) {
+    start.history() = history_of_earlier_run(notes, nn::load_classifier(init).preprocessing);
+  }
+  return start;
+}
+
+TrainingData open_data_for(const TrainArguments& arguments, const nn::StartingPoint& start) {
   std::int64_t skipped = 0;
   const DataArguments& flags = arguments.data;
-  DataOptions options = data_options(flags, skipped);
+  DataOptions options = start.data_options(data_options(flags, skipped));
+  if (!arguments.task.empty()) options.task = parse_task(arguments.task);
   options.validation_fraction = arguments.validation_fraction;
   options.seed = arguments.options.seed;
   options.cache_bytes -= feature_cache_bytes(arguments).value_or(0);
-  decode_as_run(arguments.options.notes, true, options);
+  read_as_run(arguments.options.notes, options);
   options.on_note = [last = std::string()](const std::string& note) mutable {
-    if (std::exchange(last, note) != note) std::cout << printable(note) << '\n';
+    if (std::exchange(last, note) != note) say(note);
   };
-  start.shape_pictures(options);
   TrainingData data = open_training_data(flags.path, options);
   report_skipped(skipped);
-  if (data.train.classes().size() < 2) {
+  const Task task = data.train.task();
+  if (data.train.classes().size() < 2 && (task == Task::classes || task == Task::masks)) {
     throw ArgumentError(fmt::format("{} has only the class \"{}\", and training needs two or more",
-                                    flags.path, data.train.classes()[0]));
+                                    flags.path, data.train.classes().at(0)));
   }
   return data;
 }
@@ -76,7 +141,7 @@ void warn_about(const TrainingData& data, const nn::TrainOptions& options) {
   try {
     for (const std::string& warning : nn::data_warnings(data)) warn("warning: " + warning);
   } catch (const ArgumentError& error) {
-    if (!has_first_decoding(options.notes)) throw;
+    if (options.notes.at(version_note) != "0.1") throw;
     warn(fmt::format("warning: {}. A new run would read pictures of 16 bits at their full depth",
                      error.what()));
   }
@@ -84,106 +149,74 @@ void warn_about(const TrainingData& data, const nn::TrainOptions& options) {
   if (uneven && !options.balance) warn(fmt::format("warning: {}; --balance corrects for that", *uneven));
 }
 
-/// Small data sets get smaller batches and more epochs, or they would end after a handful of steps.
-nn::TrainOptions options_for(const TrainArguments& arguments, const Dataset& train,
-                             const nn::Classifier& classifier) {
-  nn::TrainOptions options = arguments.options;
-  const auto fitting =
-      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(train.size() / 50)));
-  options.batch_size = arguments.batch_size.value_or(std::clamp<std::int64_t>(fitting, 16, 128));
-  if (!options.epochs && !options.max_steps)
-    options.epochs = std::clamp<std::int64_t>(8000 / train.size(), 10, 30);
-  // The weights of others come at any scale, which a step of Adam follows better than one of SGD.
-  options.optimizer =
-      arguments.optimizer.value_or(!arguments.is_pretrained() || arguments.freeze ? "sgd" : "adamw");
-  if (!options.lr && options.optimizer == "sgd") {
-    options.lr = 0.05 * std::min(1.0, std::sqrt(static_cast<double>(options.batch_size) / 128));
-  }
-  const double backbone_scale = nn::default_backbone_scale(classifier);
-  if (!options.backbone_lr && backbone_scale != 1 && !arguments.freeze)
-    options.backbone_lr = options.lr.value_or(1e-3) * backbone_scale;
-  options.feature_cache_bytes = feature_cache_bytes(arguments);
-  options.max_grad_norm = 5;
-  options.augmentation = chosen_augmentation(arguments.augment, train.image_shape());
-  // mpirun gives its ranks a terminal even when its own output goes to a file.
-  options.on_progress = nn::progress_printer(std::cout, !arguments.distributed && isatty(STDOUT_FILENO) == 1);
-  options.stop = &stop_requested;
-  return options;
-}
-
 /// Shows how the data was understood.
-void print_data(const DataArguments& flags, const TrainingData& data, const nn::Classifier& classifier) {
+void print_data(const TrainingData& data, const nn::Classifier& classifier) {
   constexpr size_t most_named = 10;
+  constexpr std::array<const char*, 4> targets = {"in {} classes", "with {} tags", "with {} values",
+                                                  "with masks of {} classes"};
   const std::vector<std::string>& classes = classifier.classes;
   std::string names;
-  for (size_t i = 0; i < std::min(classes.size(), most_named); ++i)
-    names += (i > 0 ? ", " : "") + printable(classes[i]);
-  std::int64_t skipped = 0;
-  const std::vector<Split> splits = find_splits(flags.path, data_options(flags, skipped));
-  std::cout << fmt::format(
-      "{} training and {} validation images {} in {} classes: {}{}\nvalidating on {}\n", data.train.size(),
-      data.validation.size(), to_string(classifier.preprocessing.image_shape), classes.size(), names,
-      classes.size() > most_named ? ", ..." : "",
-      splits.size() > 1 ? fmt::format("the {} split", to_string(splits[1])) : "a part of each class");
+  for (size_t i = 0; i < std::min(classes.size(), most_named); ++i) names += (i > 0 ? ", " : "") + classes[i];
+  say(fmt::format("{} training and {} validation images {} {}: {}{}", data.train.size(),
+                  data.validation.size(), to_string(classifier.preprocessing.image_shape),
+                  fmt::format(fmt::runtime(targets.at(static_cast<size_t>(classifier.task))), classes.size()),
+                  names, classes.size() > most_named ? ", ..." : ""));
 }
 
 void print_outcome(const nn::TrainResult& result, const nn::Classifier& classifier,
                    const nn::TrainOptions& options) {
   if (result.out_of_patience)
-    std::cout << fmt::format("stopped early, after --patience {} epochs with no new best\n",
-                             options.patience.value_or(0));
+    say(fmt::format("stopped early, after --patience {} epochs with no new best",
+                    options.patience.value_or(0)));
   if (const auto& best = result.best) {
-    std::cout << fmt::format(
-        "the best epoch was {}: accuracy {:.2f}%, balanced {:.2f}%; --best takes it from best.safetensors\n",
-        best->epoch, 100 * best->val_accuracy, 100 * best->val_balanced_accuracy);
+    say(fmt::format(
+        "the best epoch was {}: {}; {}", best->epoch,
+        nn::score_text(classifier.task, best->val_score, best->val_accuracy),
+        result.out_of_patience ? "the model has gone back to it" : "--best takes it from best.safetensors"));
   }
-  std::cout << fmt::format("wrote model.safetensors, metrics.csv and report.html to {}\n",
-                           options.out.string());
+  if (const auto& test = result.test) {
+    say(fmt::format("model.safetensors on {} test images: {}", test->losses.size(),
+                    nn::score_text(classifier.task, test->score, test->accuracy)));
+  }
+  say(fmt::format("wrote model.safetensors, metrics.csv and report.html to {}", options.out.string()));
   if (const auto warning = nn::unpredicted_warning(classifier, result.evaluation))
-    warn(fmt::format("warning: after the last epoch, {}", *warning));
+    warn(fmt::format("warning: in the end, {}", *warning));
 }
 
 }  // namespace
 
 int run_train(const TrainArguments& arguments) {
   std::signal(SIGPIPE, SIG_IGN);  // the run matters more than who reads its progress
-  const std::filesystem::path& out = arguments.options.out;
-  std::optional<Metadata> earlier =
-      arguments.options.resume ? read_notes(out, arguments.options.processes) : std::nullopt;
-  const StartingPoint start(arguments, earlier);
-  if (earlier && (*earlier)[init_note] != start.fingerprint()) {
-    throw ArgumentError(
-        fmt::format("cannot resume in {}: the run did not start from the weights of --init {}", out.string(),
-                    arguments.init));
-  }
-
+  nn::TrainOptions options = arguments.options;
+  const std::optional<Metadata> earlier =
+      options.resume ? read_notes(options.out, options.processes) : std::nullopt;
+  nn::StartingPoint start = starting_point(arguments, earlier);
   const TrainingData data = open_data_for(arguments, start);
   const nn::Classifier classifier = start.classifier_for(data.train);
-  nn::TrainOptions options = options_for(arguments, data.train, classifier);
+
   options.notes[init_note] = start.fingerprint();
-  options.notes[trained_note] = fingerprints_text(data.train);
-  options.notes[held_out_note] = fingerprints_text(data.validation);
+  options.notes[trained_before_note] = start.history().trained.text();
+  options.notes[validated_before_note] = start.history().validated.text();
+  options.feature_cache_bytes = feature_cache_bytes(arguments);
+  options.augmentation = chosen_augmentation(arguments.augment, data.train.image_shape());
+  // mpirun gives its ranks a terminal even when its own output goes to a file.
+  options.on_progress = nn::progress_printer(std::cout, !arguments.distributed && isatty(STDOUT_FILENO) == 1);
+  options.on_note = say;
+  options.stop = &stop_requested;
   stop_on_signals();
-  const std::string ranks = options.processes ? fmt::format("{} ranks of ", options.processes->size()) : "";
-  print_data(arguments.data, data, classifier);
+  print_data(data, classifier);
   warn_about(data, options);
-  if (options.backbone_lr) {
-    std::cout << fmt::format("peak rates: {:g} for the backbone, {:g} for the head\n", *options.backbone_lr,
-                             options.lr.value_or(1e-3));
-  }
-  std::cout << fmt::format("{}: batches of {}, {}{} threads, {}{}\n", arguments.model, options.batch_size,
-                           ranks, get_num_threads(), to_string(active_isa()),
-                           earlier ? "; resuming from the checkpoint" : "")
-            << std::flush;
+  const std::string ranks = options.processes ? fmt::format("{} ranks of ", options.processes->size()) : "";
+  say(fmt::format("{}: {}{} threads, {}{}", arguments.model, ranks, get_num_threads(),
+                  to_string(active_isa()), earlier ? "; resuming from the checkpoint" : ""));
 
   const nn::TrainResult result = nn::train(classifier, data, options);
   if (result.stopped) {
-    std::cout << fmt::format("\nstopped after step {} and wrote a checkpoint; continue with --resume\n",
-                             result.steps);
+    say(fmt::format("\nstopped after step {} and wrote a checkpoint; continue with --resume", result.steps));
   } else {
     print_outcome(result, classifier, options);
   }
-  std::cout.flush().clear();  // that nobody reads it any more is no failure
+  std::cout.clear();  // that nobody reads it any more is no failure
   return result.stopped ? 128 + stop_signal : 0;
 }
 

@@ -15,9 +15,9 @@ int main(int argc, char** argv) try {
   // IDX files hold labels, but not their names.
   const std::vector<std::string> classes = {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
                                             "Sandal",      "Shirt",   "Sneaker",  "Bag",   "Ankle boot"};
-  const rg::TrainingData data = {
-      .train = rg::open_dataset(folder, rg::Split::train).with_classes(classes),
-      .validation = rg::open_dataset(folder, rg::Split::test).with_classes(classes)};
+  // A thirtieth of the training images chooses the best epoch. The test images are scored once, at the end.
+  rg::TrainingData data = rg::stratified_split(rg::open_dataset(folder).with_classes(classes), 1.0 / 30);
+  data.test = rg::open_dataset(folder, rg::Split::test).with_classes(classes);
 
   rg::manual_seed(0);
   const nn::Classifier classifier = nn::make_classifier("convnet", data.train);
@@ -38,10 +38,9 @@ int main(int argc, char** argv) try {
                  .label_smoothing = 0.1,
                  .on_progress = nn::progress_printer(std::cout, isatty(STDOUT_FILENO) == 1)});
 
-  std::cout << "Accuracy on " << data.validation.size()
-            << " test images: " << 100 * result.history.back().val_accuracy
+  std::cout << "Accuracy on " << data.test->size() << " test images: " << 100 * result.test.value().accuracy
             << "%\nWrote model.safetensors, metrics.csv and report.html to " << out.string() << '\n';
-} catch (const rg::Error& error) {
+} catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;
 }

@@ -190,6 +190,23 @@ Tensor Dataset::target(int64_t index) const {
   return target.dtype() == dtype && target.is_contiguous() ? target : detail::raw_copy(target, dtype);
 }
 
+Tensor Dataset::targets(const std::vector<int64_t>& indices) const {
+  detail::check(task() != Task::masks, "Dataset: masks are read one at a time, or by a DataLoader");
+  std::vector<int64_t> chosen;
+  std::vector<double> rows;
+  for (const int64_t index : indices) {
+    check_index(index);
+    if (task() == Task::classes) {
+      chosen.push_back(labels()[index]);
+    } else {
+      std::ranges::copy(target(index).to_vector<double>(), std::back_inserter(rows));
+    }
+  }
+  if (task() == Task::classes) return tensor(chosen);
+  return tensor(rows, {.dtype = task() == Task::tags ? float32 : float64})
+      .reshape({std::ssize(indices), std::ssize(classes())});
+}
+
 std::string Dataset::name(int64_t index) const {
   check_index(index);
   return parts_->name(index);

@@ -1,5 +1,6 @@
 #include "io/src/text.h"
 
+#include <reelgrad/io/printable.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -91,3 +92,21 @@ std::string from_base64(std::string_view text) {
 }
 
 }  // namespace reelgrad::detail
+
+std::string reelgrad::printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const char* start = text.data();
+    const utf8proc_int32_t c = detail::take_character(text);
+    const bool turns = c == 0x61c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
+                       (c >= 0x2066 && c <= 0x2069);
+    if (c < 0) {
+      shown += "\uFFFD";
+    } else if (turns || (c != '\n' && utf8proc_category(c) == UTF8PROC_CATEGORY_CC)) {
+      shown += fmt::format("\\u{:04x}", c);
+    } else {
+      shown.append(start, text.data());
+    }
+  }
+  return shown;
+}

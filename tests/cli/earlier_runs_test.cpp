@@ -38,8 +38,7 @@ TEST_CASE("a run of version 0.1 goes on with its decoding and its octal flags") 
   const std::string scores = here.run("eval unbroken --split validation").output;
   here.run(train + "--out run --max-steps 2").check(0);
   change_notes(here / "run/checkpoint.safetensors", [](Metadata& notes) {
-    for (const char* later : {"decoding", "training fingerprints", "validation fingerprints"})
-      REQUIRE(notes.erase(later) == 1);
+    REQUIRE(notes.erase("begun by") == 1);
     notes["--seed"] = "010";
     notes["--batch-size"] = "011";
   });
@@ -48,13 +47,43 @@ TEST_CASE("a run of version 0.1 goes on with its decoding and its octal flags") 
   here.write("photos/red/cut.png", whole.substr(0, whole.size() - 12));  // it could not read that
 
   std::filesystem::copy(here / "run", here / "finished");
-  std::filesystem::copy_file(here / "unbroken/model.safetensors", here / "finished/model.safetensors",
-                             std::filesystem::copy_options::overwrite_existing);
+  nn::Classifier finished = nn::load_classifier(here / "unbroken/model.safetensors");
+  finished.learnt->images = {};
+  nn::save_classifier(finished, here / "finished/model.safetensors");
   here.run("eval finished --split validation").check(0, {scores});
 
   here.run("train --out run --resume --max-steps 6").check(0, {"batches of 9", "cut.png: version 0.1"});
   here.run("train --out run --resume").check(0);  // now from a checkpoint of today
-  CHECK(here.model("run") == here.model("unbroken"));
+  const StateDict resumed = load(here / "run/model.safetensors");
+  for (const auto& entry : finished.model->state_dict())
+    CHECK(same_bits(resumed.at(entry.first), entry.second));
+}
+
+TEST_CASE("a run of version 0.2 tells which images it trained on, for eval and for --init") {
+  const Workspace here;
+  const std::string lenet =
+      "train --data photos --model lenet --image-size 14 --epochs 1 --val-fraction 0.25 ";
+  here.run(lenet + "--out run").check(0);
+  const std::string scores = here.run("eval run").output;
+  DataOptions options = picture_options();
+  options.image_size = {14, 14}, options.validation_fraction = 0.25;
+  const TrainingData data = open_training_data(here / "photos", options);
+  change_notes(here / "run/checkpoint.safetensors", [&](Metadata& notes) {
+    notes.erase("begun by");
+    notes["decoding"] = "full depth, reduced JPEG";
+    for (const auto& part : {std::pair{"training", data.train}, {"validation", data.validation}}) {
+      const std::vector<std::uint64_t> hashes = part.second.fingerprints();
+      notes[part.first + std::string(" fingerprints")].assign(reinterpret_cast<const char*>(hashes.data()),
+                                                              8 * hashes.size());
+    }
+  });
+  const nn::Classifier model = nn::load_classifier(here / "run/model.safetensors");
+  model.learnt->images = {};
+  nn::save_classifier(model, here / "run/model.safetensors");
+  CHECK(here.run("eval run").output == scores);
+  here.run(lenet + "--out next --init run --seed 1").check(0);
+  const ImageSet validated = nn::load_classifier(here / "next/model.safetensors").learnt->images.validated;
+  CHECK(unseen_part(data.validation, validated).size() == 0);
 }
 
 TEST_CASE("a run from weights with int32 resumes, though earlier releases read them as int64") {

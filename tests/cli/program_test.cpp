@@ -13,9 +13,9 @@ TEST_CASE("from a folder of pictures to predictions and ONNX") {
   const Workspace here;
   here.run(train_lenet)
       .check(0, {"33 training and 3 validation images [3, 14, 14] in 3 classes", ", 青\n",
-                 "validating on a part of each class", "val accuracy 100.00%"});
+                 "validating on a part that is held out", "val accuracy 100.00%"});
   CHECK(std::filesystem::exists(here / "run/report.html"));
-  here.run("eval run --data photos").check(0, {"accuracy 100.00%", "36 images"});
+  here.run("eval run --data photos").check(0, {"accuracy 100.00%", "on 3 images (unseen)"});
   here.run("eval run/model.safetensors --data photos --json").check(0, {"\"accuracy\": 1.0"});
   here.write("big.png", png_bytes(plain_picture(200, 90, {50, 50, 200})));
   here.run("predict run big.png --top 1").check(0, {"big.png\n", "%  青\n"});
@@ -62,12 +62,12 @@ TEST_CASE("a full disk leaves the last checkpoint whole") {
   here.run("train --out run --resume").check(0, {"epoch 3/3"});
 }
 
-TEST_CASE("fine-tuning says that it replaced the head") {
+TEST_CASE("fine-tuning says what became of the head") {
   const Workspace here;
   here.run(train_lenet + "--epochs 1").check(0);
   std::filesystem::remove_all(here / "photos/red");
   here.run("train --data photos --model lenet --out tuned --init run --freeze --epochs 1")
-      .check(0, {"replaced the head: --init has 3 classes, and the data has 2"});
+      .check(0, {"kept the head's rows for 2 of the 2 classes; the weights had 3"});
   here.run("train --out tuned --resume").check(0);
   CHECK(same_bits(load(here / "tuned/model.safetensors").at("0.weight"),
                   load(here / "run/model.safetensors").at("0.weight")));

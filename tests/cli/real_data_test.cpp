@@ -11,7 +11,7 @@ namespace {
 
 const std::string quick_run = "train --data photos --model lenet --out run --epochs 2 ";
 
-TEST_CASE("eval scores the held-out part, each class and the best epoch, and warns of what flatters") {
+TEST_CASE("eval scores the held-out part, each class and the best epoch") {
   const Workspace here;
   here.run(quick_run + "--seed 08 --val-fraction 0.25 --fit pad")
       .check(0, {"balanced", "the best epoch was"});
@@ -20,7 +20,7 @@ TEST_CASE("eval scores the held-out part, each class and the best epoch, and war
   CHECK(held_out.output.find("trained on") == std::string::npos);
   CHECK(read_file(here / "page.html").find("Confusion matrix") != std::string::npos);
   here.run("eval run --data photos --json")
-      .check(0, {"trained on 27 of these 36", "\"balanced_accuracy\"", "\"f1\"", "\"confusion_matrix\""});
+      .check(0, {"left out 27 of the 36", "\"balanced_accuracy\"", "\"f1\"", "\"confusion_matrix\""});
   here.write("photos/red/!new.png", png_bytes(plain_picture(9, 9, {200, 0, 0})));
   CHECK(here.run("eval run --best --split validation").output == held_out.output);
   here.run("eval run --report run/model.safetensors").check(2, {".html"});
@@ -28,7 +28,8 @@ TEST_CASE("eval scores the held-out part, each class and the best epoch, and war
   here.run("export run --best best.onnx").check(0);
   here.run("train --out run --resume --fit crop").check(1, {"fit: was pad, is now crop"});
   std::filesystem::remove(here / "run/checkpoint.safetensors");
-  here.run("eval run --data photos --split validation").check(1, {"no checkpoint"});
+  here.run("eval run --split validation").check(1, {"no checkpoint"});
+  here.run("eval run --data photos --split validation").check(0, {"on 9 images"});
 }
 
 TEST_CASE("uneven classes and copies get warnings, with labels from a table") {
@@ -95,7 +96,7 @@ TEST_CASE("a model of arrays at an unknown scale refuses pictures") {
   write_array("arrays/labels.npy", "(12,)", tensor(std::vector<float>{0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2}));
   here.run("train --data arrays --model mlp --out run --epochs 1").check(0);
   here.run("predict run photos").check(1, {"scale", "unknown"});
-  here.run("eval run --data photos").check(1, {"another scale"});  // and its classes are others
+  here.run("eval run --data photos").check(1, {"another scale"});
 }
 
 TEST_CASE("--init drops a wrapper's prefix and adds a missing head") {

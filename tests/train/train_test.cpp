@@ -147,7 +147,7 @@ TEST_CASE("an earlier run is kept from other settings, other data and damage") {
       {"lion"});
   check_error(
       [&] { nn::train(classifier, data, {.out = folder.path(), .resume = true, .epochs = 2, .lr = 0.5}); },
-      {"epochs: was 1, is now 2", "lr: was 0.05, is now 0.5"});
+      {"epochs: was 1, is now 2", "lr: was 0.0176", "is now 0.5"});
   options.resume = true;
   check_error(
       [&] {
@@ -211,7 +211,8 @@ TEST_CASE("a model file with wrong metadata is an error that names the cause") {
     check_error([&] { nn::load_classifier(folder / "bad"); }, {"bad", cause});
   };
   refused("format_version", "2", "no graph");
-  refused("format_version", "3", "version 3");
+  refused("format_version", "4", "version 4");
+  refused("task", "boxes", "boxes");
   refused("architecture", "vgg", "vgg");
   refused("classes", R"(["a","b"])", "5.weight");
   refused("classes", "[1]", "list of strings");

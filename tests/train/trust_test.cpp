@@ -13,15 +13,17 @@ namespace {
 /// Noise with labels that have nothing to do with it, which counts how often it is read.
 Dataset noise_data(std::int64_t count, std::atomic<int>* reads = nullptr, bool streams = false) {
   manual_seed(count);
-  return Dataset({.image_shape = {1, 6, 6},
-                  .labels = randint(0, 3, {count}).to_vector<std::int64_t>(),
-                  .image =
-                      [images = rand({count, 1, 6, 6}), reads](std::int64_t i) {
-                        if (reads != nullptr) ++*reads;
-                        return images.select(0, i);
-                      },
-                  .classes = {"a", "b", "c"},
-                  .streams = streams});
+  return Dataset(
+      {.image_shape = {1, 6, 6},
+       .labels = randint(0, 3, {count}).to_vector<std::int64_t>(),
+       .image =
+           [images = rand({count, 1, 6, 6}), reads](std::int64_t i) {
+             if (reads != nullptr) ++*reads;
+             return images.select(0, i);
+           },
+       .classes = {"a", "b", "c"},
+       .streams = streams,
+       .fingerprint = [count](std::int64_t i) -> std::uint64_t { return (count << 32) + (i << 16); }});
 }
 
 nn::Classifier noise_classifier(bool frozen = false) {
@@ -85,7 +87,7 @@ TEST_CASE("where images say nothing, balance halves the log odds that the classe
   }
 }
 
-TEST_CASE("the best epoch is kept, and patience ends the run, also across stops") {
+TEST_CASE("the best epoch is kept, and patience ends the run with it, also across stops") {
   const TrainingData data = {noise_data(24), noise_data(12)};
   for (const bool frozen : {false, true}) {
     const TempFolder folder;
@@ -108,7 +110,7 @@ TEST_CASE("the best epoch is kept, and patience ends the run, also across stops"
       return nn::evaluate(nn::load_classifier(folder / "unbroken" / file), data.validation).loss;
     };
     CHECK(loss_of("best.safetensors") == doctest::Approx(best.val_loss));
-    CHECK(loss_of("model.safetensors") == doctest::Approx(result.history.back().val_loss));
+    CHECK(loss_of("model.safetensors") == doctest::Approx(best.val_loss));
     CHECK(nn::train(noise_classifier(frozen), data, options).steps == result.steps);
 
     options.out = folder / "broken";
@@ -159,7 +161,8 @@ TEST_CASE("reading ahead changes nothing, and passes on an error") {
                              [&](std::int64_t) {
                                return ++reads > 80 ? throw FileError("gone") : zeros({1, 6, 6});
                              },
-                         .streams = true});
+                         .streams = true,
+                         .fingerprint = [](std::int64_t i) -> std::uint64_t { return i; }});
   check_error([&] { nn::train(ahead, {failing, failing}, options); }, {"gone"});
   set_num_threads(threads);
 }

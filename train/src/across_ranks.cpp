@@ -19,6 +19,7 @@ void broadcast_checkpoint(ProcessGroup& processes, std::optional<Checkpoint>& ch
   if (!checkpoint) checkpoint.emplace();
   checkpoint->model = broadcast_tensors(processes, checkpoint->model);
   checkpoint->optimizer = broadcast_tensors(processes, checkpoint->optimizer);
+  checkpoint->settings = broadcast_texts(processes, checkpoint->settings);
   RunPosition& position = checkpoint->position;
   broadcast_value(processes, position.step);
   broadcast_list(processes, position.history);

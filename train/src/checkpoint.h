@@ -26,10 +26,4 @@ struct Checkpoint {
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& path);
 Checkpoint load_checkpoint(const std::filesystem::path& path);
 
-/// For a run that has not begun, with `lr` and `weight_decay` set.
-Metadata run_settings(const nn::Classifier& classifier, const TrainingData& data,
-                      const nn::TrainOptions& options);
-/// Throws an error that names each setting that differs.
-void check_same_settings(const Metadata& saved, const Metadata& wanted, const std::filesystem::path& path);
-
 }  // namespace reelgrad::detail

@@ -1,34 +1,22 @@
-#include <reelgrad/nn/models.h>
-#include <reelgrad/train/classifier.h>
 #include <reelgrad/train/fine_tune.h>
+#include <reelgrad/train/starting_point.h>
 
 #include <algorithm>
 
+#include "nn/src/layer_list.h"
+#include "train/src/mask_decoder.h"
+
 namespace reelgrad::nn {
 
-Classifier make_classifier(std::string_view architecture, const Dataset& dataset) {
-  return {AnyModule(make_model(architecture, dataset.image_shape(), std::ssize(dataset.classes()))).ptr(),
-          std::string(architecture), dataset.classes(), fit_preprocessing(dataset, dataset.image_shape())};
+bool is_ready_made(std::string_view architecture) {
+  return architecture == "unet" || std::ranges::count(model_names(), architecture) > 0 ||
+         detail::is_layer_list(architecture);
 }
 
-bool load_pretrained(Module& model, StateDict weights) {
-  std::erase_if(weights,
-                [](const auto& entry) { return entry.first.starts_with('.'); });  // a model file's own
-  const StateDict own = model.state_dict();
-  bool kept_head = true;
-  const std::vector<std::string> head = classifier_head_keys(model);
-  const bool headless =
-      std::none_of(head.begin(), head.end(), [&](const auto& key) { return weights.contains(key); });
-  for (const std::string& key : head) {
-    const auto found = weights.find(key);
-    const bool other_classes =
-        found != weights.end() && found->second.dim() > 0 && found->second.size(0) != own.at(key).size(0);
-    if (!headless && !other_classes) continue;
-    weights[key] = own.at(key);
-    kept_head = false;
-  }
-  model.load_state_dict(weights);
-  return kept_head;
+Classifier make_classifier(std::string_view architecture, const Dataset& dataset) {
+  const Shape& shape = dataset.image_shape();
+  return {detail::make_task_model(architecture, shape, std::ssize(dataset.classes()), dataset.task()),
+          std::string(architecture), dataset.classes(), fit_preprocessing(dataset, shape), dataset.task()};
 }
 
 void freeze_backbone(Module& model) {

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "core/src/check.h"
-#include "data/src/data_sources.h"
 
 namespace reelgrad {
 namespace detail {
@@ -23,7 +22,10 @@ struct Sighting {
   const Dataset* dataset;
   int64_t index;
 
-  const std::string& class_name() const { return dataset->classes()[dataset->labels()[index]]; }
+  /// Empty for the other tasks.
+  std::string class_name() const {
+    return dataset->task() == Task::classes ? dataset->classes()[dataset->labels()[index]] : "";
+  }
   std::string name() const { return dataset->name(index); }
 };
 
@@ -50,7 +52,7 @@ void warn_of_copies(const Dataset& train, const Dataset& validation, std::vector
   if (leaked > 0) {
     warnings.push_back(
         fmt::format("{} of the {} validation images are identical to training images, which flatters the "
-                    "accuracy; for example {}",
+                    "scores; for example {}",
                     leaked, validation.size(), leak_example));
   }
   if (conflicts > 0) {
@@ -69,24 +71,19 @@ std::vector<std::string> nn::data_warnings(const TrainingData& data) {
   detail::warn_of_copies(data.train, validation, warnings);
 
   const std::vector<int64_t> trained = data.train.class_sizes(), validated = validation.class_sizes();
-  std::unordered_map<std::string, std::string> spellings;
-  std::vector<std::string> unscored, alike;
+  std::vector<std::string> unscored;
   for (size_t c = 0; c < classes.size(); ++c) {
     if (trained[c] > 0 && validated[c] == 0) unscored.push_back(classes[c]);
-    const auto [first, is_new] = spellings.emplace(detail::lower_case(classes[c]), classes[c]);
-    if (!is_new && classes[c].size() > 1) alike.insert(alike.end(), {first->second, classes[c]});
   }
   if (!unscored.empty())
     warnings.push_back("no validation image shows how well these classes are learnt: " +
                        detail::few_names(unscored));
-  if (!alike.empty())
-    warnings.push_back("these classes differ only in their capitals: " + detail::few_names(alike));
   return warnings;
 }
 
 std::optional<std::string> nn::imbalance_warning(const Dataset& dataset) {
+  if (dataset.size() == 0 || dataset.task() != Task::classes) return {};
   const std::vector<int64_t> sizes = dataset.class_sizes();
-  if (dataset.size() == 0) return {};
   const size_t largest = std::max_element(sizes.begin(), sizes.end()) - sizes.begin();
   size_t smallest = largest;
   for (size_t c = 0; c < sizes.size(); ++c) {

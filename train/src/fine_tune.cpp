@@ -1,5 +1,6 @@
 #include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
+#include <reelgrad/nn/conv.h>
 #include <reelgrad/nn/models.h>
 #include <reelgrad/onnx/export.h>
 #include <reelgrad/ops.h>
@@ -11,6 +12,9 @@
 #include "data/src/pixels.h"
 #include "io/src/text.h"
 #include "train/src/graph_head.h"
+#include "train/src/mask_decoder.h"
+#include "train/src/pretrained.h"
+#include "train/src/task_rules.h"
 
 namespace reelgrad::nn {
 namespace {
@@ -28,19 +32,34 @@ std::optional<detail::GraphHead> head_of(const OnnxModel& model, const Classifie
   return head;
 }
 
-Tensor blank_batch(const Classifier& classifier, int64_t size) {
-  Shape shape = classifier.preprocessing.image_shape;
-  shape.insert(0, size);
-  return zeros(shape);
+/// For a graph that ends in a 1x1 convolution.
+std::shared_ptr<Module> with_new_pixel_head(const OnnxModel& model, int64_t classes) {
+  detail::onnx::Graph graph = detail::graph_copy(model);
+  const detail::onnx::Node& last = graph.nodes.back();
+  const auto weight =
+      graph.initializers.find(last.type == "Conv" && last.inputs.size() == 3 ? last.inputs[1] : "");
+  detail::check(weight != graph.initializers.end() && weight->second.size(2) * weight->second.size(3) == 1,
+                "the ONNX model does not end in a 1x1 convolution with a bias");
+  const Conv2d fresh(weight->second.size(1), classes, 1);
+  weight->second = fresh.weight(), graph.initializers[last.inputs[2]] = fresh.bias();
+  if (auto& shape = graph.outputs[0].shape) shape->at(1) = classes;
+  return std::make_shared<OnnxModel>(std::move(graph));
 }
 
 std::shared_ptr<Module> with_new_graph_head(const OnnxModel& model, const Classifier& classifier,
-                                            int64_t classes) {
+                                            int64_t classes, Task task) {
+  if (classifier.task == Task::masks) {
+    detail::check(task == Task::masks, "the ONNX model gives masks, and cannot be given a head for {}",
+                  to_string(task));
+    return with_new_pixel_head(model, classes);
+  }
+  if (task == Task::masks)
+    return detail::with_mask_decoder(model, classifier.preprocessing.image_shape, classes);
   detail::onnx::Graph graph = detail::graph_copy(model);
   const std::optional<detail::GraphHead> head = head_of(model, classifier);
   if (head) {
     const auto guard = no_grad();
-    const Tensor blank = blank_batch(classifier, std::max<int64_t>(graph.inputs[0].size(0), 1));
+    const Tensor blank = detail::blank_batch(classifier, std::max<int64_t>(graph.inputs[0].size(0), 1));
     head->features.end_graph(graph, OnnxModel(graph).run({blank}, {head->features.value})[0]);
   }
   detail::append_head(graph, classes, head ? head->weight : "head.weight",
@@ -48,13 +67,12 @@ std::shared_ptr<Module> with_new_graph_head(const OnnxModel& model, const Classi
   return std::make_shared<OnnxModel>(std::move(graph));
 }
 
-std::shared_ptr<Module> with_new_layer_head(const Classifier& classifier, int64_t classes) {
+std::shared_ptr<Module> with_new_layer_head(const Classifier& classifier, int64_t classes, Task task) {
   std::shared_ptr<Module> model =
-      AnyModule(make_model(classifier.architecture, classifier.preprocessing.image_shape, classes)).ptr();
+      detail::make_task_model(classifier.architecture, classifier.preprocessing.image_shape, classes, task);
   StateDict weights = classifier.model->state_dict();
-  const StateDict fresh = model->state_dict();
-  for (const std::string& key : head_keys(*model)) weights[key] = fresh.at(key);
-  model->load_state_dict(weights);
+  for (const std::string& key : detail::output_keys(*classifier.model)) weights.erase(key);
+  load_pretrained(*model, weights);
   model->eval();
   return model;
 }
@@ -73,7 +91,7 @@ Tensor run_up_to(const Module& module, std::string_view key, Tensor x) {
 
 }  // namespace
 
-std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes) {
+std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes, Task task) {
   const Module& old = model_of("replace_head", classifier);
   const int64_t count = std::ssize(classes);
   detail::check(count >= 1 && count <= max_classes,
@@ -85,9 +103,10 @@ std::string replace_head(Classifier& classifier, const std::vector<std::string>&
   }
   const auto* imported = dynamic_cast<const OnnxModel*>(&old);
   Classifier changed = classifier;
-  changed.model = imported != nullptr ? with_new_graph_head(*imported, classifier, count)
-                                      : with_new_layer_head(classifier, count);
-  changed.classes = classes;
+  changed.model = imported != nullptr ? with_new_graph_head(*imported, classifier, count, task)
+                                      : with_new_layer_head(classifier, count, task);
+  changed.classes = classes, changed.task = task;
+  changed.learnt = std::make_shared<Learnt>(Learnt{classifier.learnt->images, {}, {}});
 
   std::set<std::string> frozen;
   for (const auto& [name, parameter] : old.named_parameters()) {
@@ -117,10 +136,11 @@ std::vector<std::vector<std::string>> layer_keys(const Module& model) {
 }
 
 std::vector<std::string> classifier_head_keys(const Module& model) {
-  if (dynamic_cast<const OnnxModel*>(&model) == nullptr) return head_keys(model);
-  const auto layers = layer_keys(model);
-  detail::check(!layers.empty(), "head_keys: the ONNX model has no parameters");
-  return layers.back();
+  std::vector<std::string> decoder;
+  for (const auto& entry : model.named_parameters()) {
+    if (entry.first.starts_with(detail::mask_decoder_prefix)) decoder.push_back(entry.first);
+  }
+  return decoder.empty() ? detail::output_keys(model) : decoder;
 }
 
 FineTuningGroups fine_tuning_groups(const Module& model) {
@@ -149,6 +169,8 @@ void freeze_all_but_last(const Module& model, int64_t layers) {
 
 Tensor head_input(const Classifier& classifier, const Tensor& inputs) {
   const Module& model = model_of("head_input", classifier);
+  detail::check(classifier.task != Task::masks,
+                "head_input: a model of masks has no features of a whole image");
   if (const auto* imported = dynamic_cast<const OnnxModel*>(&model)) {
     const std::optional<detail::GraphHead> head = head_of(*imported, classifier);
     return head ? head->features.pooled(imported->run({inputs}, {head->features.value})[0]) : model(inputs);
@@ -159,8 +181,8 @@ Tensor head_input(const Classifier& classifier, const Tensor& inputs) {
 Tensor extract_features(const Classifier& classifier, const std::vector<Tensor>& images) {
   detail::check(!images.empty(), "extract_features: there are no images");
   const auto guard = no_grad();
-  // Writes only if it has to, as threads may share a model that is in evaluation mode.
-  if (model_of("extract_features", classifier).is_training()) classifier.model->eval();
+  model_of("extract_features", classifier);
+  detail::ensure_evaluation_mode(*classifier.model);
   std::vector<Tensor> inputs;
   inputs.reserve(images.size());
   for (const Tensor& image : images) inputs.push_back(preprocess(image, classifier.preprocessing));
@@ -184,9 +206,17 @@ std::optional<ModelParts> split_at_head(const Classifier& classifier) {
 void export_classifier(const Classifier& classifier, const std::filesystem::path& path, Metadata metadata) {
   metadata.merge(pack_classifier(classifier).metadata);
   metadata.erase("format");
-  if (classifier.model->is_training()) classifier.model->eval();
-  export_onnx(std::cref(*classifier.model), blank_batch(classifier, 1), path,
-              {.names = classifier.model->state_dict(), .metadata = metadata, .output_names = {"logits"}});
+  metadata.erase("graph");
+  detail::ensure_evaluation_mode(*classifier.model);
+  const bool values = classifier.task == Task::values;
+  const auto run = [&](const Tensor& inputs) {
+    const Tensor outputs = (*classifier.model)(inputs);
+    return values ? detail::meaning_of(classifier, outputs) : outputs;
+  };
+  export_onnx(run, detail::blank_batch(classifier, 1), path,
+              {.names = classifier.model->state_dict(),
+               .metadata = metadata,
+               .output_names = {values ? "values" : "logits"}});
 }
 
 }  // namespace reelgrad::nn

@@ -28,6 +28,14 @@ std::string escape_html(std::string_view text) {
   return escaped;
 }
 
+std::string name_html(std::string_view name) {
+  return fmt::format(R"(<bdi title="{0}">{0}</bdi>)", escape_html(name));
+}
+
+std::string section_html(std::string_view title, std::string_view body, bool wide) {
+  return fmt::format("<section{}><h2>{}</h2>\n{}</section>\n", wide ? R"( class="wide")" : "", title, body);
+}
+
 // BMP needs no encoder, so the report works without the image component.
 std::string image_url(const Tensor& image) {
   const int64_t height = image.size(1);
@@ -61,7 +69,7 @@ std::string line_chart(const std::vector<Curve>& curves, std::string_view unit) 
     low = std::min(low, *std::min_element(curve.values.begin(), curve.values.end()));
     high = std::max(high, *std::max_element(curve.values.begin(), curve.values.end()));
   }
-  const double step = round_step(std::max({(high - low) / 4, high / 100, 1e-4}));
+  const double step = round_step(std::max({(high - low) / 4, high / 100, high > 0 ? 0 : 1e-4}));
   const double last_tick = std::ceil(high / step) + (high == 0 ? 1 : 0);
   const double first_tick = std::min(std::floor(low / step), last_tick - 1);
   const int64_t epochs = std::ssize(curves[0].values);
@@ -98,6 +106,35 @@ std::string line_chart(const std::vector<Curve>& curves, std::string_view unit) 
     legend_x += 90;
   }
   return svg + "</svg>";
+}
+
+std::string scatter_chart(const std::vector<std::array<double, 2>>& points) {
+  constexpr double left = 72, right = 460, top = 10, bottom = 270;
+  double low = INFINITY, high = -INFINITY;
+  for (const auto& point : points)
+    low = std::min({low, point[0], point[1]}), high = std::max({high, point[0], point[1]});
+  if (!std::isfinite(high - low)) return "";
+  const double step = round_step(high > low ? (high - low) / 5 : 1);
+  const double first_tick = std::floor(low / step),
+               ticks = std::max(1.0, std::ceil(high / step) - first_tick);
+  const auto x_of = [&](double value) { return std::lerp(left, right, (value / step - first_tick) / ticks); };
+  const auto y_of = [&](double value) { return std::lerp(bottom, top, (value / step - first_tick) / ticks); };
+
+  std::string svg = R"(<svg viewBox="0 0 480 308" role="img">)";
+  for (int i = 0; i <= ticks; ++i) {
+    const double value = (first_tick + i) * step;
+    svg += fmt::format(R"(<path d="M{0} {3:.1f}H{1}M{2:.1f} {4}V{5}" stroke="#e3e6ea"/>)"
+                       R"(<text x="{6}" y="{3:.1f}" dy="4" text-anchor="end">{7:.7g}</text>)"
+                       R"(<text x="{2:.1f}" y="286" text-anchor="middle">{7:.7g}</text>)",
+                       left, right, x_of(value), y_of(value), top, bottom, left - 8, value);
+  }
+  svg += fmt::format(R"(<path d="M{} {}L{} {}" stroke="#566070"/>)", left, bottom, right, top);
+  svg += R"svg(<text x="266" y="304" text-anchor="middle">true</text>)svg"
+         R"svg(<text transform="translate(12 140) rotate(-90)" text-anchor="middle">predicted</text>)svg"
+         R"svg(<g fill="#2563eb" fill-opacity="0.45">)svg";
+  for (const auto& point : points)
+    svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5"/>)", x_of(point[0]), y_of(point[1]));
+  return svg + "</g></svg>";
 }
 
 }  // namespace reelgrad::detail

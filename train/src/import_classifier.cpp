@@ -29,10 +29,18 @@ class ClassifierImporter {
     input.pixel_scale =
         !graph_.metadata.contains("pixel_scale") || graph_.metadata.at("pixel_scale") != "unknown";
     check_preprocessing("import_classifier", input);
-    std::vector<std::string> classes = class_names(end_with_logits(input.image_shape));
-    return {{std::make_shared<OnnxModel>(std::move(graph_)), std::string(nn::onnx_architecture),
-             std::move(classes), input},
-            std::move(notes_)};
+    nn::Classifier classifier = {nullptr, std::string(nn::onnx_architecture), {}, input};
+    if (const std::optional<nn::Classifier> own = nn::classifier_from_metadata(graph_.metadata, path_)) {
+      classifier.classes = own->classes, task_ = own->task, classifier.learnt = own->learnt;
+      if (!own->learnt->value_mean.empty()) drop_value_scale();
+      notes_.push_back(
+          fmt::format("reelgrad wrote it for {}, with {} classes", to_string(task_), own->classes.size()));
+    } else {
+      classifier.classes = class_names(end_with_logits(input.image_shape));
+    }
+    classifier.model = std::make_shared<OnnxModel>(std::move(graph_));
+    classifier.task = task_, classifier.pretrained = true;
+    return {std::move(classifier), std::move(notes_)};
   }
 
  private:
@@ -134,6 +142,15 @@ class ClassifierImporter {
     }
   }
 
+  /// `export_classifier` ends a graph of values with their scale, which the classifier now applies.
+  void drop_value_scale() {
+    const size_t count = graph_.nodes.size();
+    check_file(count > 2 && graph_.nodes[count - 2].type == "Mul" && graph_.nodes.back().type == "Add", path_,
+               "its metadata has a scale of values, but its graph does not end with it");
+    const onnx::Name scaled = graph_.nodes[count - 2].inputs[0];
+    end_with_rows(graph_, scaled, 2, graph_.outputs[0].size(1));
+  }
+
   /// Returns the number of classes, or 0 if the graph has no head and now ends with its features.
   int64_t end_with_logits(const Shape& image_shape) {
     const int64_t batch = std::max<int64_t>(graph_.inputs[0].size(0), 1);
@@ -147,6 +164,8 @@ class ClassifierImporter {
       notes_.push_back(
           fmt::format("the head is the {} of \"{}\", with {} classes", head->type, head->weight, classes));
       if (!head->closing.empty()) notes_.push_back(fmt::format("dropped the closing {}", head->closing));
+      if (head->closing == "Sigmoid") task_ = Task::tags;
+      if (head->closing.empty() && classes == 1) task_ = Task::values;
       end_with_rows(graph_, head->logits, values[0].dim(), classes);
       return classes;
     }
@@ -184,9 +203,7 @@ class ClassifierImporter {
         if (std::set(names.begin(), names.end()).size() == names.size()) return names;
       }
     }
-    std::vector<std::string> numbers(count);
-    for (int64_t i = 0; i < count; ++i) numbers[i] = std::to_string(i);
-    return numbers;
+    return numbered_classes(count);
   }
 
   const std::filesystem::path& path_;
@@ -195,6 +212,7 @@ class ClassifierImporter {
   std::vector<std::string> notes_;
   std::string declared_size_;
   bool takes_bytes_ = false;
+  Task task_ = Task::classes;
 };
 
 }  // namespace

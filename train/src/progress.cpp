@@ -32,9 +32,8 @@ class ProgressPrinter {
  private:
   static std::string summary(const TrainProgress& progress) {
     const EpochMetrics& metrics = *progress.metrics;
-    return fmt::format("loss {:.4f}  val loss {:.4f}  val accuracy {:.2f}%  balanced {:.2f}%  {:.1f} s",
-                       metrics.train_loss, metrics.val_loss, 100 * metrics.val_accuracy,
-                       100 * metrics.val_balanced_accuracy, metrics.seconds);
+    return fmt::format("loss {:.4f}  val loss {:.4f}  val {}  {:.1f} s", metrics.train_loss, metrics.val_loss,
+                       score_text(progress.task, metrics.val_score, metrics.val_accuracy), metrics.seconds);
   }
 
   /// Fits 80 columns.

@@ -29,16 +29,16 @@ class ReadAhead {
     return {all.begin() + share(index).begin, all.begin() + share(index).end};
   }
 
-  Tensor images(std::int64_t index) {
-    Tensor ready = next_.valid() && next_index_ == index ? next_.get() : read(index, share(index));
+  Batch batch(std::int64_t index) {
+    Batch ready = next_.valid() && next_index_ == index ? next_.get() : read(index, share(index));
     next_index_ = index + 1;
     if (next_index_ < end_) next_ = std::async(&ReadAhead::read, this, next_index_, share(next_index_));
     return ready;
   }
 
  private:
-  Tensor read(std::int64_t index, distributed::Share part) const {
-    return batches_.batch(index, part.begin, part.end).images;
+  Batch read(std::int64_t index, distributed::Share part) const {
+    return batches_.batch(index, part.begin, part.end);
   }
 
   const DataLoader& loader_;
@@ -46,7 +46,7 @@ class ReadAhead {
   const std::int64_t end_;
   const ProcessGroup& processes_;
   std::int64_t next_index_ = 0;
-  std::future<Tensor> next_;  // last, as destroying it waits for the thread
+  std::future<Batch> next_;  // last, as destroying it waits for the thread
 };
 
 }  // namespace reelgrad::detail

@@ -1,18 +1,15 @@
 #include "train/src/report.h"
 
-#include <reelgrad/nn/grad_cam.h>
 #include <reelgrad/train/diagnostics.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "core/src/check.h"
-#include "core/src/tensor_impl.h"
-#include "data/src/pixels.h"
+#include "core/src/arithmetic.h"
 #include "io/src/file.h"
 #include "train/src/html.h"
-#include "train/src/scoring.h"
+#include "train/src/task_rules.h"
 
 namespace reelgrad {
 namespace detail {
@@ -20,8 +17,8 @@ namespace {
 
 constexpr size_t max_matrix_classes = 30;
 constexpr size_t max_listed_classes = 1000;
-constexpr size_t max_mistakes = 24;
-constexpr int64_t max_thumbnail_side = 96;
+constexpr size_t max_charts = 12;
+constexpr int64_t max_points = 1000;
 
 constexpr std::string_view report_head = R"(<!DOCTYPE html>
 <html lang="en">
@@ -48,19 +45,12 @@ th bdi { display: inline-block; max-inline-size: 130px; overflow: hidden; text-o
 .mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(200px, 1fr)); gap: 12px }
 figure { margin: 0; font-size: 12px; overflow-wrap: anywhere }
 figure img { width: 96px; height: 96px; object-fit: contain; image-rendering: pixelated; margin-right: 3px }
+.masks { grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)) }
+i { display: inline-block; width: 10px; height: 10px; margin: 0 4px 0 10px }
 p.warning { color: #8a3b00; background: #fff4e5; padding: 6px 10px; margin-top: 10px }
 small { color: #566070 }
 </style>
 )";
-
-/// A name that stays text, and whose direction does not leak into its neighbours.
-std::string name_html(std::string_view name) {
-  return fmt::format(R"(<bdi title="{0}">{0}</bdi>)", escape_html(name));
-}
-
-std::string section_html(std::string_view title, std::string_view body, bool wide = false) {
-  return fmt::format("<section{}><h2>{}</h2>\n{}</section>\n", wide ? R"( class="wide")" : "", title, body);
-}
 
 /// In the order of the labels: all classes, or the `limit` with the most mistakes.
 std::vector<int64_t> shown_classes(const nn::Evaluation& evaluation, size_t limit) {
@@ -85,25 +75,32 @@ std::string curves_html(const ReportContent& content) {
   if (content.history.empty()) return "";
   Curve train_loss = {"training", "#d9730d", {}};
   Curve val_loss = {"validation", "#2563eb", {}};
+  const Task task = content.classifier.task;
+  constexpr std::array<const char*, 4> titles = {"Accuracy", "Mean F1", "Mean absolute error", "Mean IoU"};
+  const double factor = task == Task::values ? 1 : 100;
   Curve accuracy = val_loss;
-  Curve balanced = {"balanced", "#15803d", {}};
+  Curve score = {task == Task::classes ? "balanced" : "validation", "#15803d", {}};
   for (const nn::EpochMetrics& row : content.history) {
     train_loss.values.push_back(row.train_loss);
     val_loss.values.push_back(row.val_loss);
-    accuracy.values.push_back(100 * row.val_accuracy);
-    balanced.values.push_back(100 * row.val_balanced_accuracy);
+    accuracy.values.push_back(factor * row.val_accuracy);
+    score.values.push_back(factor * row.val_score);
   }
-  std::vector<Curve> accuracies = {accuracy};
-  if (!std::isnan(balanced.values[0])) accuracies.push_back(balanced);
+  std::vector<Curve> scores;
+  if (task == Task::classes) scores.push_back(accuracy);
+  if (!std::isnan(score.values[0])) scores.push_back(score);
   return section_html("Loss", line_chart({train_loss, val_loss}, "")) +
-         section_html("Accuracy", line_chart(accuracies, "%"));
+         section_html(titles.at(static_cast<size_t>(task)),
+                      line_chart(scores, task == Task::values ? "" : "%"));
 }
 
 std::string confusion_html(const ReportContent& content) {
   const std::vector<int64_t> shown = shown_classes(content.evaluation, max_matrix_classes);
   const std::vector<std::string>& classes = content.classifier.classes;
   std::string html = selection_note(content, shown.size());
-  html += R"(<p>Rows are true classes, and columns predictions.</p><table class="matrix"><thead><tr><td>)";
+  html += fmt::format(
+      R"(<p>Rows are true classes, and columns predictions{}.</p><table class="matrix"><thead><tr><td>)",
+      content.classifier.task == Task::masks ? ", in pixels" : "");
   for (const int64_t column : shown) html += "<th>" + name_html(classes[column]);
   html += "</thead>\n";
   for (const int64_t row : shown) {
@@ -127,10 +124,14 @@ std::string confusion_html(const ReportContent& content) {
 
 std::string class_metrics_html(const ReportContent& content) {
   const std::vector<int64_t> shown = shown_classes(content.evaluation, max_listed_classes);
+  const Task task = content.classifier.task;
+  const char* const noun = task == Task::tags ? "tag" : "class";
   std::string html = selection_note(content, shown.size()) +
-                     "<p>Recall is the share of a class that is found, and precision the share of its "
-                     "predictions that is right.</p>"
-                     "<table><tr><td><td><th>recall<th>precision<th>F1<th>found\n";
+                     fmt::format(
+                         "<p>Recall is the share of a {} that is found, and precision the share of its "
+                         "predictions that is right.</p>"
+                         "<table><tr><td><td><th>recall<th>precision<th>{}<th>found\n",
+                         noun, task == Task::masks ? "IoU" : "F1");
   for (const int64_t label : shown) {
     const nn::ClassMetrics& metrics = content.evaluation.per_class[label];
     const auto percent = [](double ratio, int64_t of) {
@@ -140,101 +141,58 @@ std::string class_metrics_html(const ReportContent& content) {
         "<tr><th>{}<td class=\"bar\"><div style=\"width:{:.1f}%\"></div><td>{}<td>{}<td>{}<td>{} of {}\n",
         name_html(content.classifier.classes[label]), 100 * metrics.recall,
         percent(metrics.recall, metrics.images), percent(metrics.precision, metrics.predicted),
-        percent(metrics.f1, metrics.images + metrics.predicted), metrics.correct, metrics.images);
+        percent(task == Task::masks ? metrics.iou : metrics.f1, metrics.images + metrics.predicted),
+        metrics.correct, metrics.images);
   }
-  return section_html("Each class", html + "</table>");
+  return section_html(fmt::format("Each {}", noun), html + "</table>");
 }
 
-/// The image as the model sees it, in RGB bytes. Floats that leave [0, 1], or use little of it, are
-/// stretched.
-Tensor thumbnail(const Tensor& source, const Preprocessing& input) {
-  const Shape& shape = input.image_shape;
-  const int64_t shrink = ceil_div(std::max(shape[1], shape[2]), max_thumbnail_side);
-  const Tensor shown = source.size(0) == 3 ? source : source.slice(0, 0, 1);
-  Tensor image = fit_image(shown, {3, ceil_div(shape[1], shrink), ceil_div(shape[2], shrink)}, input.fit);
-  if (image.dtype() == uint8) return image;
-  std::vector<float> values = image.to_vector<float>();
-  const float least = *std::min_element(values.begin(), values.end());
-  const float most = *std::max_element(values.begin(), values.end());
-  const bool faint = most > least && most - least < 0.1F;
-  const float low = faint ? least : std::min(0.0F, least), high = faint ? most : std::max(1.0F, most);
-  for (float& value : values) value = std::round(255 * ((value - low) / (high - low)));
-  return raw_copy(from_blob(values.data(), image.shape()), uint8);
-}
-
-/// How much each place of an image spoke for a class, [1, H, W] from 0 to 1. Undefined if the model has no
-/// feature maps.
-Tensor heat_map(const nn::Classifier& classifier, const Tensor& image, int64_t label) {
-  try {
-    return nn::grad_cam(*classifier.model, preprocess(image, classifier.preprocessing),
-                        {.classes = tensor(std::vector{label})})
-        .maps;
-  } catch (const ArgumentError&) {
-    return {};
-  }
-}
-
-/// A thumbnail in grey, which turns from blue through red to yellow with the heat.
-Tensor with_heat(const Tensor& picture, const Tensor& map) {
-  const std::vector<float> heat = resize_image(map, {1, picture.size(1), picture.size(2)}).to_vector<float>();
-  std::vector<float> pixels = picture.to_vector<float>();
-  const size_t count = heat.size();
-  for (size_t i = 0; i < count; ++i) {
-    const float grey = luma(pixels[i], pixels[count + i], pixels[2 * count + i]);
-    const std::array color = {2 * heat[i], 2 * heat[i] - 1, 0.6F - 1.5F * heat[i]};
-    for (size_t c = 0; c < 3; ++c)
-      pixels[c * count + i] = 0.45F * grey + 0.55F * 255 * std::clamp(color[c], 0.0F, 1.0F);
-  }
-  return raw_copy(from_blob(pixels.data(), picture.shape()), uint8);
-}
-
-std::string mistakes_html(const ReportContent& content) {
-  const Dataset& dataset = content.dataset;
+std::string values_html(const ReportContent& content) {
+  const std::vector<std::string>& names = content.classifier.classes;
   const nn::Evaluation& evaluation = content.evaluation;
-  std::vector<int64_t> wrong(dataset.size());
-  std::iota(wrong.begin(), wrong.end(), int64_t{0});
-  std::erase_if(wrong, [&](int64_t i) { return evaluation.predictions[i] == dataset.labels()[i]; });
-  std::stable_sort(wrong.begin(), wrong.end(), [&](int64_t a, int64_t b) {
-    return evaluation.confidences[a] > evaluation.confidences[b];
-  });
-  wrong.resize(std::min(wrong.size(), max_mistakes));
-  std::string html, note = wrong.empty() ? "<p>None.</p>" : "";
-  for (const int64_t i : wrong) {
-    const Tensor image = dataset.image(i);
-    const Tensor picture = thumbnail(image, content.classifier.preprocessing);
-    html += fmt::format(R"(<figure><img alt="" src="{}">)", image_url(picture));
-    if (const Tensor map =
-            content.heat_maps ? heat_map(content.classifier, image, evaluation.predictions[i]) : Tensor();
-        map.defined()) {
-      html +=
-          fmt::format(R"(<img alt="where the model looked" src="{}">)", image_url(with_heat(picture, map)));
-      note =
-          "<p>Beside each image, yellow and red show where the model found the class that it chose "
-          "(Grad-CAM).</p>";
-    }
-    html += fmt::format(
-        "<figcaption><b>{}</b> taken for {} ({:.0f}%)<br><small>{}</small></figcaption></figure>\n",
-        name_html(dataset.classes()[dataset.labels()[i]]),
-        name_html(dataset.classes()[evaluation.predictions[i]]), 100 * evaluation.confidences[i],
-        name_html(dataset.name(i)));
+  std::string table = "<table><tr><td><th>mean absolute error<th>root mean square error<th>R²\n", charts;
+  for (size_t c = 0; c < std::min(names.size(), max_listed_classes); ++c) {
+    const nn::ValueMetrics& value = evaluation.per_value[c];
+    table += fmt::format("<tr><th>{}<td>{:.5g}<td>{:.5g}<td>{}\n", name_html(names[c]),
+                         value.mean_absolute_error, value.root_mean_square_error,
+                         std::isnan(value.r2) ? "–" : fmt::format("{:.3f}", value.r2));
   }
-  return section_html("Most confident mistakes", note + R"(<div class="mistakes">)" + html + "</div>", true);
+  const int64_t stride = ceil_div(content.dataset.size(), max_points);
+  for (size_t c = 0; c < std::min(names.size(), max_charts); ++c) {
+    std::vector<std::array<double, 2>> points;
+    for (int64_t i = 0; i < content.dataset.size(); i += stride)
+      points.push_back(
+          {content.dataset.target(i).to_vector<double>()[c], evaluation.outputs[i * names.size() + c]});
+    charts += section_html("Predicted against true: " + name_html(names[c]), scatter_chart(points));
+  }
+  return section_html("Each value", table + "</table>", true) + charts;
 }
 
 std::string summary_html(const ReportContent& content) {
+  constexpr std::array<const char*, 4> meanings = {
+      "Balanced accuracy is the mean recall of the classes.",
+      "A tag counts as found above a probability of a half.", "Errors are in the values' own units.",
+      "IoU is the overlap of true and predicted pixels, divided by their union."};
+  const Task task = content.classifier.task;
   const bool of_run = !content.history.empty();
   std::string html = fmt::format(
-      "<p>{} {}, {} classes, input {}.", content.dataset.size(),
+      "<p>{} {}, {} {}, input {}.", content.dataset.size(),
       of_run ? fmt::format("validation images, {} training images", content.training_images) : "images",
-      content.classifier.classes.size(), content.classifier.preprocessing.image_shape);
+      content.classifier.classes.size(), task == Task::masks ? "classes" : to_string(task),
+      content.classifier.preprocessing.image_shape);
   double seconds = 0;
   for (const nn::EpochMetrics& row : content.history) seconds += row.seconds;
   if (of_run) html += fmt::format(" Epoch {}, after {:.1f} s.", content.history.size(), seconds);
-  html += " Balanced accuracy is the mean recall of the classes.</p>\n";
+  html += fmt::format(" {}</p>\n", meanings.at(static_cast<size_t>(task)));
   if (const auto& best = content.best) {
     html += fmt::format(
-        "<p>The best epoch, kept as best.safetensors, is {}: {:.2f}% accuracy, {:.2f}% balanced.</p>\n",
-        best->epoch, 100 * best->val_accuracy, 100 * best->val_balanced_accuracy);
+        "<p>The best epoch, kept as best.safetensors, is {}: {}.{}</p>\n", best->epoch,
+        nn::score_text(task, best->val_score, best->val_accuracy),
+        content.shows_best ? " The run stopped early, so this page and model.safetensors are its too." : "");
+  }
+  if (const nn::Evaluation* test = content.test) {
+    html += fmt::format("<p>On {} test images: {}.</p>\n", test->losses.size(),
+                        nn::score_text(task, test->score, test->accuracy));
   }
   if (const auto warning = nn::unpredicted_warning(content.classifier, content.evaluation)) {
     html += fmt::format("<p class=\"warning\">Warning: {}.</p>\n", escape_html(*warning));
@@ -245,12 +203,14 @@ std::string summary_html(const ReportContent& content) {
 }  // namespace
 
 std::string report_html(const ReportContent& content) {
-  return fmt::format(
-      "{0}<title>{1}</title>\n<h1>{1}: {2:.2f}% accuracy, {3:.2f}% "
-      "balanced</h1>\n{4}<main>\n{5}</main>\n</html>\n",
-      report_head, escape_html(content.classifier.architecture), 100 * content.evaluation.accuracy,
-      100 * content.evaluation.balanced_accuracy, summary_html(content),
-      curves_html(content) + confusion_html(content) + class_metrics_html(content) + mistakes_html(content));
+  const Task task = content.classifier.task;
+  const std::string scores = task == Task::values ? values_html(content)
+                             : task == Task::tags ? class_metrics_html(content)
+                                                  : confusion_html(content) + class_metrics_html(content);
+  return fmt::format("{0}<title>{1}</title>\n<h1>{1}: {2}</h1>\n{3}<main>\n{4}</main>\n</html>\n",
+                     report_head, escape_html(content.classifier.architecture),
+                     nn::score_text(task, content.evaluation.score, content.evaluation.accuracy),
+                     summary_html(content), curves_html(content) + scores + gallery_html(content));
 }
 
 }  // namespace detail
@@ -258,13 +218,20 @@ std::string report_html(const ReportContent& content) {
 void nn::write_report(const Classifier& classifier, const Dataset& dataset, const Evaluation& evaluation,
                       const std::filesystem::path& path) {
   detail::check_classifier("write_report", classifier);
-  const size_t classes = classifier.classes.size();
-  detail::check(
-      std::ssize(evaluation.predictions) == dataset.size() && evaluation.per_class.size() == classes,
-      "write_report: the evaluation is of {} images in {} classes, but there are {} in {}",
-      evaluation.predictions.size(), evaluation.per_class.size(), dataset.size(), classes);
+  const size_t classes = classifier.classes.size(), scored = classifier.task == Task::values
+                                                                 ? evaluation.per_value.size()
+                                                                 : evaluation.per_class.size();
+  detail::check(std::ssize(evaluation.losses) == dataset.size() && scored == classes,
+                "write_report: the evaluation is of {} images in {} classes, but there are {} in {}",
+                evaluation.losses.size(), scored, dataset.size(), classes);
+  if (std::filesystem::is_regular_file(path)) {
+    const detail::InputFile file(path);
+    const std::string_view start = detail::report_head.substr(0, detail::report_head.find("<style>"));
+    detail::check_file(start.starts_with(file.read(0, std::min(file.size(), std::ssize(start)))), path,
+                       "is not a report of reelgrad's, so it is not replaced");
+  }
   detail::write_file(path,
-                     detail::report_html({classifier, dataset.with_classes(classifier.classes), evaluation}));
+                     detail::report_html({classifier, detail::data_for(classifier, dataset), evaluation}));
 }
 
 }  // namespace reelgrad

@@ -11,6 +11,9 @@ struct ReportContent {
   // Of a run, if the report is about one.
   std::vector<nn::EpochMetrics> history = {};
   std::optional<nn::EpochMetrics> best = {};
+  /// Whether the model is the best epoch's, rather than the last one's.
+  bool shows_best = false;
+  const nn::Evaluation* test = nullptr;
   std::int64_t training_images = 0;
   /// They cost a pass through the model for each mistake.
   bool heat_maps = true;
@@ -18,5 +21,8 @@ struct ReportContent {
 
 /// A page that needs no other file and runs no script.
 std::string report_html(const ReportContent& content);
+
+/// The section of that page with the worst images.
+std::string gallery_html(const ReportContent& content);
 
 }  // namespace reelgrad::detail

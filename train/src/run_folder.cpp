@@ -17,6 +17,9 @@ constexpr const char* model_name = "model.safetensors";
 constexpr const char* best_name = "best.safetensors";
 constexpr const char* metrics_name = "metrics.csv";
 constexpr const char* report_name = "report.html";
+constexpr const char* new_checkpoint_name = ".checkpoint.safetensors.new";
+// Empty if the new run has no best epoch yet.
+constexpr const char* new_best_name = ".best.safetensors.new";
 constexpr std::string_view metrics_header =
     "epoch,train_loss,val_loss,val_accuracy,seconds,val_balanced_accuracy\n";
 
@@ -25,8 +28,9 @@ bool file_exists(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-/// That of version 0.1 is shorter.
+/// What versions 0.1 and 0.2 left of a run that ended before its first checkpoint. That of 0.1 is shorter.
 bool is_bare_header(const std::filesystem::path& metrics) {
+  if (!file_exists(metrics)) return false;
   const InputFile file(metrics);
   return file.size() > 0 && file.size() <= std::ssize(metrics_header) &&
          metrics_header.starts_with(file.read(0, file.size() - 1));
@@ -45,49 +49,77 @@ RunFolder::RunFolder(const std::filesystem::path& path) : path_(path), lock_(ope
   // Any other failure is a file system without locks, which is no reason not to train.
   const bool in_use = ::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   check_file(!in_use, path_, "another run is writing to this folder");
-  for (const char* name : {checkpoint_name, model_name, best_name, metrics_name, report_name}) {
+  for (const char* name : {checkpoint_name, model_name, best_name, metrics_name, report_name,
+                           new_checkpoint_name, new_best_name})
     remove_unfinished_writes(path_ / name);
-  }
+  if (file_exists(path_ / new_checkpoint_name)) move_new_run_in();
+}
+
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  if (!file_exists(path_ / new_checkpoint_name)) std::filesystem::remove(path_ / new_best_name, ignored);
 }
 
 std::filesystem::path RunFolder::checkpoint_in(const std::filesystem::path& folder) {
-  return folder / checkpoint_name;
+  return folder / (file_exists(folder / new_checkpoint_name) ? new_checkpoint_name : checkpoint_name);
 }
 
-bool RunFolder::has_checkpoint() const { return file_exists(checkpoint()); }
+bool RunFolder::has_checkpoint() const { return !is_new_ && file_exists(checkpoint()); }
 
-void RunFolder::start_afresh(bool overwrite) const {
+void RunFolder::start_afresh(bool overwrite) {
+  const bool never_saved = is_bare_header(path_ / metrics_name);
   for (const char* name : {checkpoint_name, model_name, best_name, report_name, metrics_name}) {
-    if (!file_exists(path_ / name)) continue;
-    std::error_code error;
-    // A run that ended before its first checkpoint leaves the header alone.
-    if (name == metrics_name && is_bare_header(path_ / name)) continue;
-    check_file(overwrite, path_, "holds {} of an earlier run; use {}overwrite or another folder", name,
+    const bool is_litter = never_saved && (name == metrics_name || name == best_name);
+    check_file(overwrite || is_litter || !file_exists(path_ / name), path_,
+               "holds {} of an earlier run; use {}overwrite or another folder", name,
                has_checkpoint() ? "resume, " : "");
-    std::filesystem::remove(path_ / name, error);
-    check_file(!error, path_ / name, "cannot remove: {}", error.message());
   }
-  write_metrics({});  // finds a folder that cannot be written before any time is spent
+  write_file(path_ / new_best_name, "");  // finds a folder that cannot be written before any time is spent
+  is_new_ = true;
 }
 
-void RunFolder::write_metrics(const std::vector<nn::EpochMetrics>& history) const {
-  std::string text(metrics_header);
+/// It may be cut short at any point, and run again.
+void RunFolder::move_new_run_in() const {
+  namespace fs = std::filesystem;
+  try {
+    for (const char* name : {model_name, metrics_name, report_name}) fs::remove(path_ / name);
+    if (file_exists(path_ / new_best_name)) fs::rename(path_ / new_best_name, path_ / best_name);
+    if (file_exists(path_ / best_name) && fs::is_empty(path_ / best_name)) fs::remove(path_ / best_name);
+    fs::rename(path_ / new_checkpoint_name, path_ / checkpoint_name);
+  } catch (const fs::filesystem_error& error) {
+    fail_file(error.path1(), "cannot replace: {}", error.code().message());
+  }
+}
+
+void RunFolder::write_metrics(const std::vector<nn::EpochMetrics>& history, Task task) const {
+  std::string text = task == Task::classes
+                         ? std::string(metrics_header)
+                         : fmt::format("epoch,train_loss,val_loss,seconds,val_{}\n", nn::score_name(task));
   for (const nn::EpochMetrics& row : history) {
-    text += fmt::format(
-        "{},{:.6f},{:.6f},{:.6f},{:.3f},{}\n", row.epoch, row.train_loss, row.val_loss, row.val_accuracy,
-        row.seconds,
-        std::isnan(row.val_balanced_accuracy) ? "" : fmt::format("{:.6f}", row.val_balanced_accuracy));
+    text += fmt::format("{},{:.6f},{:.6f},", row.epoch, row.train_loss, row.val_loss);
+    if (task == Task::classes) text += fmt::format("{:.6f},", row.val_accuracy);
+    text += fmt::format("{:.3f},{}\n", row.seconds,
+                        std::isnan(row.val_score) ? ""
+                        : task == Task::values    ? fmt::format("{:.7g}", row.val_score)
+                                                  : fmt::format("{:.6f}", row.val_score));
   }
   write_file(path_ / metrics_name, text);
 }
 
 void RunFolder::write_best(const nn::Classifier& classifier) const {
-  nn::save_classifier(classifier, path_ / best_name);
+  nn::save_classifier(classifier, path_ / (is_new_ ? new_best_name : best_name));
+}
+
+StateDict RunFolder::read_best() const { return load(path_ / best_name); }
+
+void RunFolder::write_checkpoint(const Checkpoint& checkpoint) {
+  save_checkpoint(checkpoint, path_ / (is_new_ ? new_checkpoint_name : checkpoint_name));
+  if (std::exchange(is_new_, false)) move_new_run_in();
 }
 
 void RunFolder::write_results(const ReportContent& results) const {
   nn::save_classifier(results.classifier, path_ / model_name);
-  write_metrics(results.history);
+  write_metrics(results.history, results.classifier.task);
   write_file(path_ / report_name, report_html(results));
 }
 

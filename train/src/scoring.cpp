@@ -1,144 +1,213 @@
 #include "train/src/scoring.h"
 
 #include <reelgrad/autograd/grad_mode.h>
-#include <reelgrad/core/factory.h>
-#include <reelgrad/data/data_loader.h>
-#include <reelgrad/ops/softmax.h>
+#include <reelgrad/ops/reduce.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/src/check.h"
-#include "core/src/parallel.h"
-#include "data/src/pixels.h"
 #include "train/src/read_ahead.h"
+#include "train/src/task_rules.h"
 
 namespace reelgrad {
 namespace detail {
 namespace {
 
-/// Writes only if it has to, as threads may share a model that is in evaluation mode.
-void ensure_evaluation_mode(nn::Module& model) {
-  if (model.is_training()) model.eval();
-}
+double ratio_or_zero(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
-void check_logits(const nn::Classifier& classifier, const Tensor& logits, int64_t images) {
-  check(logits.shape() == Shape{images, std::ssize(classifier.classes)},
-        "the model turns {} images {} into {}, but there are {} classes", images,
-        classifier.preprocessing.image_shape, logits.shape(), classifier.classes.size());
-}
+/// What the model made of each image. An image's numbers come from one process, and are 0 for the others.
+class Tally {
+ public:
+  Tally(const nn::Classifier& classifier, const Dataset& dataset)
+      : classifier_(classifier),
+        dataset_(dataset),
+        classes_(std::ssize(classifier.classes)),
+        losses_(dataset.size()),
+        numbers_(classifier.task == Task::masks     ? classes_ * classes_
+                 : classifier.task == Task::classes ? 2 * dataset.size()
+                                                    : classes_ * dataset.size()) {}
 
-void add_class_metrics(nn::Evaluation& evaluation, const Dataset& dataset) {
-  evaluation.per_class.resize(dataset.classes().size());
-  evaluation.confusion.resize(dataset.classes().size());
-  for (int64_t image = 0; image < dataset.size(); ++image) {
-    const int64_t label = dataset.labels()[image], prediction = evaluation.predictions[image];
-    ++evaluation.confusion[label][prediction];
-    ++evaluation.per_class[label].images;
-    ++evaluation.per_class[prediction].predicted;
-    evaluation.per_class[label].correct += label == prediction ? 1 : 0;
+  /// For the images from `first` on.
+  void add(int64_t first, const Tensor& outputs, const Tensor& targets) {
+    std::ranges::copy(image_losses(classifier_, outputs, targets).to_vector<double>(),
+                      losses_.begin() + first);
+    if (classifier_.task == Task::masks) {
+      const std::vector<int64_t> found = argmax(outputs, 1).to_vector<int64_t>();
+      const std::vector<std::uint8_t> truth = targets.to_vector<std::uint8_t>();
+      for (size_t i = 0; i < truth.size(); ++i) {
+        if (truth[i] != unlabelled_pixel) ++numbers_[truth[i] * classes_ + found[i]];
+      }
+      return;
+    }
+    const std::vector<double> rows = meaning_of(classifier_, outputs.to(float64)).to_vector<double>();
+    if (classifier_.task != Task::classes) {
+      std::ranges::copy(rows, numbers_.begin() + first * classes_);
+      return;
+    }
+    for (int64_t i = 0; i < outputs.size(0); ++i) {
+      const double *row = &rows[i * classes_], *best = std::max_element(row, row + classes_);
+      numbers_[2 * (first + i)] = static_cast<double>(best - row), numbers_[2 * (first + i) + 1] = *best;
+    }
   }
-  const auto ratio = [](int64_t part, int64_t whole) {
-    return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
-  };
-  double present = 0;
-  for (nn::ClassMetrics& metrics : evaluation.per_class) {
-    metrics.precision = ratio(metrics.correct, metrics.predicted);
-    metrics.recall = ratio(metrics.correct, metrics.images);
-    metrics.f1 = ratio(2 * metrics.correct, metrics.predicted + metrics.images);
-    evaluation.balanced_accuracy += metrics.recall;
-    present += metrics.images > 0 ? 1 : 0;
+
+  nn::Evaluation total(ProcessGroup& processes) && {
+    processes.sum(losses_);
+    processes.sum(numbers_);
+    result_.loss =
+        std::accumulate(losses_.begin(), losses_.end(), 0.0) / static_cast<double>(dataset_.size());
+    result_.losses = std::move(losses_);
+    switch (classifier_.task) {
+      case Task::classes: total_classes(); break;
+      case Task::tags: total_tags(); break;
+      case Task::values: total_values(); break;
+      case Task::masks: total_masks(); break;
+    }
+    return std::move(result_);
   }
-  evaluation.balanced_accuracy /= present;
-}
+
+ private:
+  void total_classes() {
+    result_.confusion.resize(classes_);
+    for (int64_t i = 0; i < dataset_.size(); ++i) {
+      result_.predictions.push_back(static_cast<int64_t>(numbers_[2 * i]));
+      result_.confidences.push_back(numbers_[2 * i + 1]);
+      ++result_.confusion[dataset_.labels()[i]][result_.predictions.back()];
+    }
+    count_from_confusion();
+    result_.score = result_.balanced_accuracy = mean_ratio(&nn::ClassMetrics::recall, false);
+  }
+
+  void total_masks() {
+    result_.confusion.resize(classes_);
+    for (int64_t i = 0; i < classes_ * classes_; ++i) {
+      if (numbers_[i] > 0) result_.confusion[i / classes_][i % classes_] = static_cast<int64_t>(numbers_[i]);
+    }
+    count_from_confusion();
+    result_.score = mean_ratio(&nn::ClassMetrics::iou, true);
+  }
+
+  void total_tags() {
+    result_.per_class.resize(classes_);
+    for (int64_t i = 0; i < dataset_.size(); ++i) {
+      const std::vector<float> truth = dataset_.target(i).to_vector<float>();
+      bool all_right = true;
+      for (int64_t c = 0; c < classes_; ++c) {
+        const bool has = truth[c] > 0.5F, found = numbers_[i * classes_ + c] > 0.5;
+        nn::ClassMetrics& tag = result_.per_class[c];
+        tag.images += has ? 1 : 0, tag.predicted += found ? 1 : 0, tag.correct += has && found ? 1 : 0;
+        all_right = all_right && has == found;
+      }
+      result_.accuracy += all_right ? 1 : 0;
+    }
+    result_.accuracy /= static_cast<double>(dataset_.size());
+    result_.outputs = std::move(numbers_);
+    result_.score = mean_ratio(&nn::ClassMetrics::f1, true);
+  }
+
+  void total_values() {
+    std::vector<int64_t> all(dataset_.size());
+    std::iota(all.begin(), all.end(), int64_t{0});
+    const std::vector<double> truth = dataset_.targets(all).to_vector<double>();
+    const auto count = static_cast<double>(dataset_.size());
+    for (int64_t c = 0; c < classes_; ++c) {
+      double shift = 0, errors = 0, squares = 0, spread = 0;  // `shift` is the mean's, from the first value
+      for (const int64_t i : all) shift += (truth[i * classes_ + c] - truth[c]) / count;
+      for (const int64_t i : all) {
+        const double value = truth[i * classes_ + c], error = numbers_[i * classes_ + c] - value;
+        errors += std::abs(error), squares += error * error, spread += std::pow(value - truth[c] - shift, 2);
+      }
+      result_.per_value.push_back(
+          {errors / count, std::sqrt(squares / count), spread > 0 ? 1 - squares / spread : NAN});
+      result_.score += errors / count / static_cast<double>(classes_);
+    }
+    result_.outputs = std::move(numbers_);
+  }
+
+  void count_from_confusion() {
+    result_.per_class.resize(classes_);
+    double all = 0, right = 0;
+    for (int64_t label = 0; label < classes_; ++label) {
+      for (const auto& [prediction, count] : result_.confusion[label]) {
+        result_.per_class[label].images += count;
+        result_.per_class[prediction].predicted += count;
+        result_.per_class[label].correct += prediction == label ? count : 0;
+      }
+      all += static_cast<double>(result_.per_class[label].images);
+      right += static_cast<double>(result_.per_class[label].correct);
+    }
+    result_.accuracy = ratio_or_zero(right, all);
+  }
+
+  /// Fills in each class's ratios, and averages one over the classes that have images, `or_predictions`.
+  double mean_ratio(double nn::ClassMetrics::*ratio, bool or_predictions) {
+    double total = 0, present = 0;
+    for (nn::ClassMetrics& each : result_.per_class) {
+      const auto correct = static_cast<double>(each.correct), images = static_cast<double>(each.images),
+                 predicted = static_cast<double>(each.predicted);
+      each.precision = ratio_or_zero(correct, predicted);
+      each.recall = ratio_or_zero(correct, images);
+      each.f1 = ratio_or_zero(2 * correct, predicted + images);
+      each.iou = ratio_or_zero(correct, predicted + images - correct);
+      total += each.*ratio;
+      present += images > 0 || (or_predictions && predicted > 0) ? 1 : 0;
+    }
+    return ratio_or_zero(total, present);
+  }
+
+  const nn::Classifier& classifier_;
+  const Dataset& dataset_;
+  const int64_t classes_;
+  std::vector<double> losses_;
+  // Classes: each image's prediction and confidence. Tags and values: its outputs. Masks: the confusion
+  // matrix.
+  std::vector<double> numbers_;
+  nn::Evaluation result_;
+};
 
 }  // namespace
 
-void check_classifier(std::string_view op, const nn::Classifier& classifier) {
-  check(classifier.model != nullptr, "{}: the classifier has no model", op);
-  check(!classifier.classes.empty(), "{}: the classifier has no classes", op);
-  check_preprocessing(op, classifier.preprocessing);
-}
-
-Tensor classifier_logits(const nn::Classifier& classifier, const Tensor& images) {
-  Tensor logits = (*classifier.model)(images);
-  check_logits(classifier, logits, images.size(0));
-  return logits;
-}
-
-Tensor classifier_logits(const nn::Classifier& classifier, FrozenFeatures& features,
-                         const std::vector<int64_t>& indices) {
-  Tensor logits = features.logits(indices);
-  check_logits(classifier, logits, std::ssize(indices));
-  return logits;
-}
-
 std::optional<nn::Evaluation> score(const nn::Classifier& classifier, const Dataset& dataset,
-                                    ProcessGroup& processes, const std::function<bool()>& should_stop,
-                                    FrozenFeatures* features) {
+                                    ProcessGroup& processes, const ScoringOptions& options) {
   const auto guard = no_grad();
   ensure_evaluation_mode(*classifier.model);
   const Shape& shape = classifier.preprocessing.image_shape;
-  const int64_t batch_size = std::clamp<int64_t>((1 << 20) / (shape[1] * shape[2]), 1, 128);
+  const int64_t batch_size = std::clamp<int64_t>((1 << 20) / (shape[1] * shape[2]), 1, options.batch_size);
   const DataLoader loader(dataset, {.batch_size = batch_size, .preprocessing = classifier.preprocessing});
   ReadAhead batches(loader, 0, loader.size(), processes, dataset.streams());
-  const int64_t classes = std::ssize(classifier.classes);
-
-  // Each image's loss, prediction and confidence come from one process, and are 0 for the others.
-  std::vector<double> results(3 * dataset.size());
+  Tally tally(classifier, dataset);
   for (int64_t index = 0; index < loader.size(); ++index) {
-    if (should_stop()) return {};
-    const distributed::Share share = batches.share(index);
-    if (share.size() == 0) continue;
-    const Tensor logits = features != nullptr
-                              ? classifier_logits(classifier, *features, batches.indices(index))
-                              : classifier_logits(classifier, batches.images(index));
-    const std::vector<double> log_probabilities = log_softmax(logits, 1).to_vector<double>();
-    for (int64_t i = 0; i < share.size(); ++i) {
-      const int64_t image = index * batch_size + share.begin + i;
-      const double* row = log_probabilities.data() + i * classes;
-      const double* best = std::max_element(row, row + classes);
-      results[3 * image] = -row[dataset.labels()[image]];
-      results[3 * image + 1] = static_cast<double>(best - row);
-      results[3 * image + 2] = std::exp(*best);
-    }
+    if (options.should_stop && options.should_stop()) return {};
+    const std::vector<int64_t> share = batches.indices(index);
+    if (share.empty()) continue;
+    const Batch batch =
+        options.features != nullptr ? Batch{{}, dataset.targets(share)} : batches.batch(index);
+    const Tensor outputs =
+        options.features != nullptr ? options.features->logits(share) : (*classifier.model)(batch.images);
+    tally.add(share[0], checked_outputs(classifier, outputs, std::ssize(share)), batch.labels);
   }
-  processes.sum(results);
-
-  nn::Evaluation evaluation;
-  for (int64_t image = 0; image < dataset.size(); ++image) {
-    evaluation.loss += results[3 * image];
-    evaluation.predictions.push_back(static_cast<int64_t>(results[3 * image + 1]));
-    evaluation.confidences.push_back(results[3 * image + 2]);
-    evaluation.accuracy += evaluation.predictions.back() == dataset.labels()[image] ? 1 : 0;
-  }
-  evaluation.loss /= static_cast<double>(dataset.size());
-  evaluation.accuracy /= static_cast<double>(dataset.size());
-  add_class_metrics(evaluation, dataset);
-  return evaluation;
+  return std::move(tally).total(processes);
 }
 
 }  // namespace detail
 
+std::string nn::score_name(Task task) {
+  constexpr std::array<const char*, 4> names = {"balanced_accuracy", "f1", "mean_absolute_error", "mean_iou"};
+  return names.at(static_cast<size_t>(task));
+}
+
+std::string nn::score_text(Task task, double score, double accuracy) {
+  if (task == Task::values) return fmt::format("mean absolute error {:.5g}", score);
+  if (task == Task::classes)
+    return fmt::format("accuracy {:.2f}%, balanced {:.2f}%", 100 * accuracy, 100 * score);
+  return fmt::format("mean {} {:.2f}%", task == Task::tags ? "F1" : "IoU", 100 * score);
+}
+
 nn::Evaluation nn::evaluate(const Classifier& classifier, const Dataset& dataset) {
   detail::check_classifier("evaluate", classifier);
   detail::check(dataset.size() > 0, "evaluate: the data set is empty");
-  return detail::score(classifier, dataset.with_classes(classifier.classes), *detail::lone_process(),
-                       [] { return false; })
-      .value();
-}
-
-Tensor nn::predict(const Classifier& classifier, const std::vector<Tensor>& images) {
-  detail::check_classifier("predict", classifier);
-  const auto guard = no_grad();
-  detail::ensure_evaluation_mode(*classifier.model);
-  const Shape& shape = classifier.preprocessing.image_shape;
-  const Tensor batch = empty({std::ssize(images), shape[0], shape[1], shape[2]});
-  auto* inputs = batch.mutable_data<float>();
-  detail::parallel_for(std::ssize(images), [&](int64_t i) {
-    detail::write_input(images[i], classifier.preprocessing, {}, inputs + i * shape.numel());
-  });
-  return softmax(detail::classifier_logits(classifier, batch), 1);
+  return detail::score(classifier, detail::data_for(classifier, dataset), *detail::lone_process()).value();
 }
 
 }  // namespace reelgrad

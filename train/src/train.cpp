@@ -1,12 +1,8 @@
-#include <reelgrad/core/factory.h>
-#include <reelgrad/distributed/data_parallel.h>
-#include <reelgrad/ops/arithmetic.h>
-#include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
-#include <reelgrad/optim/guarded_step.h>
 #include <reelgrad/optim/rates.h>
 #include <reelgrad/train/fine_tune.h>
 #include <reelgrad/train/train.h>
+#include <reelgrad/train/training_step.h>
 
 #include <algorithm>
 #include <array>
@@ -19,35 +15,13 @@
 #include "train/src/read_ahead.h"
 #include "train/src/rng_guard.h"
 #include "train/src/run_folder.h"
+#include "train/src/run_settings.h"
 #include "train/src/scoring.h"
+#include "train/src/task_rules.h"
 
 namespace reelgrad {
 namespace detail {
 namespace {
-
-nn::TrainOptions checked_with_defaults(nn::TrainOptions options) {
-  if (!options.epochs && !options.max_steps) options.epochs = 10;
-  if (!options.lr)
-    options.lr = options.optimizer == "sgd" ? 0.05 : options.optimizer == "adadelta" ? 1 : 1e-3;
-  if (!options.weight_decay) options.weight_decay = options.optimizer == "adamw" ? 0.01 : 5e-4;
-  const auto check_range = [](const char* name, double value, double low, double high) {
-    check(value >= low && value <= high, "train: {} is {}, but must be from {} to {}", name, value, low,
-          high);
-  };
-  check_range("epochs", options.epochs.value_or(1), 1, 1e6);
-  check_range("max_steps", options.max_steps.value_or(1), 1, 1e15);
-  check_range("patience", options.patience.value_or(1), 1, 1e15);
-  check(options.backbone_lr.value_or(1) > 0, "train: backbone_lr must be positive");
-  check_range("warmup", options.warmup, 0, 1);
-  check_range("label_smoothing", options.label_smoothing, 0, 1);
-  check(*options.lr > 0 && options.max_grad_norm.value_or(1) > 0, "train: {} must be positive",
-        *options.lr > 0 ? "max_grad_norm" : "lr");
-  if (!options.processes) options.processes = lone_process();
-  if (options.processes->rank() > 0) options.on_progress = {};
-  check(!options.resume || !options.out.empty() || options.processes->rank() > 0,
-        "train: resume needs a folder in out");
-  return options;
-}
 
 optim::ParamGroup::Options optimizer_options(const nn::TrainOptions& options) {
   optim::ParamGroup::Options named = {{"lr", *options.lr}, {"weight_decay", *options.weight_decay}};
@@ -81,9 +55,9 @@ std::unique_ptr<optim::Optimizer> optimizer_for(const nn::Module& model, const n
 DataLoader training_loader(const nn::Classifier& classifier, const Dataset& dataset,
                            const nn::TrainOptions& options) {
   // Batch norm can do nothing with a last batch of one image.
-  const bool lone_image =
-      options.batch_size > 1 && dataset.size() > 1 && dataset.size() % options.batch_size == 1;
-  return DataLoader(dataset, {.batch_size = options.batch_size,
+  const int64_t batch_size = *options.batch_size;
+  const bool lone_image = batch_size > 1 && dataset.size() > 1 && dataset.size() % batch_size == 1;
+  return DataLoader(dataset, {.batch_size = batch_size,
                               .shuffle = true,
                               .drop_last = lone_image,
                               .seed = options.seed,
@@ -91,18 +65,11 @@ DataLoader training_loader(const nn::Classifier& classifier, const Dataset& data
                               .augmentation = options.augmentation});
 }
 
-/// What balanced training adds to the logits, [classes]. It accounts for the classes' sizes, so the model
-/// does not learn them. Repeating rare images instead does little, as a network learns those by heart. The
-/// factor is a half because label smoothing keeps the logits close together, and the whole logarithm then
-/// overshoots.
-Tensor size_offsets(const Dataset& dataset) {
-  const std::vector<int64_t> sizes = dataset.class_sizes();
-  const auto largest = static_cast<double>(*std::max_element(sizes.begin(), sizes.end()));
-  std::vector<double> offsets(sizes.size());
-  for (size_t c = 0; c < sizes.size(); ++c) {
-    if (sizes[c] > 0) offsets[c] = 0.5 * std::log(static_cast<double>(sizes[c]) / largest);
-  }
-  return tensor(offsets);
+nn::StepOptions step_options(const Dataset& dataset, const nn::TrainOptions& options) {
+  return {.label_smoothing = options.label_smoothing,
+          .max_grad_norm = options.max_grad_norm == INFINITY ? std::nullopt : options.max_grad_norm,
+          .logit_offsets = options.balance ? balancing_offsets(dataset) : Tensor(),
+          .undo = false};
 }
 
 bool is_finite_tensor(const Tensor& tensor) {
@@ -112,30 +79,36 @@ bool is_finite_tensor(const Tensor& tensor) {
 
 class Trainer {
  public:
-  Trainer(const nn::Classifier& classifier, const TrainingData& data, const nn::TrainOptions& options)
+  /// `options` are complete, and only rank 0 has a `folder`.
+  Trainer(const nn::Classifier& classifier, TrainingData data, nn::TrainOptions options, RunFolder* folder,
+          const std::optional<Checkpoint>& checkpoint)
       : classifier_(classifier),
         model_(*classifier.model),
-        data_{data.train.with_classes(classifier.classes), data.validation.with_classes(classifier.classes)},
-        options_(checked_with_defaults(options)),
+        data_(std::move(data)),
+        options_(std::move(options)),
         processes_(*options_.processes),
         loader_(training_loader(classifier, data_.train, options_)),
-        size_offsets_(options_.balance ? size_offsets(data_.train) : Tensor()),
-        optimizer_(optimizer_for(model_, options_)),
         total_steps_(options_.epochs ? *options_.epochs * loader_.size() : *options_.max_steps),
-        last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))) {
+        last_step_(std::min(total_steps_, options_.max_steps.value_or(total_steps_))),
+        folder_(folder) {
     if (!options_.out.empty() || processes_.size() > 1)
       settings_ = run_settings(classifier_, data_, options_);
     check_same_run(processes_, settings_, options_);
-    parallel_.emplace(options_.processes, model_.parameters(), model_.buffers());
-    std::optional<Checkpoint> checkpoint;
-    fail_together(processes_, [&] {
-      if (processes_.rank() == 0 && !options_.out.empty()) checkpoint = open_folder();
-    });
-    broadcast_checkpoint(processes_, checkpoint);
+    step_.emplace(classifier_, optimizer_for(model_, options_), step_options(data_.train, options_),
+                  options_.processes);
     if (checkpoint) resume_from(*checkpoint);
+    fit_value_scale(classifier_, data_.train);
+    classifier_.learnt->images.trained.add(data_.train);
+    classifier_.learnt->images.validated.add(data_.validation);
     good_weights_ = copy_changing_state(model_);
-    if (options_.feature_cache_bytes && options_.augmentation == Augmentation()) {
+    if (options_.feature_cache_bytes && options_.augmentation == Augmentation() &&
+        classifier_.task != Task::masks)
       cache_features(*options_.feature_cache_bytes);
+    if (options_.on_note) {
+      options_.on_note(fmt::format(
+          "{} in batches of {}, at a peak rate of {:g}{}", options_.optimizer, *options_.batch_size,
+          *options_.lr,
+          options_.backbone_lr ? fmt::format(", and {:g} for the backbone", *options_.backbone_lr) : ""));
     }
   }
 
@@ -147,7 +120,7 @@ class Trainer {
       going = train_epoch() && finish_epoch();
     } while (going && position_.step < last_step_);
     if (!going) {
-      parallel_->broadcast_state();
+      step_->broadcast_state();
       accept_weights();
       save_state();
     }
@@ -157,32 +130,26 @@ class Trainer {
             .steps = position_.step,
             .stopped = !going,
             .out_of_patience = going && is_out_of_patience(),
-            .best = nn::best_epoch(position_.history),
-            .evaluation = going ? evaluation_ : nn::Evaluation()};
+            .best = best(),
+            .evaluation = going ? evaluation_ : nn::Evaluation(),
+            .test = test_};
   }
 
  private:
-  /// Returns the checkpoint to resume from, if any.
-  std::optional<Checkpoint> open_folder() {
-    const RunFolder& folder = folder_.emplace(options_.out);
-    if (!options_.resume || !folder.has_checkpoint()) {
-      folder.start_afresh(options_.overwrite);
-      return {};
-    }
-    Checkpoint checkpoint = load_checkpoint(folder.checkpoint());
-    check_same_settings(checkpoint.settings, settings_, folder.checkpoint());
+  void resume_from(const Checkpoint& checkpoint) {
+    const std::filesystem::path path = RunFolder::checkpoint_in(options_.out);
+    check_same_settings(checkpoint.settings, settings_, path);
     position_ = checkpoint.position;
     const int64_t first = std::min(epoch_start(), total_steps_);
     check_file(position_.step >= first && position_.step <= epoch_end() &&
                    (position_.step > first) == (position_.images > 0),
-               folder.checkpoint(), "is damaged: step {} is not in epoch {}", position_.step,
-               epochs_done() + 1);
-    return checkpoint;
-  }
-
-  void resume_from(const Checkpoint& checkpoint) {
-    position_ = checkpoint.position;
-    optimizer_->load_state_dict(checkpoint.optimizer);
+               path, "is damaged: step {} is not in epoch {}", position_.step, epochs_done() + 1);
+    if (options_.patience && best()) {
+      fail_together(processes_,
+                    [&] { best_weights_ = folder_ != nullptr ? folder_->read_best() : StateDict(); });
+      best_weights_ = broadcast_tensors(processes_, best_weights_);
+    }
+    step_->optimizer().load_state_dict(checkpoint.optimizer);
     model_.load_state_dict(checkpoint.model);
     saved_step_ = position_.step;
     last_step_ = is_out_of_patience() ? position_.step : std::max(last_step_, position_.step);
@@ -195,9 +162,11 @@ class Trainer {
     validation_features_.emplace(*split, data_.validation, classifier_.preprocessing, bytes);
   }
 
+  std::optional<nn::EpochMetrics> best() const { return nn::best_epoch(position_.history, classifier_.task); }
+
   bool is_out_of_patience() const {
-    const std::optional<nn::EpochMetrics> best = nn::best_epoch(position_.history);
-    return options_.patience && best && epochs_done() - best->epoch >= *options_.patience &&
+    const std::optional<nn::EpochMetrics> leader = best();
+    return options_.patience && leader && epochs_done() - leader->epoch >= *options_.patience &&
            position_.step < total_steps_;
   }
 
@@ -221,15 +190,12 @@ class Trainer {
   void take_step(ReadAhead& batches, int64_t index) {
     const auto batch_size = static_cast<double>(loader_.batch_size(index));
     seed_this_step();
-    const std::span groups = optimizer_->param_groups();
+    const std::span groups = step_->optimizer().param_groups();
     groups[0]["lr"] = scheduled_rate(*options_.lr);
     if (groups.size() > 1) groups[1]["lr"] = scheduled_rate(*options_.backbone_lr);
     double loss = 0;
     try {  // every process has the same loss and parameters, so all throw or none does
-      loss = optim::guarded_step(
-          *optimizer_,
-          [&] { return parallel_->backward(loss_of_share(batches, index), loader_.batch_size(index)); },
-          {.max_grad_norm = options_.max_grad_norm, .undo = false});
+      loss = step_on_share(batches, index);
     } catch (const DivergenceError& error) {
       diverge(error.what(), position_.step + 1);
     }
@@ -248,19 +214,16 @@ class Trainer {
         .lr;
   }
 
-  /// Summed over this process's images of the batch.
-  Tensor loss_of_share(ReadAhead& batches, int64_t index) {
+  double step_on_share(ReadAhead& batches, int64_t index) {
     const std::vector<int64_t> share = batches.indices(index);
+    const Batch batch = training_features_ ? Batch{{}, data_.train.targets(share)} : batches.batch(index);
     const SharedStatistics statistics(model_, processes_, loader_.batch_size(index),
                                       options_.sync_batch_norm);
-    if (share.empty() && !statistics.needs_every_process()) return {};
-    std::vector<int64_t> labels = share;
-    for (int64_t& image : labels) image = data_.train.labels()[image];
-    Tensor logits = training_features_ ? classifier_logits(classifier_, *training_features_, share)
-                                       : classifier_logits(classifier_, batches.images(index));
-    if (size_offsets_.defined()) logits = logits + size_offsets_.to(logits.dtype());
-    return cross_entropy(logits, tensor(labels),
-                         {.reduction = Reduction::sum, .label_smoothing = options_.label_smoothing});
+    const auto outputs = [&] {
+      if (share.empty() && !statistics.needs_every_process()) return Tensor();
+      return training_features_ ? training_features_->logits(share) : model_(batch.images);
+    };
+    return step_->on_share(outputs, batch.labels, loader_.batch_size(index));
   }
 
   /// Gives dropout numbers that depend on the step alone, so a checkpoint need not hold them.
@@ -271,10 +234,8 @@ class Trainer {
 
   /// Validates and writes the files, also where `max_steps` has cut the epoch short. False if it was stopped.
   bool finish_epoch() {
-    parallel_->broadcast_state();  // so that every process evaluates the running statistics that are saved
-    const auto evaluation = score(
-        classifier_, data_.validation, processes_, [this] { return should_stop(); },
-        validation_features_ ? &*validation_features_ : nullptr);
+    step_->broadcast_state();  // so that every process evaluates the running statistics that are saved
+    const std::optional<nn::Evaluation> evaluation = validate();
     lap();
     if (!evaluation) return false;
     evaluation_ = *evaluation;
@@ -284,29 +245,68 @@ class Trainer {
     shown_history_ = position_.history;
     if (position_.images > 0) {  // there are none when a run that is over has been resumed
       shown_history_.push_back({epochs_done() + 1, position_.loss_sum / position_.images, evaluation_.loss,
-                                evaluation_.accuracy, position_.seconds, evaluation_.balanced_accuracy});
+                                evaluation_.accuracy, position_.seconds, evaluation_.balanced_accuracy,
+                                evaluation_.score});
       if (position_.step == epoch_end()) complete_epoch();
     }
-    if (files_are_due()) {
-      save_state();
-      fail_together(processes_, [&] {
-        if (!folder_) return;
-        folder_->write_results({classifier_, data_.validation, evaluation_, shown_history_,
-                                nn::best_epoch(position_.history), data_.train.size(),
-                                position_.step >= last_step_});
-      });
-      last_write_ = std::chrono::steady_clock::now();
-    }
+    const bool due = files_are_due();
+    if (due) save_state();
+    if (position_.step >= total_steps_ || is_out_of_patience()) conclude();
+    if (due) write_results();
     lap_start_ = std::chrono::steady_clock::now();
     show_progress(shown_history_.back().epoch, shown_history_.back().train_loss, shown_history_.back());
     return true;
   }
 
+  /// Batches are no larger than in training, so they need no more memory.
+  ScoringOptions scoring_options(std::optional<FrozenFeatures>* features = nullptr) const {
+    return {.batch_size = std::min<int64_t>(*options_.batch_size, ScoringOptions().batch_size),
+            .features = features != nullptr && *features ? &**features : nullptr};
+  }
+
+  std::optional<nn::Evaluation> validate() {
+    ScoringOptions scoring = scoring_options(&validation_features_);
+    scoring.should_stop = [this] { return should_stop(); };
+    try {
+      return score(classifier_, data_.validation, processes_, scoring);
+    } catch (...) {
+      if (processes_.size() == 1) accept_weights(), save_state();  // the epoch's steps are not lost
+      throw;
+    }
+  }
+
   void complete_epoch() {
     position_ = {.step = position_.step, .history = shown_history_};
-    const std::optional<nn::EpochMetrics> best = nn::best_epoch(position_.history);
-    if (folder_ && best && best->epoch == epochs_done()) unsaved_best_ = good_weights_;
+    if (const auto leader = best(); leader && leader->epoch == epochs_done())
+      best_weights_ = good_weights_, best_is_saved_ = false;
     if (is_out_of_patience()) last_step_ = position_.step;
+  }
+
+  /// After the last checkpoint: goes back to the best epoch if the later ones were in vain, and scores the
+  /// test data.
+  void conclude() {
+    if (is_out_of_patience()) {
+      model_.load_state_dict(best_weights_, {.strict = false});
+      evaluation_ =
+          score(classifier_, data_.validation, processes_, scoring_options(&validation_features_)).value();
+    }
+    if (data_.test) test_ = score(classifier_, *data_.test, processes_, scoring_options());
+  }
+
+  void write_results() {
+    fail_together(processes_, [&] {
+      if (folder_ == nullptr) return;
+      folder_->write_results({.classifier = classifier_,
+                              .dataset = data_.validation,
+                              .evaluation = evaluation_,
+                              .history = shown_history_,
+                              .best = best(),
+                              .shows_best = is_out_of_patience(),
+                              .test = test_ ? &*test_ : nullptr,
+                              .training_images = data_.train.size(),
+                              .heat_maps = position_.step >= last_step_});
+    });
+    last_write_ = std::chrono::steady_clock::now();
   }
 
   bool files_are_due() const {
@@ -335,21 +335,22 @@ class Trainer {
   /// epoch.
   void save_state() {
     fail_together(processes_, [&] {
-      if (!folder_) return;
-      if (!unsaved_best_.empty()) {
-        model_.load_state_dict(std::exchange(unsaved_best_, {}), {.strict = false});
+      if (folder_ == nullptr) return;
+      if (!std::exchange(best_is_saved_, true)) {
+        model_.load_state_dict(best_weights_, {.strict = false});
         folder_->write_best(classifier_);
         model_.load_state_dict(good_weights_, {.strict = false});
       }
-      save_checkpoint({model_.state_dict(), optimizer_->state_dict(), position_, settings_, options_.notes},
-                      folder_->checkpoint());
+      folder_->write_checkpoint(
+          {model_.state_dict(), step_->optimizer().state_dict(), position_, settings_, options_.notes});
     });
+    if (!options_.patience) best_weights_ = {};
     saved_step_ = position_.step;
   }
 
   [[noreturn]] void diverge(std::string_view cause, int64_t step) {
     model_.load_state_dict(good_weights_, {.strict = false});
-    const std::string kept = folder_ && folder_->has_checkpoint()
+    const std::string kept = folder_ != nullptr && folder_->has_checkpoint()
                                  ? fmt::format(" The last good state, of step {}, is kept in {}.",
                                                saved_step_, options_.out.string())
                                  : "";
@@ -376,7 +377,8 @@ class Trainer {
                           .loss = loss,
                           .images_per_second = pace_.seconds > 0 ? pace_.images / pace_.seconds : 0,
                           .seconds_left = steps_left * pace_.seconds / std::max(pace_.steps, 1.0),
-                          .metrics = metrics});
+                          .metrics = metrics,
+                          .task = classifier_.task});
   }
 
   const nn::Classifier& classifier_;
@@ -385,19 +387,19 @@ class Trainer {
   const nn::TrainOptions options_;
   ProcessGroup& processes_;
   const DataLoader loader_;
-  const Tensor size_offsets_;
-  const std::unique_ptr<optim::Optimizer> optimizer_;
   const int64_t total_steps_;  // of the schedule
   int64_t last_step_;          // where this call ends
 
-  std::optional<distributed::DataParallel> parallel_;
-  std::optional<RunFolder> folder_;  // of rank 0
+  RunFolder* const folder_;
+  std::optional<nn::TrainingStep> step_;
   Metadata settings_;
   RunPosition position_;
   std::vector<nn::EpochMetrics> shown_history_;  // with the epoch that `max_steps` cut short
   nn::Evaluation evaluation_;
+  std::optional<nn::Evaluation> test_;
   std::optional<FrozenFeatures> training_features_, validation_features_;
-  StateDict good_weights_, unsaved_best_;  // without the frozen parameters
+  StateDict good_weights_, best_weights_;  // without the frozen parameters
+  bool best_is_saved_ = true;
   int64_t saved_step_ = 0;
 
   std::chrono::steady_clock::time_point lap_start_, last_write_;
@@ -411,24 +413,45 @@ class Trainer {
 }  // namespace
 }  // namespace detail
 
-std::optional<nn::EpochMetrics> nn::best_epoch(const std::vector<EpochMetrics>& history) {
-  const auto merit = [](const EpochMetrics& row) {
-    return std::pair(row.val_balanced_accuracy, -row.val_loss);
+std::optional<nn::EpochMetrics> nn::best_epoch(const std::vector<EpochMetrics>& history, Task task) {
+  const auto merit = [&](const EpochMetrics& row) {
+    return std::pair(task == Task::values ? -row.val_score : row.val_score, -row.val_loss);
   };
   std::optional<EpochMetrics> best;
   for (const EpochMetrics& row : history) {
-    if (!std::isnan(row.val_balanced_accuracy) && (!best || merit(row) > merit(*best))) best = row;
+    if (!std::isnan(row.val_score) && (!best || merit(row) > merit(*best))) best = row;
   }
   return best;
 }
 
 nn::TrainResult nn::train(const Classifier& classifier, const TrainingData& data,
                           const TrainOptions& options) {
-  detail::check_classifier("train", classifier);
-  detail::check(data.train.size() > 0 && data.validation.size() > 0,
-                "train: there are {} training and {} validation images, but both are needed",
-                data.train.size(), data.validation.size());
-  return detail::Trainer(classifier, data, options).run();
+  using namespace detail;
+  check_classifier("train", classifier);
+  check(data.train.size() > 0 && data.validation.size() > 0,
+        "train: there are {} training and {} validation images, but both are needed", data.train.size(),
+        data.validation.size());
+  TrainOptions given = options;
+  if (!given.processes) given.processes = lone_process();
+  ProcessGroup& processes = *given.processes;
+  if (processes.rank() > 0) given.on_progress = {}, given.on_note = {};
+
+  std::optional<RunFolder> folder;
+  std::optional<Checkpoint> checkpoint;
+  fail_together(processes, [&] {
+    if (processes.rank() > 0) return;
+    check(!given.resume || !given.out.empty(), "train: resume needs a folder in out");
+    if (given.out.empty()) return;
+    folder.emplace(given.out);
+    if (given.resume && folder->has_checkpoint()) checkpoint = load_checkpoint(folder->checkpoint());
+    if (!checkpoint) folder->start_afresh(given.overwrite);
+  });
+  broadcast_checkpoint(processes, checkpoint);
+  const Metadata saved = checkpoint ? checkpoint->settings : Metadata();
+  const TrainingData own = data_of_run(classifier, data, saved);
+  Trainer trainer(classifier, own, completed_options(given, classifier, own.train.size(), saved),
+                  folder ? &*folder : nullptr, std::exchange(checkpoint, std::nullopt));
+  return trainer.run();
 }
 
 }  // namespace reelgrad

@@ -101,8 +101,9 @@ void rg_model_destroy(rg_model* model) { delete model; }
 
 rg_status rg_model_load_weights(rg_model* model, const char* path, int* loaded_head) {
   return guarded(__func__, [&] {
-    nn::Module& network = *classifier_of(model).model;
-    const bool whole = nn::load_pretrained(network, load(given(path, "path")));
+    const bool whole =
+        nn::load_pretrained(classifier_of(model), nn::read_classifier_file(given(path, "path")), path)
+            .loaded_whole_head;
     if (loaded_head != nullptr) *loaded_head = whole ? 1 : 0;
   });
 }
@@ -130,6 +131,8 @@ rg_status rg_model_set_classes(rg_model* model, const char* const* names, int64_
     nn::replace_head(changed, chosen);
     // The other members stay where they are, as the host may hold their text.
     model->classifier->model = changed.model;
+    model->classifier->task = changed.task;
+    model->classifier->learnt = changed.learnt;
     model->classifier->classes = std::move(chosen);
   });
 }
@@ -196,12 +199,15 @@ rg_status rg_model_predict(const rg_model* model, const rg_images* images, float
     const nn::Classifier& classifier = classifier_of(model);
     const std::int64_t classes = std::ssize(classifier.classes), count = given(images, "images")->count;
     require_classes(classifier);
-    require(capacity >= 0 && count <= capacity / classes,
-            "capacity is {}, which is too little for {} images and {} classes", capacity, count, classes);
+    const Shape& input = classifier.preprocessing.image_shape;
+    const std::int64_t each = classifier.task == Task::masks ? classes * input[1] * input[2] : classes;
+    require(capacity >= 0 && count <= capacity / each,
+            "capacity is {}, which is too little for {} images and {} classes, at {} floats an image",
+            capacity, count, classes, each);
     const std::vector<Tensor> views = image_views(images);
     if (views.empty()) return;
-    const Tensor rows = from_blob(given(probabilities, "probabilities"), {count, classes});
-    rows.copy_(nn::predict(classifier, views));
+    const Tensor rows = from_blob(given(probabilities, "probabilities"), {count, each});
+    rows.copy_(nn::predict(classifier, views).reshape({count, each}));
   });
 }
 

@@ -1,25 +1,25 @@
+#include <fmt/ranges.h>
 #include <reelgrad/core/factory.h>
 #include <reelgrad/core/random.h>
 #include <reelgrad/ops/join.h>
-#include <reelgrad/ops/loss.h>
 #include <reelgrad/optim/algorithms.h>
-#include <reelgrad/optim/guarded_step.h>
 #include <reelgrad/train/fine_tune.h>
+#include <reelgrad/train/training_step.h>
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 #include "bindings/c/src/boundary.h"
 
 struct rg_optimizer {
   std::shared_ptr<reelgrad::nn::Classifier> classifier;
-  /// The classifier's, until that gets new classes.
-  std::shared_ptr<reelgrad::nn::Module> network;
   std::string name;
-  /// Its first group is the last layer, and a second one has the others.
-  std::unique_ptr<reelgrad::optim::Optimizer> method;
+  /// The keys of the optimiser's first group. A second one has the others.
+  std::vector<std::string> head;
+  /// It has the classifier's model, until that gets new classes.
+  reelgrad::nn::TrainingStep step;
   double backbone_scale = 1;
-  reelgrad::Tensor class_weights = {};
 };
 
 namespace reelgrad::c_api {
@@ -27,6 +27,7 @@ namespace {
 
 // What a training file has beyond a model file.
 constexpr const char* optimizer_name_key = "optimizer";
+constexpr const char* head_key = "head";
 constexpr std::string_view optimizer_prefix = ".optimizer.";
 constexpr const char* backbone_scale_key = ".backbone_scale";
 constexpr const char* class_weights_key = ".class_weights";
@@ -35,7 +36,7 @@ constexpr const char* random_key = ".random";
 template <class Optimizer>
 Optimizer& usable(Optimizer* optimizer) {
   given(optimizer, "optimizer");
-  require(optimizer->network == optimizer->classifier->model,
+  require(optimizer->step.classifier().model == optimizer->classifier->model,
           "the model has had new classes since this optimiser was created; create another");
   return *optimizer;
 }
@@ -43,7 +44,7 @@ Optimizer& usable(Optimizer* optimizer) {
 void scale_backbone_rate(rg_optimizer& optimizer, double scale) {
   require(scale >= 0 && std::isfinite(scale),
           "the backbone's scale is {}, but must be finite and not negative", scale);
-  const std::span groups = optimizer.method->param_groups();
+  const std::span groups = optimizer.step.optimizer().param_groups();
   if (groups.size() > 1) groups[1]["lr"] = groups[0]["lr"] * scale;
   optimizer.backbone_scale = scale;
 }
@@ -54,38 +55,40 @@ void weigh_classes(rg_optimizer& optimizer, const std::vector<double>& weights) 
   for (const double weight : weights)
     require(std::isnormal(static_cast<float>(weight)) && weight > 0,
             "a class weight is {}, but must be positive and finite", weight);
-  optimizer.class_weights = tensor(weights, {.dtype = float32});
+  optimizer.step.options().class_weights = tensor(weights, {.dtype = float32});
 }
 
-std::unique_ptr<rg_optimizer> new_optimizer(const rg_model* model, const std::string& name, double lr) {
+const nn::Classifier& trainable(const rg_model* model) {
   const nn::Classifier& classifier = classifier_of(model);
   require_classes(classifier);
-  const auto layers = nn::layer_keys(*classifier.model);
-  std::vector<Tensor> last, others;
+  require(
+      classifier.task == Task::classes,
+      "the model's task is {}, but the C API trains classes; rg_model_set_classes gives it a head for them",
+      to_string(classifier.task));
+  return classifier;
+}
+
+std::unique_ptr<rg_optimizer> new_optimizer(const rg_model* model, const std::string& name, double lr,
+                                            const std::vector<std::string>& head) {
+  const nn::Classifier& classifier = trainable(model);
+  std::vector<Tensor> first, others;
   for (const auto& [key, parameter] : classifier.model->named_parameters())
-    (std::count(layers.back().begin(), layers.back().end(), key) > 0 ? last : others).push_back(parameter);
-  auto optimizer = std::make_unique<rg_optimizer>(rg_optimizer{
-      model->classifier, classifier.model, name, optim::make_optimizer(name, last, {{"lr", lr}})});
-  if (!others.empty()) optimizer->method->add_group(others);
+    (std::ranges::count(head, key) > 0 ? first : others).push_back(parameter);
+  std::unique_ptr<optim::Optimizer> method = optim::make_optimizer(name, first, {{"lr", lr}});
+  if (!others.empty()) method->add_group(others);
+  auto optimizer = std::make_unique<rg_optimizer>(
+      rg_optimizer{model->classifier, name, head, nn::TrainingStep(classifier, std::move(method))});
   scale_backbone_rate(*optimizer, nn::default_backbone_scale(classifier));
   return optimizer;
 }
 
-/// Returns the loss. If it throws, the model's and the optimiser's values are as they were.
-double descend(const rg_optimizer& optimizer, const Tensor& inputs, const Tensor& labels) {
-  nn::Module& model = *optimizer.network;
-  const auto backward = [&] {
-    nn::enter_training_mode(model);
-    const Tensor loss = cross_entropy(model(inputs), labels, {.weight = optimizer.class_weights});
-    loss.backward();
-    return loss.item();
-  };
-  const auto buffers = model.named_buffers();
-  try {
-    return optim::guarded_step(*optimizer.method, backward, {.buffers = {buffers.begin(), buffers.end()}});
-  } catch (const DivergenceError& error) {
-    throw DivergenceError(fmt::format("{}; check the pixels, or lower the learning rate", error.what()));
-  }
+/// Version 0.2 did not store it, and took the last layer with parameters.
+std::vector<std::string> stored_head(const rg_model* model, const Metadata& metadata) {
+  if (!metadata.contains(head_key)) return nn::layer_keys(*trainable(model).model).back();
+  std::vector<std::string> keys;
+  std::istringstream lines(metadata.at(head_key));
+  for (std::string key; std::getline(lines, key);) keys.push_back(key);
+  return keys;
 }
 
 /// Also sets the thread's random numbers, once nothing can fail.
@@ -94,7 +97,8 @@ std::unique_ptr<rg_optimizer> restored_optimizer(const rg_model* model, const nn
   require(file.metadata.contains(optimizer_name_key) && tensors.contains(backbone_scale_key) &&
               tensors.contains(random_key),
           "it holds no training state; rg_training_save writes one");
-  auto optimizer = new_optimizer(model, file.metadata.at(optimizer_name_key), 1);
+  auto optimizer =
+      new_optimizer(model, file.metadata.at(optimizer_name_key), 1, stored_head(model, file.metadata));
   scale_backbone_rate(*optimizer, tensors.at(backbone_scale_key).item());
   if (tensors.contains(class_weights_key))
     weigh_classes(*optimizer, tensors.at(class_weights_key).to_vector<double>());
@@ -102,7 +106,7 @@ std::unique_ptr<rg_optimizer> restored_optimizer(const rg_model* model, const nn
   for (const auto& [key, values] : tensors) {
     if (key.starts_with(optimizer_prefix)) state[key.substr(optimizer_prefix.size())] = values;
   }
-  optimizer->method->load_state_dict(state);
+  optimizer->step.optimizer().load_state_dict(state);
   const std::vector<std::int64_t> random = tensors.at(random_key).to_vector<std::int64_t>();
   require(random.size() == 2, "its state of the random numbers is damaged");
   set_rng_state({static_cast<std::uint64_t>(random[0]), static_cast<std::uint64_t>(random[1])});
@@ -116,13 +120,15 @@ extern "C" {
 rg_status rg_optimizer_create(rg_model* model, const char* name, double lr, rg_optimizer** optimizer) {
   return guarded(__func__, [&] {
     *given(optimizer, "optimizer") = nullptr;
-    *optimizer = new_optimizer(model, given(name, "name"), lr).release();
+    *optimizer =
+        new_optimizer(model, given(name, "name"), lr, nn::classifier_head_keys(*trainable(model).model))
+            .release();
   });
 }
 
 rg_status rg_optimizer_set_option(rg_optimizer* optimizer, const char* name, double value) {
   return guarded(__func__, [&] {
-    usable(optimizer).method->set_option(given(name, "name"), value);
+    usable(optimizer).step.optimizer().set_option(given(name, "name"), value);
     scale_backbone_rate(*optimizer, optimizer->backbone_scale);
   });
 }
@@ -135,7 +141,7 @@ rg_status rg_optimizer_set_class_weights(rg_optimizer* optimizer, const double* 
   return guarded(__func__, [&] {
     const std::int64_t present = std::ssize(usable(optimizer).classifier->classes);
     if (weights == nullptr) {
-      optimizer->class_weights = {};
+      optimizer->step.options().class_weights = {};
       return;
     }
     require(classes == present, "classes is {}, but the model has {}", classes, present);
@@ -156,19 +162,12 @@ rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* imag
       inputs[i] = preprocess(inputs[i], classifier.preprocessing);
     }
 
-    nn::Module& model = *classifier.model;
-    const auto leave = [&] {
-      model.eval();
-      optimizer->method->zero_grad();
-    };
     try {
-      const double value = descend(*optimizer, cat(inputs), tensor(targets));
+      const double value = optimizer->step({cat(inputs), tensor(targets)});
       if (loss != nullptr) *loss = value;
-    } catch (...) {
-      leave();
-      throw;
+    } catch (const DivergenceError& error) {
+      throw DivergenceError(fmt::format("{}; check the pixels, or lower the learning rate", error.what()));
     }
-    leave();
   });
 }
 
@@ -178,10 +177,12 @@ rg_status rg_training_save(const rg_optimizer* optimizer, const char* path) {
   return guarded(__func__, [&] {
     nn::ClassifierFile file = pack_with_frozen(*usable(optimizer).classifier);
     file.metadata[optimizer_name_key] = optimizer->name;
-    for (const auto& [key, values] : optimizer->method->state_dict())
+    file.metadata[head_key] = fmt::format("{}", fmt::join(optimizer->head, "\n"));
+    for (const auto& [key, values] : optimizer->step.optimizer().state_dict())
       file.tensors[std::string(optimizer_prefix) + key] = values;
     file.tensors[backbone_scale_key] = full({}, optimizer->backbone_scale, {.dtype = float64});
-    if (optimizer->class_weights.defined()) file.tensors[class_weights_key] = optimizer->class_weights;
+    if (const Tensor& weights = optimizer->step.options().class_weights; weights.defined())
+      file.tensors[class_weights_key] = weights;
     const RngState random = get_rng_state();
     file.tensors[random_key] =
         tensor(std::vector{static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)});

@@ -1,3 +1,4 @@
 #pragma once
 
+#include <reelgrad/io/printable.h>
 #include <reelgrad/io/safetensors.h>

@@ -134,6 +134,15 @@ Runs run_model(const ExportedModel& model, const std::vector<Tensor>& examples, 
 }
 
 }  // namespace
+
+Graph graph_of_model(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
+                     const OnnxOptions& options) {
+  check(model && example.defined(), "export_onnx: both a model and an example input are needed");
+  const auto guard = no_grad();
+  const auto with_lists = [&](const std::vector<Tensor>& inputs) { return std::vector{model(inputs[0])}; };
+  return graph_of_runs(run_model(with_lists, {example}, options), options);
+}
+
 }  // namespace detail::onnx
 
 void export_onnx_many(const detail::onnx::ExportedModel& model, const std::vector<Tensor>& examples,
@@ -146,9 +155,7 @@ void export_onnx_many(const detail::onnx::ExportedModel& model, const std::vecto
 
 void export_onnx(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
                  const std::filesystem::path& path, const OnnxOptions& options) {
-  detail::check(model != nullptr, "export_onnx: both a model and an example input are needed");
-  export_onnx_many([&](const std::vector<Tensor>& inputs) { return std::vector{model(inputs[0])}; },
-                   {example}, path, options);
+  detail::write_file(path, write_graph(detail::onnx::graph_of_model(model, example, options)));
 }
 
 }  // namespace reelgrad

@@ -36,5 +36,8 @@ struct Runs {
 };
 
 Graph graph_of_runs(const Runs& runs, const OnnxOptions& options);
+/// What `export_onnx` would write.
+Graph graph_of_model(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
+                     const OnnxOptions& options);
 
 }  // namespace reelgrad::detail::onnx

@@ -19,7 +19,9 @@ struct DataLoaderOptions {
 
 struct Batch {
   Tensor images;  ///< float32 [N, C, H, W]
-  Tensor labels;  ///< int64 [N]
+  /// int64 [N] for classes, float32 or float64 [N, classes] for tags or values, and uint8 [N, H, W] for
+  /// masks.
+  Tensor labels;
 };
 
 /// A `TupleLoader` of labelled images:

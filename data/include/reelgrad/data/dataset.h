@@ -88,6 +88,8 @@ class Dataset {
   Tensor image(std::int64_t index) const;
   /// An int64 label, float32 tags, float64 values or a uint8 mask.
   Tensor target(std::int64_t index) const;
+  /// Those of several images in one tensor, [N] or [N, classes]. Not for masks, whose sizes may differ.
+  Tensor targets(const std::vector<std::int64_t>& indices) const;
   std::string name(std::int64_t index) const;
   const std::vector<std::uint64_t>& groups() const { return parts_->groups; }
   bool has_pixel_scale() const { return parts_->pixel_scale; }

@@ -14,7 +14,7 @@ namespace reelgrad {
 class ImageSet {
  public:
   /// Each picture takes two hashes, and each image of an array one.
-  static constexpr std::int64_t max_hashes = 3'000'000;
+  static constexpr std::int64_t max_hashes = 2'600'000;
 
   ImageSet() = default;
   /// From what `text` gave.

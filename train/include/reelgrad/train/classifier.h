@@ -5,27 +5,40 @@
 #include <reelgrad/io/safetensors.h>
 #include <reelgrad/nn/module.h>
 
-#include <map>
 #include <optional>
 
 namespace reelgrad::nn {
 
-/// A model from images to logits, with all else that predicting needs. Copies share the model.
+/// What training gives a model beside its weights.
+struct Learnt {
+  ImageHistory images;
+  /// For values, one of each per value: it is `value_mean + value_std *` the model's output. `train` sets
+  /// them if they are empty.
+  std::vector<double> value_mean, value_std;
+};
+
+/// A model of any task, with all else that predicting needs. Copies share the model and what it has learnt.
 struct Classifier {
+  /// From images [N, C, H, W] to logits or scaled values [N, classes], or for masks [N, classes, H, W].
   std::shared_ptr<Module> model;
   /// What `make_model` was given, or any other name for a model of your own.
   std::string architecture;
   std::vector<std::string> classes;
   Preprocessing preprocessing;
+  Task task = Task::classes;
+  /// Whether its weights came from elsewhere, which changes the defaults of training.
+  bool pretrained = false;
+  std::shared_ptr<Learnt> learnt = std::make_shared<Learnt>();
 };
 
-/// A new ready-made model that fits the images and classes of `dataset`.
+/// A new ready-made model that fits the images, the task and the classes of `dataset`. For masks, any but
+/// "unet" gets a small decoder in the place of its head.
 Classifier make_classifier(std::string_view architecture, const Dataset& dataset);
 
 /// Writes the state dict as a safetensors file, with the other members in its metadata. The file
-/// of an imported model holds its graph too.
+/// of an imported model holds its graph too. So does that of your own, if it can be exported.
 void save_classifier(const Classifier& classifier, const std::filesystem::path& path);
-/// Reads such a file, and builds its ready-made or imported model in evaluation mode.
+/// Reads such a file, and builds its model in evaluation mode.
 Classifier load_classifier(const std::filesystem::path& path);
 /// The same for a model of your own, which receives the weights.
 Classifier load_classifier(const std::filesystem::path& path, const AnyModule& model);
@@ -45,45 +58,35 @@ Classifier unpack_classifier(const ClassifierFile& file, const std::filesystem::
 std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
                                                    const std::filesystem::path& path);
 
-/// Loads weights to fine-tune. If they have no head or another number of classes, the model keeps its own
-/// head and the result is false. Any other difference is an error that changes nothing.
+/// Loads weights to fine-tune. If they have no head or another one, the model keeps its own head and the
+/// result is false. Any other difference is an error that changes nothing.
 bool load_pretrained(Module& model, StateDict weights);
+
+struct PretrainedChanges {
+  bool loaded_whole_head = false;
+  /// What was dropped, kept and added, a line each.
+  std::vector<std::string> notes = {};
+};
+/// The same, and drops a prefix that all keys have. If `file` is reelgrad's, its head's rows go to the
+/// classes of the same names, and the classifier takes over the images that it has met.
+PretrainedChanges load_pretrained(Classifier& classifier, ClassifierFile file,
+                                  const std::filesystem::path& path);
+
 /// Leaves only the head to be trained.
 void freeze_backbone(Module& model);
 /// Like `train()`, but layers whose parameters are all frozen evaluate, so they keep their running
 /// statistics.
 void enter_training_mode(Module& model);
 
-/// The probabilities [N, classes] of images [C, H, W] of any sizes. Puts the model in evaluation mode.
+/// For images [C, H, W] of any sizes: the probabilities of classes or tags, or the values in their own units,
+/// as [N, classes]. For masks, probabilities [N, classes, H, W] at the model's size. Puts the model in
+/// evaluation mode.
 Tensor predict(const Classifier& classifier, const std::vector<Tensor>& images);
-
-/// How one class fared. A ratio whose denominator is 0 is 0.
-struct ClassMetrics {
-  std::int64_t images = 0;
-  /// Images that were taken for this class, and those of them that belong to it.
-  std::int64_t predicted = 0;
-  std::int64_t correct = 0;
-  double precision = 0;
-  double recall = 0;
-  double f1 = 0;
-};
-
-struct Evaluation {
-  /// The mean cross-entropy, without label smoothing.
-  double loss = 0;
-  /// From 0 to 1.
-  double accuracy = 0;
-  /// For each image, the likeliest of the classifier's classes, and its probability.
-  std::vector<std::int64_t> predictions;
-  std::vector<double> confidences;
-  /// The mean recall of the classes that have images, so a rare class counts as much as a common one.
-  double balanced_accuracy = 0;
-  std::vector<ClassMetrics> per_class = {};
-  /// For each true class, how many of its images were taken for each class. Counts of 0 are left out.
-  std::vector<std::map<std::int64_t, std::int64_t>> confusion = {};
-};
-
-/// Matches classes as `Dataset::with_classes` does. Puts the model in evaluation mode.
-Evaluation evaluate(const Classifier& classifier, const Dataset& dataset);
+/// The same for a batch that has been preprocessed.
+Tensor predict_batch(const Classifier& classifier, const Tensor& inputs);
+/// The likeliest class of each pixel, as uint8 [height, width], from what `predict` gave for an image of that
+/// size.
+Tensor likeliest_mask(const Classifier& classifier, const Tensor& probabilities, std::int64_t height,
+                      std::int64_t width);
 
 }  // namespace reelgrad::nn

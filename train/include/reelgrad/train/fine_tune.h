@@ -37,17 +37,20 @@ struct ImportedClassifier {
   std::vector<std::string> notes;
 };
 
-/// Reads an ONNX file with one input of images, finds its head and drops a closing softmax.
+/// Reads an ONNX file with one input of images, and finds its head. A closing sigmoid makes its task tags,
+/// and a single plain number makes it values.
 ImportedClassifier import_classifier(const std::filesystem::path& path,
                                      const ImportClassifierOptions& options = {});
 
 /// Gives an imported or a ready-made classifier a new model, with the old one's backbone and a new, random
-/// head for `classes`. Frozen layers stay frozen. Returns a line that says what it did.
-std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes);
+/// head for `classes`. For masks, the head is a small decoder. Frozen layers stay frozen. Returns a line that
+/// says what it did.
+std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes,
+                         Task task = Task::classes);
 
 /// The names of the parameters of each layer that has some, from the input to the output.
 std::vector<std::vector<std::string>> layer_keys(const Module& model);
-/// Like `head_keys`, but for imported models too.
+/// Like `head_keys`, but for imported models too, and with all of a mask's decoder.
 std::vector<std::string> classifier_head_keys(const Module& model);
 
 /// The parameters that require gradients. A backbone usually gets the smaller rate.
@@ -78,7 +81,8 @@ struct ModelParts {
 /// Nothing unless the model is an imported one that ends in a linear layer, as it does after `replace_head`.
 std::optional<ModelParts> split_at_head(const Classifier& classifier);
 
-/// Writes an ONNX file from normalised images [N, C, H, W] to logits. Its metadata is that of a model file,
+/// Writes an ONNX file from normalised images [N, C, H, W] to logits, or to values in their own units.
+/// Its metadata is that of a model file,
 /// with `metadata` on top.
 void export_classifier(const Classifier& classifier, const std::filesystem::path& path,
                        Metadata metadata = {});
