@@ -220,6 +220,43 @@ TEST_CASE("direct convolution is exact where the work is cut into blocks") {
   }
 }
 
+TEST_CASE("a picture's few filters are exact in planes") {
+  ConvDice dice(9);
+  for (int i = 0; i < 60; ++i) {
+    const auto axis = [&](std::int64_t size, std::int64_t stride) {
+      const rg::Shape a = {dice.one_of({1, 2, 3, 5, 7}), dice.padding(), dice.padding()};
+      return window_axis(size, a[0], stride, a[1], a[2]);
+    };
+    const ConvGeometry g = {dice.one_of({1, 2, 19}),
+                            dice.one_of({1, 1, 2, 3, 4}),
+                            dice.one_of({2, 2, 3, 4, 6, 8}),
+                            1,
+                            axis(i % 10 == 0 ? 70 : dice.size() + 6, dice.one_of({1, 1, 2})),
+                            axis(i == 1 ? 1100 : dice.one_of({9, 15, 16, 28, 33}), 1)};
+    const rg::Tensor x = small_integers({g.batch, g.in_channels, g.rows.input, g.columns.input}),
+                     w = small_integers({g.out_channels, g.in_channels, g.rows.kernel, g.columns.kernel}),
+                     dy = small_integers({g.batch, g.out_channels, g.rows.output, g.columns.output}),
+                     bias = small_integers({g.out_channels});
+    const ConvResults expected = naive_conv(g, x, w, bias, dy);
+    on_each_isa([&] {
+      const rg::kernels::ConvPlan plan(g, ConvAlgorithm::direct);
+      const KernelTensor images(x, 1), gradient(dy, 1), y(rg::empty_like(dy), 1);
+      const rg::Tensor dw = rg::empty_like(w);
+      conv_forward(plan, {images.images()}, {w.data<float>()},
+                   {.bias = bias.data<float>(), .to = y.images()});
+      conv_backward(plan,
+                    {{images.images()}, {nullptr}, {gradient.images()}, nullptr, dw.mutable_data<float>()});
+      CHECK(relative_error(y.tensor(), expected.y, 1) == 0);
+      CHECK(relative_error(dw, expected.dw, 1) == 0);
+    });
+  }
+  on_each_isa([] {
+    const bool has_room = rg::kernels::lanes_on(rg::active_isa()) >= 4;
+    CHECK(rg::kernels::ConvPlan(square_conv(8, 1, 2, 28, 5)).prefers_planes == has_room);
+    CHECK_FALSE(rg::kernels::ConvPlan(square_conv(8, 1, 9, 28, 5)).prefers_planes);
+  });
+}
+
 TEST_CASE("depthwise convolution is exact") {
   ConvDice dice(2);
   for (int i = 0; i < 100; ++i) {
@@ -281,7 +318,8 @@ TEST_CASE("an infinity or NaN stays in its own group") {
       const rg::Tensor y =
           rg::conv2d(images.requires_grad_(), filters, {},
                      {.stride = g.rows.stride, .padding = g.rows.pad_before, .groups = g.groups});
-      const std::vector<rg::Tensor> gradients = rg::autograd::grad({y}, {images, filters}, {.grad_outputs = {gradient}});
+      const std::vector<rg::Tensor> gradients =
+          rg::autograd::grad({y}, {images, filters}, {.grad_outputs = {gradient}});
       return std::array{y.detach().transpose(0, 1), gradients[0].transpose(0, 1), gradients[1]};
     };
     on_each_isa([&] {

@@ -116,7 +116,8 @@ Tensor operand_to_keep(const Tensor& tensor) {
 /// The kernel's results. It waits for their first reader unless it would hold much more memory than they
 /// take.
 Tensor results_of(std::unique_ptr<ConvKernel> kernel, const FusedConv& conv) {
-  if (!is_fusing()) {
+  if (!is_fusing() ||
+      (kernel->plan.prefers_planes && !kernel->transposed && kernel->x.input().source.is_planar())) {
     const Destination y(conv.result_shape, conv.axis, false);
     kernel->run({.to = y.images()});
     return y.tensor();
@@ -178,6 +179,10 @@ struct ConvRule final : SummingRule {
   Values incoming_values(const BackwardContext& context, bool reads_twice, Tensor* bias_gradient) const {
     const Shape shape = context.grad().shape();
     Values g = values_of(take_incoming(context), placement.axis);
+    if (bias_gradient != nullptr && !g.has_transform() && g.plain.defined() && plan.prefers_planes) {
+      *bias_gradient = sum(g.plain, {0, 2, 3});
+      return g;
+    }
     std::vector<kernels::ChannelSums> own_sums;
     const std::vector<kernels::ChannelSums>* sums = sums_with(g);
     const bool takes_sums = bias_gradient != nullptr && sums == nullptr,

@@ -71,6 +71,8 @@ struct ConvPlan {
   ConvGeometry geometry;
   Bundles bundles;
   ConvAlgorithm algorithm;
+  /// A picture's few filters fill a vector worse than a row of its pixels does.
+  bool prefers_planes;
 };
 
 class PreparedWeights;

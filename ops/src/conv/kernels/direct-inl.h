@@ -81,6 +81,9 @@ void convolve(const ConvPlan& plan, bool adjoint, const Input& in, ConvWeights w
 void weight_gradient(const ConvPlan& plan, const Input& x, const Input& dy, float* dw);
 /// For a pointwise layer of one bundle: dw, and dx too if that is wanted.
 void pointwise_gradients(const ConvPlan& plan, const ConvGradients& pass);
+// For a plan that `prefers_planes`, with x, y and dy in planes.
+void planar_forward(const ConvGeometry& g, const Input& x, const float* w, const float* bias, float* y);
+void planar_weight_gradient(const ConvGeometry& g, const Input& x, const float* dy, float* dw);
 
 }  // namespace reelgrad::kernels::HWY_NAMESPACE::direct
 HWY_AFTER_NAMESPACE();

@@ -171,6 +171,9 @@ class Convolution {
 };
 
 void forward(const ConvPlan& plan, const Input& x, ConvWeights w, const Output& y) {
+  const bool only_writes = !y.earlier.source && !y.slope.source && y.sums == nullptr && !y.transform;
+  if (plan.prefers_planes && BandLayout::suits_planes(x) && y.to.is_planar() && only_writes)
+    return planar_forward(plan.geometry, x, w.data, y.bias, y.to.plain);
   convolve(plan, false, x, w, y);
 }
 
@@ -178,7 +181,13 @@ bool joins(const ConvPlan& plan) { return plan.geometry.is_pointwise() && plan.b
 
 void backward(const ConvPlan& plan, const ConvGradients& pass) {
   if (pass.dw != nullptr && joins(plan)) return pointwise_gradients(plan, pass);
-  if (pass.dw != nullptr) weight_gradient(plan, pass.x, pass.dy, pass.dw);
+  const bool in_planes = plan.prefers_planes && BandLayout::suits_planes(pass.x) &&
+                         pass.dy.source.is_planar() && !pass.dy.transform;
+  if (pass.dw != nullptr && in_planes) {
+    planar_weight_gradient(plan.geometry, pass.x, pass.dy.source.plain, pass.dw);
+  } else if (pass.dw != nullptr) {
+    weight_gradient(plan, pass.x, pass.dy, pass.dw);
+  }
   if (pass.dx != nullptr) convolve(plan, true, pass.dy, pass.w, *pass.dx);
 }
 

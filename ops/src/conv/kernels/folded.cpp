@@ -30,7 +30,7 @@ std::vector<int64_t> first_taps(const WindowAxis& axis, int64_t size) {
 class Folding {
  public:
   explicit Folding(const ConvPlan& plan)
-      : g_(ungrouped(plan.geometry)),
+      : g_(plan.geometry),
         folded_(fold_geometry(g_, best_folded_size(g_)), ConvAlgorithm::winograd),
         f_(folded_.geometry),
         down_(first_taps(g_.rows, f_.rows.kernel)),
@@ -121,11 +121,6 @@ class Folding {
   }
 
  private:
-  static ConvGeometry ungrouped(ConvGeometry g) {
-    g.groups = 1;
-    return g;
-  }
-
   /// Calls `body(column of x, place, lanes)` for what a row of the folded x has of one row and block of x.
   template <class Body>
   HWY_INLINE void for_each_pixel(int64_t row, int64_t copy_down, int64_t block, const Body& body) const {

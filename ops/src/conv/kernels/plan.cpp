@@ -63,10 +63,21 @@ double folded_cost(const ConvGeometry& g, int64_t size) {
          per_folded_weight * folded.weight_count();
 }
 
+bool suits_planes(const ConvGeometry& g) {
+  const int64_t lanes = lanes_on(active_isa());
+  const auto meets_image = [](const WindowAxis& axis) {
+    return axis.pad_before < axis.extent() && axis.dilation == 1;
+  };
+  return g.groups == 1 && g.in_channels <= picture_channels && g.taps() > 1 && g.columns.stride == 1 &&
+         2 * std::max(g.in_channels, g.out_channels) <= lanes && g.columns.output > lanes / 2 &&
+         meets_image(g.rows) && meets_image(g.columns);
+}
+
 ConvAlgorithm choose_algorithm(const ConvGeometry& g) {
   using enum ConvAlgorithm;
   if (g.groups == g.in_channels && g.groups == g.out_channels) return depthwise;
-  if (!is_winograd_enabled() || g.taps() == 1 || g.rows.dilation != 1 || g.columns.dilation != 1)
+  if (!is_winograd_enabled() || suits_planes(g) || g.taps() == 1 || g.rows.dilation != 1 ||
+      g.columns.dilation != 1)
     return direct;
   const int64_t size = g.rows.kernel;
   if (g.rows.stride == 1 && g.columns.stride == 1 && g.columns.kernel == size && size >= 3 && size <= 5)
@@ -81,7 +92,8 @@ ConvPlan::ConvPlan(const ConvGeometry& shapes) : ConvPlan(shapes, choose_algorit
 ConvPlan::ConvPlan(const ConvGeometry& shapes, ConvAlgorithm chosen)
     : geometry(shapes),
       bundles(chosen == ConvAlgorithm::depthwise ? Bundles{shapes.groups} : bundles_of(shapes)),
-      algorithm(chosen) {}
+      algorithm(chosen),
+      prefers_planes(chosen == ConvAlgorithm::direct && suits_planes(shapes)) {}
 
 int64_t best_folded_size(const ConvGeometry& g) {
   return std::min({3, 4, 5}, [&](int64_t a, int64_t b) { return folded_cost(g, a) < folded_cost(g, b); });

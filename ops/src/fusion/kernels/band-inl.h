@@ -17,9 +17,7 @@ namespace reelgrad::kernels::HWY_NAMESPACE {
 /// are, one to a slot, for kernels that read single values.
 struct BandLayout {
   static bool suits_planes(const Input& in) {
-    const int64_t channels = in.source.layout.channels;
-    return in.source.plain != nullptr && !in.transform && 2 * channels <= lanes &&
-           (channels == 1 || !in.source.channels_last);
+    return in.source.is_planar() && !in.transform && 2 * in.source.layout.channels <= lanes;
   }
 
   explicit BandLayout(const Stencil& stencil, bool in_planes = false)

@@ -27,6 +27,7 @@ constexpr int64_t lanes_on(Isa isa) {
 /// Where the values of a tensor lie.
 struct Images {
   explicit operator bool() const { return blocks != nullptr || plain != nullptr; }
+  bool is_planar() const { return plain != nullptr && (!channels_last || layout.channels == 1); }
 
   ChannelLayout layout = {};
   float* const* blocks = nullptr;  // a vector may be read past the end of the last
