@@ -32,13 +32,14 @@ find_program(QEMU_X86_64 qemu-x86_64)
 if(QEMU_X86_64 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT REELGRAD_TARGETS)
   set(processors Haswell,-aes,-pclmulqdq Nehalem core2duo)  # none has AES or CLMUL
   set(isas avx2 sse4 scalar)
+  set(emulate ${QEMU_X86_64} -U OPENBLAS_CORETYPE -cpu)  # a host may set it for its own processor
   foreach(processor isa IN ZIP_LISTS processors isas)
     add_test(NAME embedding/processor_${isa}
-             COMMAND ${QEMU_X86_64} -cpu ${processor} $<TARGET_FILE:test_embedding> --source-file=*/processor_test.cpp)
+             COMMAND ${emulate} ${processor} $<TARGET_FILE:test_embedding> --source-file=*/processor_test.cpp)
     set_tests_properties(embedding/processor_${isa} PROPERTIES ENVIRONMENT REELGRAD_TEST_ISA=${isa})
   endforeach()
   if(TARGET reelgrad_cli)
-    add_test(NAME embedding/processor_warning COMMAND ${QEMU_X86_64} -cpu core2duo $<TARGET_FILE:reelgrad_cli> info)
+    add_test(NAME embedding/processor_warning COMMAND ${emulate} core2duo $<TARGET_FILE:reelgrad_cli> info)
     set_tests_properties(embedding/processor_warning PROPERTIES PASS_REGULAR_EXPRESSION "warning: no vector kernels")
   endif()
 endif()
