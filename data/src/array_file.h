@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "core/src/arithmetic.h"
@@ -21,6 +22,15 @@ struct ArrayFile {
 
   /// Values from number `first` on, as a tensor of shape `part`.
   Tensor read(int64_t first, const Shape& part) const;
+  /// Calls `visit(position, value)` for all values in order, with few of them in memory.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    constexpr int64_t chunk = 1 << 16;
+    for (int64_t at = 0; at < shape.numel();) {
+      const Tensor part = read(at, {std::min(chunk, shape.numel() - at)});
+      for (const double value : part.to_vector<double>()) visit(at++, value);
+    }
+  }
 };
 
 /// The array that fills `file` from `offset` to its end, and stays on disk.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "data/src/array_dataset.h"
 #include "data/src/data_sources.h"
 
 namespace reelgrad {
@@ -27,29 +28,76 @@ std::vector<std::string> read_cifar_classes(const std::filesystem::path& folder)
   return names;
 }
 
-Dataset open_whole_source(const DataSource& source, DataOptions& options) {
-  const Paths& paths = source.paths;
-  if (source.kind == DataSource::class_folders || source.kind == DataSource::listed_pictures) {
-    return Dataset(open_pictures(source, options));
+/// The splits of the data at a path, which all have one task and one scale.
+class SplitOpener {
+ public:
+  SplitOpener(const std::filesystem::path& path, const DataOptions& given) : options(given), path_(path) {
+    // Versions 0.1 and 0.2 knew only classes.
+    if (options.earlier_run) options.task = Task::classes, options.classes.clear();
+    sources = find_sources(path, options);
   }
-  const bool cifar = source.kind == DataSource::cifar;
-  DatasetParts parts = cifar ? open_cifar(paths) : open_arrays(open_array(paths[0]), open_array(paths[1]));
-  if (cifar) parts.classes = read_cifar_classes(paths[0].parent_path());
-  if (const auto& size = options.image_size)
-    parts.image_shape = {parts.image_shape[0], (*size)[0], (*size)[1]};
-  return Dataset(std::move(parts));
-}
 
-Dataset open_source(const DataSource& source, DataOptions& options) {
-  const Dataset whole = open_whole_source(source, options);
-  const std::optional<ImageSet>& only = options.earlier_run;
-  return only && !only->empty() ? marked_part(whole, only->find(whole)) : whole;
-}
+  Dataset open(Split split) {
+    check_file(sources.contains(split), path_, "has no {} split", to_string(split));
+    const Dataset whole(open_parts(sources.at(split)));
+    const std::optional<ImageSet>& only = options.earlier_run;
+    return only && !only->empty() ? marked_part(whole, only->find(whole)) : whole;
+  }
 
-const DataSource& source_of(Split split, const Sources& sources, const std::filesystem::path& path) {
-  check_file(sources.contains(split), path, "has no {} split", to_string(split));
-  return sources.at(split);
-}
+  /// With what is left of the cache.
+  DataOptions options;
+  Sources sources;
+
+ private:
+  DatasetParts open_parts(const DataSource& source) {
+    if (source.kind == DataSource::masks) return open_masks(source, options);
+    const bool cifar = source.kind == DataSource::cifar;
+    const Task task = options.task.value_or(source.task);
+    check_file(source.kind == DataSource::arrays || task == source.task || (task == Task::tags && !cifar), path_,
+               "has {}, but --task {} needs {}", to_string(source.task), to_string(task),
+               task == Task::masks ? "a folder images/ beside a folder masks/" : "a table or an array of them");
+    if (source.kind != DataSource::arrays && !cifar) return open_pictures(source, options);
+    DatasetParts parts = cifar ? open_cifar(source.paths) : open_array_source(source);
+    if (cifar) parts.classes = read_cifar_classes(source.paths[0].parent_path());
+    if (const auto& size = options.image_size)
+      parts.image_shape = {parts.image_shape[0], (*size)[0], (*size)[1]};
+    return parts;
+  }
+
+  DatasetParts open_array_source(const DataSource& source) {
+    const ArrayFile &images = array(source.paths[0]), &labels = array(source.paths[1]);
+    if (!reading_) {
+      const std::optional<Task> named = source.task == Task::classes ? options.task : source.task;
+      reading_ = find_array_task(arrays_of_all_splits(1), named, std::ssize(options.classes));
+    }
+    if (is_floating_point(images.encoding.dtype()) && (!has_scale_ || options.earlier_run)) {
+      reading_->float_scale =
+          find_float_scale(options.earlier_run ? std::vector{images} : arrays_of_all_splits(0));
+      has_scale_ = true;
+    }
+    return open_arrays(images, labels, *reading_);
+  }
+
+  /// Those at a position in `DataSource::paths`.
+  std::vector<ArrayFile> arrays_of_all_splits(size_t position) {
+    std::vector<ArrayFile> all;
+    for (const auto& entry : sources) {
+      if (entry.second.kind == DataSource::arrays) all.push_back(array(entry.second.paths[position]));
+    }
+    return all;
+  }
+
+  /// Each is unpacked once.
+  const ArrayFile& array(const std::filesystem::path& path) {
+    if (!arrays_.contains(path)) arrays_.emplace(path, open_array(path));
+    return arrays_.at(path);
+  }
+
+  std::filesystem::path path_;
+  std::map<std::filesystem::path, ArrayFile> arrays_;
+  std::optional<ArrayReading> reading_;
+  bool has_scale_ = false;
+};
 
 }  // namespace
 }  // namespace detail
@@ -59,26 +107,25 @@ std::string to_string(Split split) {
 }
 
 std::vector<Split> find_splits(const std::filesystem::path& path, const DataOptions& options) {
+  const detail::SplitOpener opener(path, options);
   std::vector<Split> splits;
-  for (const auto& found : detail::find_sources(path, options)) splits.push_back(found.first);
+  for (const auto& found : opener.sources) splits.push_back(found.first);
   return splits;
 }
 
 Dataset open_dataset(const std::filesystem::path& path, Split split, const DataOptions& options) {
-  DataOptions remaining = options;
-  return detail::open_source(detail::source_of(split, detail::find_sources(path, options), path), remaining);
+  return detail::SplitOpener(path, options).open(split);
 }
 
 TrainingData open_training_data(const std::filesystem::path& path, const DataOptions& options) {
-  const auto sources = detail::find_sources(path, options);
-  DataOptions remaining = options;
-  const Dataset all = detail::open_source(detail::source_of(Split::train, sources, path), remaining);
-  remaining.image_size = {all.image_shape()[1], all.image_shape()[2]};
-  remaining.task = all.task(), remaining.classes = all.classes();
+  detail::SplitOpener opener(path, options);
+  const Dataset all = opener.open(Split::train);
+  opener.options.image_size = {all.image_shape()[1], all.image_shape()[2]};
+  opener.options.task = all.task(), opener.options.classes = all.classes();
   std::map<Split, Dataset> given;
-  for (const auto& [split, source] : sources) {
+  for (const auto& [split, source] : opener.sources) {
     if (split != Split::train && (!options.earlier_run || given.empty()))
-      given.emplace(split, detail::open_source(source, remaining).with_classes(all.classes()));
+      given.emplace(split, opener.open(split).with_classes(all.classes()));
   }
   const auto earlier_split = [all, given, fraction = options.validation_fraction, seed = options.seed] {
     return given.empty() ? detail::earlier_split(all, fraction, seed)

@@ -5,19 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "data/src/labelled_pictures.h"
+
 namespace reelgrad::detail {
 namespace {
-
-/// In lower case.
-std::vector<std::string> words_in_name(const std::filesystem::path& path) {
-  const std::string name = lower_case(path.filename().string());
-  std::vector<std::string> words;
-  for (size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
-    end = std::min(name.find_first_of("-_. ", begin), name.size());
-    words.push_back(name.substr(begin, end - begin));
-  }
-  return words;
-}
 
 /// What the words in a name such as "t10k-images-idx3-ubyte.gz" or "Y_train.npy" say about the file.
 struct FileName {
@@ -25,11 +16,12 @@ struct FileName {
 
   Role role = other;
   Split split = Split::train;
+  bool is_array = false;
   std::vector<std::string> common_words;  // those that images and their labels share
 
   explicit FileName(const std::filesystem::path& path) {
     const std::string name = lower_case(path.filename().string());
-    bool is_array = name.ends_with(".npy") || is_npz(path);
+    is_array = name.ends_with(".npy") || is_npz(path);
     if (is_npz(path.parent_path())) {
       split = split_in_name(path.parent_path()).value_or(split);
       common_words = {path.parent_path().string()};
@@ -64,14 +56,34 @@ std::filesystem::path only_file(const Paths& files, const std::function<bool(con
   return found;
 }
 
-DataSource with_labels(const std::filesystem::path& images, const Paths& files) {
-  const FileName name(images);
-  std::filesystem::path labels = only_file(files, [&](const FileName& other) {
-    return other.role == FileName::labels && other.common_words == name.common_words;
+/// The array that is named after a task, as "train_masks.npy" is beside "train_images.npy".
+std::filesystem::path array_for_task(const FileName& images, const Paths& files, Task task) {
+  const std::string plural = to_string(task), singular = plural.substr(0, plural.size() - 1);
+  return only_file(files, [&](const FileName& other) {
+    std::vector<std::string> words = other.common_words;
+    return other.is_array && other.role != FileName::images &&
+           std::erase(words, plural) + std::erase(words, singular) > 0 && words == images.common_words;
   });
+}
+
+DataSource with_labels(const std::filesystem::path& images, const Paths& files, std::optional<Task> task) {
+  const FileName name(images);
+  DataSource source = {DataSource::arrays, {images}};
+  source.paths.push_back(only_file(files, [&](const FileName& other) {
+    return other.role == FileName::labels && other.common_words == name.common_words;
+  }));
+  std::filesystem::path& labels = source.paths[1];
+  for (const Task named : {Task::tags, Task::values, Task::masks}) {
+    const std::filesystem::path file =
+        task.value_or(named) == named ? array_for_task(name, files, named) : std::filesystem::path();
+    if (file.empty()) continue;
+    check_file(task || labels.empty(), images, "has both {} and {} beside it; choose with --task",
+               labels.filename().string(), file.filename().string());
+    labels = file, source.task = named;
+  }
   check_file(!labels.empty(), images,
              "has no labels beside it: a file with \"labels\" or \"y\" where this has \"images\" or \"x\"");
-  return {DataSource::arrays, {images, labels}};
+  return source;
 }
 
 Paths files_in(const std::filesystem::path& folder) {
@@ -85,6 +97,24 @@ bool holds_pictures(const std::filesystem::path& folder) {
   return std::any_of(files.begin(), files.end(), is_picture);
 }
 
+/// False for an empty folder, a run's, and one with only such folders.
+bool holds_data(const std::filesystem::path& folder, int depth = 0) {
+  constexpr int deepest = 8;
+  const Paths entries = list_folder(folder);
+  return depth == deepest || std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
+           if (is_folder(entry)) return holds_data(entry, depth + 1);
+           const FileName name(entry);
+           return name.is_array || name.role != FileName::other || is_picture(entry) ||
+                  (is_table(entry) && !is_table_of_predictions(entry));
+         });
+}
+
+Paths data_folders_in(const std::filesystem::path& folder) {
+  Paths folders = list_folder(folder);
+  std::erase_if(folders, [](const auto& entry) { return !is_folder(entry) || !holds_data(entry); });
+  return folders;
+}
+
 /// The arrays of the .npz files. An archive of one array stands for it.
 Paths arrays_in_archives(const Paths& files) {
   Paths arrays;
@@ -96,12 +126,12 @@ Paths arrays_in_archives(const Paths& files) {
   return arrays;
 }
 
-Sources find_file_sources(const Paths& files) {
+Sources find_file_sources(const Paths& files, std::optional<Task> task) {
   Sources sources;
   for (const Split split : {Split::train, Split::validation, Split::test}) {
     const std::filesystem::path images = only_file(
         files, [&](const FileName& name) { return name.role == FileName::images && name.split == split; });
-    if (!images.empty()) sources[split] = with_labels(images, files);
+    if (!images.empty()) sources[split] = with_labels(images, files, task);
   }
   if (!sources.empty()) return sources;
   for (const std::filesystem::path& file : files) {
@@ -115,26 +145,25 @@ Sources find_file_sources(const Paths& files) {
 
 /// The data in a folder such as "train". There is none if it holds only pictures: then it is a class of
 /// vehicles, or has no labels.
-std::optional<DataSource> find_split_source(const std::filesystem::path& folder) {
-  const Paths entries = list_folder(folder);
-  const bool flat = std::none_of(entries.begin(), entries.end(), is_folder);
-  Sources sources = find_file_sources(files_in(folder));
-  if (sources.empty() && flat && !holds_pictures(folder))
-    sources = find_file_sources(arrays_in_archives(entries));
+std::optional<DataSource> find_split_source(const std::filesystem::path& folder, std::optional<Task> task) {
+  const Paths files = files_in(folder), subfolders = data_folders_in(folder);
+  Sources sources = find_file_sources(files, task);
+  if (sources.empty() && subfolders.empty() && !holds_pictures(folder))
+    sources = find_file_sources(arrays_in_archives(files), task);
   if (!sources.empty()) return sources.begin()->second;
-  if (flat) return {};
-  if (entries.size() == 1 && entries[0].filename() == folder.filename()) {  // as "train.zip" unpacks
-    return find_split_source(entries[0]);
+  if (subfolders.empty()) return {};
+  if (files.empty() && subfolders == Paths{folder / folder.filename()}) {  // as "train.zip" unpacks
+    return find_split_source(subfolders[0], task);
   }
   return DataSource{DataSource::class_folders, {folder}};
 }
 
 /// The data in each folder whose name has a word for a split.
-std::multimap<Split, DataSource> find_split_folders(const Paths& subfolders) {
+std::multimap<Split, DataSource> find_split_folders(const Paths& subfolders, std::optional<Task> task) {
   std::multimap<Split, DataSource> found;
   for (const std::filesystem::path& subfolder : subfolders) {
     const std::optional<Split> split = split_in_name(subfolder);
-    const std::optional<DataSource> source = split ? find_split_source(subfolder) : std::nullopt;
+    const std::optional<DataSource> source = split ? find_split_source(subfolder, task) : std::nullopt;
     if (source) found.emplace(*split, *source);
   }
   return found;
@@ -142,12 +171,12 @@ std::multimap<Split, DataSource> find_split_folders(const Paths& subfolders) {
 
 /// "train" goes before "train_extra". A class may be a "freight train", so longer names count only where
 /// there are a training split and another.
-Sources choose_split_folders(const std::filesystem::path& folder, const Paths& subfolders) {
+Sources choose_split_folders(const std::filesystem::path& folder, const Paths& subfolders, std::optional<Task> task) {
   Paths plain = subfolders;
   std::erase_if(plain, [](const std::filesystem::path& path) { return words_in_name(path).size() > 1; });
-  std::multimap<Split, DataSource> found = find_split_folders(plain);
+  std::multimap<Split, DataSource> found = find_split_folders(plain, task);
   if (found.size() < 2) {
-    std::multimap<Split, DataSource> all = find_split_folders(subfolders);
+    std::multimap<Split, DataSource> all = find_split_folders(subfolders, task);
     for (const auto& entry : found) {
       all.erase(entry.first);
       all.insert(entry);
@@ -185,13 +214,15 @@ bool names_no_class(const std::filesystem::path& folder) {
 }
 
 /// Those in the folder, and those beside the pictures of its folders.
-Paths tables_in(const std::filesystem::path& folder, const Paths& subfolders) {
+Paths tables_in(const std::filesystem::path& folder, const Paths& subfolders, const DataOptions& options) {
+  if (options.labels.file == "none") return {};
   Paths tables = files_in(folder);
   for (const std::filesystem::path& subfolder : subfolders) {
     for (const std::filesystem::path& file : files_in(subfolder)) tables.push_back(file);
   }
-  std::erase_if(tables, [](const std::filesystem::path& file) {
-    return !is_table(file) || lower_case(file.filename().string()).find("submission") != std::string::npos;
+  std::erase_if(tables, [&](const std::filesystem::path& file) {
+    return !is_table(file) || lower_case(file.filename().string()).find("submission") != std::string::npos ||
+           (!options.earlier_run && is_table_of_predictions(file));
   });
   return tables;
 }
@@ -219,54 +250,67 @@ void check_not_unlabelled(const std::filesystem::path& folder, Paths subfolders)
              "a CSV file");
 }
 
-/// The folders may be batches or cameras, and the table their true labels.
-Sources noting_unused(const Paths& tables, Sources sources) {
-  DataSource& first = sources.begin()->second;
-  if (!tables.empty() && first.kind == DataSource::class_folders) {
-    first.note =
-        fmt::format("warning: the folders are taken as the classes. If {0} has the labels, add --labels {0}",
-                    tables[0].string());
+Sources find_folder_sources(const std::filesystem::path& folder, const DataOptions& options);
+
+/// Where folders alone say which the splits and the classes are.
+Sources find_sorted_sources(const std::filesystem::path& folder, const Paths& subfolders,
+                            const DataOptions& options) {
+  Sources sources = choose_split_folders(folder, subfolders, options.task);
+  if (sources.size() == 1 && sources.begin()->second.kind == DataSource::class_folders) {
+    check_not_a_class(sources.begin()->second.paths[0], subfolders);
   }
-  return sources;
+  if (!sources.empty()) return sources;
+  if (subfolders.size() == 1 && !holds_pictures(subfolders[0])) {  // as unpacking an archive leaves it
+    return find_folder_sources(subfolders[0], options);
+  }
+  check_not_unlabelled(folder, subfolders);
+  if (!options.earlier_run) sources = find_splits_within_classes(folder);
+  return sources.empty() ? Sources{{Split::train, {DataSource::class_folders, {folder}}}} : sources;
 }
 
 Sources find_folder_sources(const std::filesystem::path& folder, const DataOptions& options) {
   const Paths files = files_in(folder);
-  Sources sources = find_file_sources(files);
+  Sources sources = find_file_sources(files, options.task);
   if (!sources.empty()) return sources;
-  Paths subfolders = list_folder(folder);
-  std::erase_if(subfolders, std::not_fn(is_folder));
+  const Paths subfolders = data_folders_in(folder), tables = tables_in(folder, subfolders, options);
   const LabelOptions& labels = options.labels;
-  const bool columns_named = !(labels.file_column + labels.label_column + labels.split_column).empty();
-  const Paths tables = tables_in(folder, subfolders);
-  if (!tables.empty() && (columns_named || has_flat_pictures(folder))) {
+  if (!(labels.file_column + labels.label_column + labels.split_column + labels.group_column).empty()) {
+    check_file(!tables.empty(), folder, "has no CSV or TSV file for the columns that were named");
     return find_table_sources(folder, tables, options);
   }
-  check_file(!columns_named, folder, "has no CSV or TSV file for the columns that were named");
+  if (options.task.value_or(Task::masks) == Task::masks) sources = find_mask_sources(folder);
+  if (!sources.empty()) {
+    if (!options.task) check_no_rival_to_masks(folder, tables, options);
+    return sources;
+  }
+  if (!tables.empty() && has_flat_pictures(folder)) return find_table_sources(folder, tables, options);
   if (std::any_of(files.begin(), files.end(), is_npz) && find_pictures(folder).empty()) {
-    sources = find_file_sources(arrays_in_archives(files));
+    sources = find_file_sources(arrays_in_archives(files), options.task);
     if (!sources.empty()) return sources;
   }
-  check_file(
-      !subfolders.empty(), folder,
-      "holds no data: expected a folder of pictures per class, pictures and a CSV file of labels, IDX files, "
-      "CIFAR-10 binary batches, images.npy and labels.npy, or an .npz archive of such arrays");
-  sources = choose_split_folders(folder, subfolders);
-  if (sources.size() == 1 && sources.begin()->second.kind == DataSource::class_folders) {
-    check_not_a_class(sources.begin()->second.paths[0], subfolders);
-  }
-  if (!sources.empty()) return noting_unused(tables, sources);
-  if (subfolders.size() == 1) {  // as unpacking an archive leaves it
-    const Paths inside = list_folder(subfolders[0]);
-    if (!inside.empty() && std::none_of(inside.begin(), inside.end(), is_picture)) {
-      return noting_unused(tables, find_folder_sources(subfolders[0], options));
-    }
-  }
-  check_not_unlabelled(folder, subfolders);
-  return noting_unused(tables, {{Split::train, {DataSource::class_folders, {folder}}}});
+  check_file(!subfolders.empty(), folder,
+             "holds no data: expected a folder of pictures per class, pictures and a CSV file of labels, "
+             "images/ beside masks/, IDX files, CIFAR-10 binary batches, images.npy and labels.npy, or an "
+             ".npz archive of such arrays");
+  sources = find_sorted_sources(folder, subfolders, options);
+  const DataSource& first = sources.begin()->second;
+  const bool by_folders = first.kind == DataSource::class_folders ||
+                          (first.kind == DataSource::listed_pictures && first.note.empty());
+  if (!by_folders || tables.empty() || options.earlier_run) return sources;
+  return weigh_tables_against_folders(folder, tables, std::move(sources), options);
 }
 
 }  // namespace
+
+std::vector<std::string> words_in_name(const std::filesystem::path& path) {
+  const std::string name = lower_case(path.filename().string());
+  std::vector<std::string> words;
+  for (size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
+    end = std::min(name.find_first_of("-_. ", begin), name.size());
+    words.push_back(name.substr(begin, end - begin));
+  }
+  return words;
+}
 
 std::optional<Split> split_named(std::string_view word) {
   for (const std::string_view suffix : {"set", "data", "images"}) {  // as in "TrainSet"
@@ -286,14 +330,15 @@ std::optional<Split> split_in_name(const std::filesystem::path& path) {
 }
 
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options) {
-  if (!options.labels.file.empty()) return find_table_sources(path, {options.labels.file}, options);
+  const std::filesystem::path& table = options.labels.file;
+  if (!table.empty() && table != "none") return find_table_sources(path, {table}, options);
   if (is_folder(path)) return find_folder_sources(path, options);
   const InputFile readable(path);
   const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (is_table(path)) return find_table_sources(folder, {path}, options);
   if (lower_case(path.extension().string()) == ".bin") return {{Split::train, {DataSource::cifar, {path}}}};
   if (is_npz(path) && npz_names(path).size() > 1) {
-    Sources sources = find_file_sources(arrays_in_archives({path}));
+    Sources sources = find_file_sources(arrays_in_archives({path}), options.task);
     check_file(!sources.empty(), path,
                "holds {}, but images and labels need names such as \"images\" and \"labels\", or \"x_train\" "
                "and \"y_train\"",
@@ -305,7 +350,7 @@ Sources find_sources(const std::filesystem::path& path, const DataOptions& optio
              "or an IDX or "
              ".npy file with \"images\" or \"x\" in its name. Unpack other archives");
   return {{Split::train,
-           with_labels(path, is_npz(path) ? arrays_in_archives(files_in(folder)) : files_in(folder))}};
+           with_labels(path, is_npz(path) ? arrays_in_archives(files_in(folder)) : files_in(folder), options.task)}};
 }
 
 }  // namespace reelgrad::detail

@@ -14,34 +14,56 @@ using Paths = std::vector<std::filesystem::path>;
 
 struct LabelledPicture {
   std::string name;  // under the root
-  std::string class_name;
+  /// Its class, or its tags.
+  std::vector<std::string> classes = {};
+  std::vector<double> values = {};
+  std::optional<std::uint64_t> group = {};
 };
 
 struct DataSource {
-  enum Kind { arrays, cifar, class_folders, listed_pictures };
+  enum Kind { arrays, cifar, class_folders, listed_pictures, masks };
 
   Kind kind = arrays;
-  /// The images and the labels; the batches; or the root of the pictures. An array in an archive is
-  /// "ARCHIVE.npz/NAME.npy".
+  /// The images and the labels; the batches; the root of the pictures; or the folders of the images and of
+  /// the masks. An array in an archive is "ARCHIVE.npz/NAME.npy".
   Paths paths = {};
-  // From a table: its pictures, the rows that cannot be used, and how it was understood or that it is unused.
+  /// The task that a table or the name of an array gives.
+  Task task = Task::classes;
+
+  // The rest is for listed pictures.
   std::vector<LabelledPicture> pictures = {};
+  /// The tags or values, if each has a column.
+  std::vector<std::string> columns = {};
+  /// Why others were not listed.
   std::vector<FileError> faults = {};
+  /// The same for each table's rows, which may be millions: the picture's name, and the initial of what the
+  /// row lacks, its picture, label or group.
+  std::map<std::filesystem::path, CsvTable> faulty_rows = {};
+  /// How the table was understood.
   std::string note = {};
 };
 using Sources = std::map<Split, DataSource>;
 
-// Never empty.
+/// Never empty.
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options);
-Sources find_table_sources(const std::filesystem::path& root, const Paths& tables,
-                           const DataOptions& options);
+/// Empty unless folders of images lie beside folders of masks.
+Sources find_mask_sources(const std::filesystem::path& folder);
+/// Empty unless each class's folder holds folders for the splits.
+Sources find_splits_within_classes(const std::filesystem::path& folder);
 
+/// In lower case.
+std::vector<std::string> words_in_name(const std::filesystem::path& path);
 /// From a word in lower case.
 std::optional<Split> split_named(std::string_view word);
 std::optional<Split> split_in_name(const std::filesystem::path& path);
 
-/// What a folder holds, sorted, without hidden files and those that desktops leave behind.
+/// What a folder holds, sorted, without hidden files, those that desktops leave behind, a run's metrics and
+/// folders of predictions.
 Paths list_folder(const std::filesystem::path& folder);
+/// Whether `predict` wrote it.
+bool is_table_of_predictions(const std::filesystem::path& file);
+/// Whether it is a run's table of metrics, or a folder that `predict` wrote.
+bool is_own_output(const std::filesystem::directory_entry& entry);
 /// Whether its extension or its content says so.
 bool is_picture(const std::filesystem::path& file);
 bool has_picture_extension(const std::filesystem::path& file);
@@ -55,9 +77,15 @@ Dataset marked_part(const Dataset& dataset, const std::vector<bool>& marks);
 /// `stratified_split` as versions 0.1 and 0.2 drew it, with no regard to copies.
 TrainingData earlier_split(const Dataset& dataset, double fraction, std::uint64_t seed);
 
-DatasetParts open_arrays(const ArrayFile& images, const ArrayFile& labels);
+/// The same on every machine.
+std::uint64_t hash_of_text(std::string_view text);
+std::uint64_t hash_of_file(const std::filesystem::path& path);
+
 DatasetParts open_cifar(const Paths& batches);
-/// Takes what it keeps in memory from `options.cache_bytes`.
+/// Those of class folders or of a list.
+std::vector<LabelledPicture> pictures_of(const DataSource& source);
+// These take what they keep in memory from `options.cache_bytes`.
 DatasetParts open_pictures(const DataSource& source, DataOptions& options);
+DatasetParts open_masks(const DataSource& source, DataOptions& options);
 
 }  // namespace reelgrad::detail

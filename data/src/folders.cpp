@@ -47,7 +47,7 @@ Paths list_folder(const std::filesystem::path& folder) {
     const std::string name = lower_case(entry->path().filename().string());
     if (name.starts_with('.') || is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}))
       continue;
-    entries.push_back(entry->path());
+    if (!is_own_output(*entry)) entries.push_back(entry->path());
   }
   check_file(!error, folder, "cannot list: {}", error.message());
   std::sort(entries.begin(), entries.end());

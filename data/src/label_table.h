@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "data/src/picture_index.h"
 
 namespace reelgrad::detail {
@@ -11,44 +13,78 @@ class LabelTable {
   LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
              const LabelTable* first);
 
+  const std::filesystem::path& path() const { return path_; }
   /// False for a list of pictures to predict, or a table about something else.
   bool has_labels() const { return !label_columns_.empty(); }
   /// Throws an error that says what is missing, unless it has them.
   void require_labels() const;
   /// Says which columns are used.
-  std::string description() const;
+  std::string description(Task task) const;
+  /// Whether each column of labels stands for a class or a tag, and holds 0 or 1.
+  bool has_marks() const { return has_marks_; }
+  /// Whether a title says that its column holds labels.
+  bool has_titled_labels() const;
+  /// Of the columns of labels. Empty without a header.
+  std::vector<std::string> label_titles() const;
+  size_t label_count() const { return label_columns_.size(); }
+  /// What the decimals of the labels follow. Throws unless all are numbers, and show it.
+  char decimal_mark() const;
 
   /// Those below the header.
-  const std::vector<CsvRow>& rows() const { return rows_; }
+  void for_each_row(const std::function<void(const CsvRow&)>& visit) const;
   const std::string& file(const CsvRow& row) const;
-  /// Empty if the row has none.
-  std::string label(const CsvRow& row) const;
-  /// Nothing if there is no such column.
+  /// The cells of the labels, or with `has_marks` the titles of the marked columns.
+  std::vector<std::string> labels(const CsvRow& row) const;
+  /// Whether all cells of its labels are empty.
+  bool is_blank(const CsvRow& row) const;
+  // Nothing if there is no such column.
   std::optional<Split> split(const CsvRow& row) const;
+  std::optional<std::string> group(const CsvRow& row) const;
 
  private:
   using Columns = std::vector<size_t>;
 
-  void take_header(const PictureIndex& pictures, const LabelOptions& wanted);
+  /// What all the cells of a column are.
+  struct Content {
+    bool empty = true, marks = true, splits = true;
+  };
+
+  /// Returns the first rows below the header.
+  std::vector<CsvRow> take_header(const PictureIndex& pictures, const DataOptions& options);
   /// Whether each of `titles` is that of a column which holds no labels here.
   bool has_beside_labels(const std::vector<std::string>& titles) const;
-  std::optional<size_t> find_file_column(const PictureIndex& pictures) const;
-  Columns find_label_columns(const PictureIndex& pictures) const;
+  std::vector<Content> survey() const;
+  std::optional<size_t> find_file_column(const PictureIndex& pictures, std::span<const CsvRow> sample,
+                                         const DataOptions& options) const;
+  /// The columns that remain after what the table says about them. `named` counts each one's pictures.
+  Columns possible_file_columns(Columns columns, const std::vector<size_t>& named,
+                                const PictureIndex& pictures, std::span<const CsvRow> sample) const;
+  Columns earlier_file_columns(Columns columns, const std::vector<size_t>& named, const CsvRow& first) const;
+  std::optional<size_t> find_split_column(const std::vector<Content>& content,
+                                          const DataOptions& options) const;
+  Columns find_label_columns(const std::vector<Content>& content, const PictureIndex& pictures,
+                             std::span<const CsvRow> sample, const DataOptions& options) const;
 
   /// By its name, or its number from 1.
   size_t column_called(const std::string& name) const;
+  /// One name, or several with commas between them.
+  Columns columns_called(const std::string& names) const;
   /// Those of `columns` with the first of `names` that any has.
   Columns with_first_name(const Columns& columns, std::span<const std::string_view> names) const;
+  bool has_title(size_t column, std::span<const std::string_view> names) const;
+  bool numbers_rows(size_t column) const;
   Columns all_columns() const;
   std::string titles(const Columns& columns) const;
 
   std::filesystem::path path_;
-  std::vector<CsvRow> rows_;
+  CsvTable rows_;
   std::vector<std::string> header_;  // empty if there is none
+  int64_t header_row_ = 0;
   size_t width_ = 0;
-  std::optional<size_t> file_column_;
-  std::optional<size_t> split_column_;
-  Columns label_columns_;  // several if they are one-hot
+  std::optional<CsvRow> first_row_;
+  std::optional<size_t> file_column_, split_column_, group_column_;
+  Columns label_columns_;
+  bool has_marks_ = false;
 };
 
 }  // namespace reelgrad::detail

@@ -6,38 +6,35 @@
 
 #include "core/src/parallel.h"
 #include "core/src/tensor_impl.h"
-#include "data/src/data_sources.h"
-#include "io/src/text.h"
+#include "data/src/picture_labels.h"
 
 namespace reelgrad::detail {
 namespace {
 
 struct Picture {
-  std::string name;  // under the root
-  std::string class_name;
+  LabelledPicture listed;
   Tensor cached = {};
-  std::uint64_t fingerprint = 0;
+  std::uint64_t fingerprint = 0, file_fingerprint = 0;
 };
-
-/// By class, and within it by name, however they were listed.
-std::vector<Picture> list_pictures(const DataSource& source) {
-  std::vector<Picture> pictures;
-  if (source.kind == DataSource::class_folders) {
-    for (const std::filesystem::path& name : find_pictures(source.paths[0])) {
-      if (name.has_parent_path()) pictures.push_back({name.string(), name.begin()->string()});
-    }
-    return pictures;
-  }
-  for (const LabelledPicture& listed : source.pictures) pictures.push_back({listed.name, listed.class_name});
-  std::sort(pictures.begin(), pictures.end(), [](const Picture& a, const Picture& b) {
-    return std::tie(a.class_name, a.name) < std::tie(b.class_name, b.name);
-  });
-  return pictures;
-}
 
 void report_damage(const FileError& error, const DataOptions& options) {
   if (!options.on_damaged) throw FileError(error);
   options.on_damaged(error);
+}
+
+void report_faults(const DataSource& source, const DataOptions& options) {
+  for (const FileError& fault : source.faults) report_damage(fault, options);
+  for (const auto& [table, rows] : source.faulty_rows) {
+    for (const CsvRow& row : rows) {
+      const std::string& lacks = row.cells[1];
+      report_damage(FileError(fmt::format("{}: row {} names the picture \"{:.200}\", {}", table.string(),
+                                          row.number, row.cells[0],
+                                          lacks == "p"   ? "which is missing"
+                                          : lacks == "l" ? "but gives it no label"
+                                                         : "but gives it no group")),
+                    options);
+    }
+  }
 }
 
 /// The size that a sample of the pictures has, or a square if they differ or are large.
@@ -47,7 +44,7 @@ std::array<int64_t, 2> choose_image_size(const std::filesystem::path& root,
   std::vector<std::array<int64_t, 2>> sizes(count);
   parallel_for(count, [&](int64_t i) {
     try {
-      const Tensor image = options.decode_image(root / pictures[i * std::ssize(pictures) / count].name,
+      const Tensor image = options.decode_image(root / pictures[i * std::ssize(pictures) / count].listed.name,
                                                 options.max_default_side);
       sizes[i] = {image.size(1), image.size(2)};
     } catch (const FileError&) {
@@ -66,7 +63,7 @@ std::array<int64_t, 2> choose_image_size(const std::filesystem::path& root,
 
 /// Decodes each picture, keeps those that fit in the cache, drops damaged ones, and returns the most
 /// channels.
-int64_t check_and_cache(std::vector<Picture>& pictures, const std::function<Tensor(const Picture&)>& read,
+int64_t check_and_cache(const std::filesystem::path& root, std::vector<Picture>& pictures, const std::function<Tensor(const Picture&)>& read,
                         DataOptions& options) {
   constexpr int64_t group = 128;  // what may be in memory beside the cache
   int64_t channels = 1;
@@ -78,6 +75,7 @@ int64_t check_and_cache(std::vector<Picture>& pictures, const std::function<Tens
         Picture& picture = pictures[first + i];
         picture.cached = read(picture);
         picture.fingerprint = image_fingerprint(picture.cached);
+        picture.file_fingerprint = hash_of_file(root / picture.listed.name);
       } catch (const FileError& error) {
         errors[i] = error;
       }
@@ -106,8 +104,9 @@ int64_t check_and_cache(std::vector<Picture>& pictures, const std::function<Tens
 DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
   const std::filesystem::path& root = source.paths[0];
   if (options.on_note && !source.note.empty()) options.on_note(source.note);
-  for (const FileError& fault : source.faults) report_damage(fault, options);
-  const auto pictures = std::make_shared<std::vector<Picture>>(list_pictures(source));
+  report_faults(source, options);
+  const auto pictures = std::make_shared<std::vector<Picture>>();
+  for (LabelledPicture& listed : pictures_of(source)) pictures->push_back({std::move(listed)});
   check_file(!pictures->empty(), root, "none of its folders holds a picture with a label");
   check(options.decode_image != nullptr,
         "{} holds pictures: link reelgrad::images and start from picture_options()", root.string());
@@ -116,10 +115,10 @@ DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
       options.image_size ? *options.image_size : choose_image_size(root, *pictures, options);
   const auto read = [root = std::filesystem::absolute(root), size, fit = options.fit,
                      decode = options.decode_image](const Picture& picture) {
-    const Tensor image = decode(root / picture.name, std::max(size[0], size[1]));
+    const Tensor image = decode(root / picture.listed.name, std::max(size[0], size[1]));
     return fit_image(image, {image.size(0), size[0], size[1]}, fit);
   };
-  const int64_t channels = check_and_cache(*pictures, read, options);
+  const int64_t channels = check_and_cache(root, *pictures, read, options);
   check_file(!pictures->empty(), root, "none of its pictures can be read");
 
   const auto image = [pictures, read](int64_t index) {
@@ -129,15 +128,15 @@ DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
   DatasetParts parts = {.image_shape = {channels, size[0], size[1]},
                         .labels = {},
                         .image = image,
-                        .name = [pictures](int64_t index) { return (*pictures)[index].name; },
+                        .name = [pictures](int64_t index) { return (*pictures)[index].listed.name; },
                         .fingerprint = [pictures](int64_t index) { return (*pictures)[index].fingerprint; }};
-  std::map<std::string, int64_t> label_of;  // a class keeps the first of its spellings
-  for (const Picture& picture : *pictures) {
-    const auto [entry, is_new] = label_of.emplace(composed(picture.class_name), std::ssize(parts.classes));
-    if (is_new) parts.classes.push_back(picture.class_name);
-    parts.labels.push_back(entry->second);
+  parts.file_fingerprint = [pictures](int64_t index) { return (*pictures)[index].file_fingerprint; };
+  std::vector<LabelledPicture> labelled;
+  for (Picture& picture : *pictures) {
+    labelled.push_back(std::exchange(picture.listed, {picture.listed.name}));
     parts.streams = parts.streams || !picture.cached.defined();
   }
+  add_picture_labels(parts, source, std::move(labelled), options);
   return parts;
 }
 

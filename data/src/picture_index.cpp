@@ -1,7 +1,9 @@
 #include "data/src/picture_index.h"
 
 #include <algorithm>
+#include <charconv>
 
+#include "data/src/cells.h"
 #include "io/src/text.h"
 
 namespace reelgrad::detail {
@@ -13,9 +15,38 @@ std::string with_slashes(const std::string& name) {
   return text;
 }
 
+std::string url_decoded(std::string_view url) {
+  std::string text;
+  for (size_t i = 0; i < url.size(); ++i) {
+    const char* const digits = url.data() + i + 1;
+    std::uint8_t byte = url[i];
+    if (byte == '%' && i + 2 < url.size()) {
+      std::uint8_t code = 0;
+      if (std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2) byte = code, i += 2;
+    }
+    text += static_cast<char>(byte);
+  }
+  return text;
+}
+
+/// The path in a URL. Label Studio serves "/data/local-files/?d=PATH", and stores an upload as
+/// "/data/upload/PROJECT/1a2b3c4d-NAME".
+std::string path_in_url(const std::string& url) {
+  const size_t query = url.find('?');
+  const bool local = query != url.npos && url.compare(query, 3, "?d=") == 0;
+  return url_decoded(local ? url.substr(query + 3) : url.substr(0, query));
+}
+
+std::string without_upload_prefix(const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  const bool prefixed = name.find_first_not_of("0123456789abcdef") == 8 && name[8] == '-';
+  return prefixed && path.find("upload/") != path.npos ? name.substr(9) : path;
+}
+
 }  // namespace
 
-PictureIndex::PictureIndex(const std::filesystem::path& root) {
+PictureIndex::PictureIndex(const std::filesystem::path& root, const DataOptions& options)
+    : restores_names_(!options.earlier_run) {
   for (const std::filesystem::path& picture : find_pictures(root)) {
     const size_t number = names_.size();
     names_.push_back(picture.string());
@@ -51,14 +82,22 @@ const std::vector<size_t>* PictureIndex::matches(const std::string& cell) const 
   }
 }
 
+std::string PictureIndex::restored(const std::string& cell) const {
+  if (!restores_names_) return cell;
+  const std::string path = path_in_url(cell), original = without_zero_decimals(without_upload_prefix(path));
+  if (original == cell || matches(cell) != nullptr) return cell;
+  return matches(path) != nullptr ? path : original;
+}
+
 std::vector<size_t> PictureIndex::find(const std::string& cell, Split split) const {
-  const std::vector<size_t>* all = matches(cell);
+  const std::string name_given = restored(cell);
+  const std::vector<size_t>* all = matches(name_given);
   if (all == nullptr) return {};
   std::vector<size_t> found = *all;
   const auto prefer = [&](const auto& is_better) {
     if (std::any_of(found.begin(), found.end(), is_better)) std::erase_if(found, std::not_fn(is_better));
   };
-  const std::filesystem::path given = with_slashes(cell);
+  const std::filesystem::path given = with_slashes(name_given);
   // Nor is "test/1.jpg" one for the "1.jpg" that the training folder lacks.
   if (split == Split::train && has_training_folder_ && !given.has_parent_path()) {
     std::erase_if(found, [&](size_t picture) { return splits_[picture] == Split::test; });

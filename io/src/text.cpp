@@ -29,6 +29,13 @@ utf8proc_int32_t take_character(std::string_view& text) {
   return character;
 }
 
+std::string mapped_text(std::string_view text, utf8proc_option_t options) {
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(utf8_bytes(text), std::ssize(text), &result, options);
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  return size < 0 ? std::string(text) : std::string(result, result + size);
+}
+
 }  // namespace
 
 std::string valid_utf8(std::string_view text) {
@@ -46,11 +53,15 @@ void check_class_name(std::string_view name) {
 }
 
 std::string composed(std::string_view text) {
-  if (is_ascii(text)) return std::string(text);
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t size = utf8proc_map(utf8_bytes(text), std::ssize(text), &result, UTF8PROC_COMPOSE);
-  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
-  return size < 0 ? std::string(text) : std::string(result, result + size);
+  return is_ascii(text) ? std::string(text) : mapped_text(text, UTF8PROC_COMPOSE);
+}
+
+std::string case_folded(std::string_view text) {
+  if (!is_ascii(text))
+    return mapped_text(text, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD));
+  std::string folded(text);
+  for (char& c : folded) c = static_cast<char>(utf8proc_tolower(c));
+  return folded;
 }
 
 std::string_view trimmed(std::string_view text) {

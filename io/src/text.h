@@ -15,6 +15,9 @@ void check_class_name(std::string_view name);
 /// stays as it is.
 std::string composed(std::string_view text);
 
+/// `composed`, and without capitals in any script.
+std::string case_folded(std::string_view text);
+
 /// Without the spaces around it, those of other scripts and widths included.
 std::string_view trimmed(std::string_view text);
 

@@ -9,9 +9,10 @@
 namespace reelgrad::testing {
 
 void read_ends(const DatasetParts& parts) {
-  for (const int64_t index : {int64_t{0}, std::ssize(parts.labels) - 1}) {
+  for (const int64_t index : {int64_t{0}, parts.size - 1}) {
     const Tensor image = parts.image(index);
     resize_image(image, {image.size(0), 3, 5});
+    if (parts.target) parts.target(index);
   }
 }
 
@@ -23,7 +24,10 @@ void read_as_dataset(const detail::ArrayFile& array) {
   const bool is_labels = array.shape.size() <= 2;
   const detail::ArrayFile plain = detail::array_in_memory("plain", std::string(count, '\0'),
                                                           is_labels ? Shape{count, 1, 1} : Shape{count}, {});
-  read_ends(is_labels ? detail::open_arrays(plain, array) : detail::open_arrays(array, plain));
+  const detail::ArrayFile &images = is_labels ? plain : array, &labels = is_labels ? array : plain;
+  detail::ArrayReading reading = detail::find_array_task({labels}, {}, 0);
+  reading.float_scale = detail::find_float_scale({images});
+  read_ends(detail::open_arrays(images, labels, reading));
 }
 
 void parse_safetensors(const std::filesystem::path& path) {

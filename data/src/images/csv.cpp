@@ -2,7 +2,9 @@
 #include <reelgrad/data/csv.h>
 
 #include <algorithm>
+#include <charconv>
 #include <exception>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -18,7 +20,8 @@ constexpr size_t max_csv_columns = 16384;  // as in a spreadsheet
 
 class CsvParser {
  public:
-  CsvParser(std::string_view text, char delimiter) {
+  CsvParser(std::string_view text, char delimiter, std::function<void(const CsvRow&)> take_row)
+      : take_row_(std::move(take_row)) {
     csv_parser parser = {};
     csv_init(&parser, CSV_REPALL_NL | CSV_STRICT_FINI | CSV_STRICT);
     csv_set_delim(&parser, delimiter);
@@ -30,7 +33,6 @@ class CsvParser {
     if (error_) std::rethrow_exception(error_);
   }
 
-  std::vector<CsvRow> rows;
   CsvRow current = {1, {}};
   /// False if the quotes of the current row are wrong.
   bool complete = false;
@@ -58,11 +60,13 @@ class CsvParser {
     guarded(self, [&](CsvParser& parser, std::vector<std::string>& cells) {
       if (std::exchange(parser.last_ending_, ending) == '\r' && ending == '\n' && cells.empty()) return;
       while (cells.size() <= max_csv_columns && !cells.empty() && cells.back().empty()) cells.pop_back();
-      if (!cells.empty()) parser.rows.push_back({parser.current.number, std::exchange(cells, {})});
+      if (!cells.empty()) parser.take_row_(parser.current);
+      cells.clear();
       ++parser.current.number;
     });
   }
 
+  std::function<void(const CsvRow&)> take_row_;
   int last_ending_ = 0;
   std::exception_ptr error_;
 };
@@ -73,17 +77,20 @@ char find_delimiter(std::string_view text) {
   int64_t most = 0;
   for (const char delimiter : {'\t', ';', ',', '|'}) {
     std::map<size_t, int64_t> rows_of_width;
-    for (const CsvRow& row : CsvParser(text.substr(0, 1 << 16), delimiter).rows) {
-      if (row.cells.size() < 2 || ++rows_of_width[row.cells.size()] <= most) continue;
+    const CsvParser parser(text.substr(0, 1 << 16), delimiter, [&](const CsvRow& row) {
+      if (row.cells.size() < 2 || ++rows_of_width[row.cells.size()] <= most) return;
       best = delimiter;
       most = rows_of_width[row.cells.size()];
-    }
+    });
   }
   return best;
 }
 
 bool would_run_as_formula(const std::string& cell) {
-  const bool number = cell.size() > 1 && cell.find_first_not_of("0123456789.", 1) == std::string::npos;
+  double value = 0;
+  const char* const end = cell.data() + cell.size();
+  const bool number =
+      cell.find_first_of("0123456789.") == 1 && std::from_chars(cell.data() + 1, end, value).ptr == end;
   const std::string_view start = trimmed(cell).substr(0, 1);
   return start == "=" || start == "@" || ((start == "+" || start == "-") && !number);
 }
@@ -91,7 +98,7 @@ bool would_run_as_formula(const std::string& cell) {
 }  // namespace
 }  // namespace detail
 
-std::vector<CsvRow> read_csv(const std::filesystem::path& path) {
+CsvTable read_csv(const std::filesystem::path& path) {
   const detail::InputFile file(path);
   detail::check_file(file.size() <= detail::max_csv_bytes, path, "has {} bytes, and the limit is {}",
                      file.size(), detail::max_csv_bytes);
@@ -99,11 +106,9 @@ std::vector<CsvRow> read_csv(const std::filesystem::path& path) {
   detail::check_file(bytes.find('\0') == std::string::npos, path,
                      "is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as \"CSV UTF-8\"");
   const std::string_view text = std::string_view(bytes).substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0);
-  detail::CsvParser parser(text, detail::find_delimiter(text));
-  detail::check_file(parser.complete, path,
-                     "row {} has a stray quote; put the cell in quotes, and double those inside it",
-                     parser.current.number);
-  for (const CsvRow& row : parser.rows) {
+  CsvTable table;
+  table.delimiter = detail::find_delimiter(text);
+  const detail::CsvParser parser(text, table.delimiter, [&](const CsvRow& row) {
     detail::check_file(row.cells.size() <= detail::max_csv_columns, path, "row {} has more than {} cells",
                        row.number, detail::max_csv_columns);
     for (const std::string& cell : row.cells) {
@@ -112,8 +117,12 @@ std::vector<CsvRow> read_csv(const std::filesystem::path& path) {
                          "\"{:.60}\" in row {} is not UTF-8; save the file as \"CSV UTF-8\"", valid,
                          row.number);
     }
-  }
-  return std::move(parser.rows);
+    table.add(row);
+  });
+  detail::check_file(parser.complete, path,
+                     "row {} has a stray quote; put the cell in quotes, and double those inside it",
+                     parser.current.number);
+  return table;
 }
 
 std::string csv_line(const std::vector<std::string>& cells) {

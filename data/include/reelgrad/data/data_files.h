@@ -21,6 +21,7 @@ std::string to_string(Split split);
 /// For pictures that a CSV or TSV file labels. What is left empty is worked out, or else an error says that
 /// it is ambiguous. A column is given by its title, or its number from 1.
 struct LabelOptions {
+  /// "none" ignores the tables that are there.
   std::filesystem::path file = {};
   std::string file_column = {};
   /// For tags and values, there may be several, with commas between them.
@@ -50,7 +51,7 @@ struct DataOptions {
   /// For pictures. Give the model's `Preprocessing` the same.
   Fit fit = Fit::stretch;
   LabelOptions labels = {};
-  std::function<std::vector<CsvRow>(const std::filesystem::path&)> read_csv = {};
+  std::function<CsvTable(const std::filesystem::path&)> read_csv = {};
   /// Is told how the data was understood and divided.
   std::function<void(const std::string& note)> on_note = {};
 
@@ -66,6 +67,9 @@ struct DataOptions {
   /// empty, it has the run's images, and others are left out.
   std::optional<ImageSet> earlier_run = {};
 };
+
+/// A folder with a file of this name holds a model's predictions, and is passed over in a search for data.
+inline constexpr const char* predictions_marker = ".reelgrad-predictions";
 
 /// The splits that the data has, in order. Data that is not divided counts as `train`.
 std::vector<Split> find_splits(const std::filesystem::path& path, const DataOptions& options = {});

@@ -1,0 +1,102 @@
+// Folders that are not simply one for each class: images beside masks, and splits within classes.
+
+#include "data/src/data_sources.h"
+
+namespace reelgrad::detail {
+namespace {
+
+enum class FolderRole { other, images, masks };
+
+/// By its name without any word for a split.
+FolderRole role_of_folder(const std::filesystem::path& folder) {
+  std::string name;
+  for (const std::string& word : words_in_name(folder)) name += split_named(word) ? "" : word;
+  if (is_one_of(name, {"images", "image", "imgs", "img", "pictures", "photos", "jpegimages"}))
+    return FolderRole::images;
+  const bool masks = is_one_of(name, {"masks", "mask", "labels", "label", "annotations", "segmentations",
+                                      "segmentation", "segmentationclass", "groundtruth", "gt"});
+  return masks ? FolderRole::masks : FolderRole::other;
+}
+
+Paths folders_in(const std::filesystem::path& folder) {
+  Paths folders = list_folder(folder);
+  std::erase_if(folders, std::not_fn(is_folder));
+  return folders;
+}
+
+/// The folders of images and of masks, with the splits above them, below them or in their names.
+class MaskFolders {
+ public:
+  explicit MaskFolders(const std::filesystem::path& root) {
+    for (const std::filesystem::path& folder : folders_in(root)) {
+      const std::optional<Split> split = split_in_name(folder);
+      const FolderRole role = role_of_folder(folder);
+      if (role == FolderRole::other && !split) continue;
+      const Paths inside = folders_in(folder);
+      bool divided = false;
+      for (const std::filesystem::path& inner : inside) {
+        if (role == FolderRole::other) add(role_of_folder(inner), *split, inner);
+        const std::optional<Split> inner_split = split ? std::nullopt : split_in_name(inner);
+        if (inner_split) add(role, *inner_split, inner), divided = true;
+      }
+      if (!divided) add(role, split.value_or(Split::train), folder);
+      if (role == FolderRole::other && inside.empty()) bare_splits[*split].push_back(folder);
+    }
+  }
+
+  std::map<Split, Paths> images, masks;
+  /// Such as "train" beside "train_masks".
+  std::map<Split, Paths> bare_splits;
+
+ private:
+  void add(FolderRole role, Split split, const std::filesystem::path& folder) {
+    if (role == FolderRole::images) images[split].push_back(folder);
+    if (role == FolderRole::masks && !find_pictures(folder).empty()) masks[split].push_back(folder);
+  }
+};
+
+}  // namespace
+
+Sources find_mask_sources(const std::filesystem::path& folder) {
+  MaskFolders found(folder);
+  Sources sources;
+  for (const auto& [split, masks] : found.masks) {
+    // Beside a class that is called "mask", "train" is another class.
+    if (split_in_name(masks[0]) && found.bare_splits.contains(split))
+      found.images.emplace(split, found.bare_splits[split]);
+  }
+  if (found.images.empty()) return sources;
+  for (const auto& [split, masks] : found.masks) {
+    const Paths& images = found.images[split];
+    check_file(!images.empty(), masks[0],
+               "has no folder of images for the {} split beside it. If it is a class, add --task classes",
+               to_string(split));
+    for (const Paths& rivals : {images, masks}) {
+      check_file(rivals.size() == 1, folder, "has both {} and {} for the {} split; keep one",
+                 rivals[0].string(), rivals.back().string(), to_string(split));
+    }
+    sources[split] = {DataSource::masks, {images[0], masks[0]}};
+  }
+  return sources;
+}
+
+Sources find_splits_within_classes(const std::filesystem::path& folder) {
+  Sources sources;
+  std::filesystem::path outside;
+  for (const std::filesystem::path& name : find_pictures(folder)) {
+    const auto depth = std::distance(name.begin(), name.end());
+    const std::optional<Split> split = depth > 2 ? split_in_name(*std::next(name.begin())) : std::nullopt;
+    if (!split && depth > 1) outside = name;
+    if (!split) continue;
+    DataSource& source = sources[*split];
+    if (source.paths.empty()) source = {DataSource::listed_pictures, {folder}};
+    source.pictures.push_back({name.string(), {name.begin()->string()}});
+  }
+  if (sources.size() < 2 || !sources.contains(Split::train)) return {};
+  check_file(outside.empty(), folder / outside,
+             "is in no split, though the classes have folders for their splits, as in {}; move it into one",
+             sources[Split::train].pictures[0].name);
+  return sources;
+}
+
+}  // namespace reelgrad::detail
