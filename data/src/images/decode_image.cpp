@@ -38,10 +38,13 @@ DecodedImage turn_upright(const DecodedImage& stored, const std::filesystem::pat
 template <class Sample>
 void blend_with_white(DecodedImage& image, bool premultiplied) {
   constexpr std::uint32_t white = std::numeric_limits<Sample>::max();
+  std::uint32_t least_alpha = white;
   image.fold_last_channel<Sample>([&](std::uint32_t value, std::uint32_t alpha) {
+    least_alpha = std::min(least_alpha, alpha);
     return premultiplied ? std::min(value + white - alpha, white)
                          : white - ((white - value) * alpha + white / 2) / white;
   });
+  image.had_transparency = least_alpha < white;
 }
 
 /// Samples of 16 bits become floats from 0 to 1, or else bytes.
@@ -65,7 +68,10 @@ Tensor tensor_of(const DecodedImage& image, bool full_depth, const std::filesyst
   return from_blob(out, full_depth ? float32 : uint8, shape, {.strides = strides, .owner = converted.pixels});
 }
 
-Tensor read_picture_file(const std::filesystem::path& path, bool full_depth, int64_t min_side) {
+}  // namespace
+
+DecodedImage read_picture_file(EncodedImage request) {
+  const std::filesystem::path& path = request.path;
   const InputFile file(path);
   check_file(file.size() > 0, path, "is empty");
   const PictureFormat format =
@@ -79,11 +85,10 @@ Tensor read_picture_file(const std::filesystem::path& path, bool full_depth, int
                       : format == PictureFormat::webp ? decode_webp
                       : format == PictureFormat::tiff ? decode_tiff
                                                       : decode_bmp_or_gif;
-  const DecodedImage stored = decode({path, file.read(0, file.size()), full_depth, min_side});
-  return tensor_of(turn_upright(stored, path), full_depth, path);
+  const std::string bytes = file.read(0, file.size());
+  request.bytes = bytes;
+  return turn_upright(decode(request), path);
 }
-
-}  // namespace
 
 int exif_orientation(std::string_view exif) {
   const std::string block = std::string(exif.starts_with(exif_signature) ? "" : exif_signature).append(exif);
@@ -119,13 +124,16 @@ void DecodedImage::put_on_white(bool premultiplied) {
 }  // namespace detail
 
 Tensor decode_image(const std::filesystem::path& path, const DecodeOptions& options) {
-  return detail::read_picture_file(path, options.full_depth,
-                                   2 * std::clamp<int64_t>(options.target_side, 0, max_image_pixels));
+  const int64_t min_side = 2 * std::clamp<int64_t>(options.target_side, 0, max_image_pixels);
+  return detail::tensor_of(
+      detail::read_picture_file({.path = path, .full_depth = options.full_depth, .min_side = min_side}),
+      options.full_depth, path);
 }
 
 DataOptions picture_options() {
   return {.decode_image = [](const auto& path, int64_t side) { return decode_image(path, {side}); },
-          .read_csv = read_csv};
+          .read_csv = read_csv,
+          .decode_mask = decode_mask};
 }
 
 }  // namespace reelgrad

@@ -10,11 +10,13 @@ namespace reelgrad::detail {
 
 struct EncodedImage {
   const std::filesystem::path& path;
-  std::string_view bytes;
+  std::string_view bytes = {};
   /// Whether samples of 16 bits may stay so.
   bool full_depth = false;
   /// If positive, the picture may come out smaller, as long as both sides have this many pixels.
   int64_t min_side = 0;
+  /// Whether samples are a mask's numbers. A palette is then not looked up, nor are deep samples scaled.
+  bool is_mask = false;
 };
 
 /// Pixels as a file stores them, [H, W, C].
@@ -24,6 +26,8 @@ struct DecodedImage {
   int64_t channels = 0;
   int64_t sample_bytes = 1;  // or 2, in the machine's order
   int orientation = 1;       // as EXIF numbers them, where 1 is upright
+  bool lossy = false;
+  bool had_transparency = false;
   std::shared_ptr<std::uint8_t[]> pixels = {};
 
   /// Checks the size against the limit first.
@@ -50,6 +54,9 @@ void check_pixel_count(const std::filesystem::path& path, int64_t height, int64_
 inline constexpr std::string_view exif_signature = {"Exif\0\0", 6};
 /// From EXIF data, with or without its signature.
 int exif_orientation(std::string_view exif);
+
+/// A file of any format, upright. Its content takes the place of `request.bytes`.
+DecodedImage read_picture_file(EncodedImage request);
 
 // All give 1 or 3 channels.
 DecodedImage decode_png(const EncodedImage& file);

@@ -95,7 +95,7 @@ class JpegReader {
 }  // namespace
 
 DecodedImage decode_jpeg(const EncodedImage& file) {
-  DecodedImage image;
+  DecodedImage image = {.lossy = true};
   JpegReader reader;
   if (!reader.read(file, image)) fail_file(file.path, "is a damaged JPEG image: {}", reader.message());
   // CMYK is stored inverted, by Adobe's convention.

@@ -25,7 +25,13 @@ class PngReader {
     if (setjmp(png_jmpbuf(png_)) != 0) return has_all_pixels_;
     png_set_read_fn(png_, this, on_read);
     png_read_info(png_, info_);
-    png_set_expand(png_);  // palettes, packed grey, and transparent colours
+    if (!file.is_mask) {
+      png_set_expand(png_);  // palettes, packed grey, and transparent colours
+    } else if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) {
+      png_set_packing(png_);
+    } else if (png_get_bit_depth(png_, info_) < 8) {
+      png_set_expand_gray_1_2_4_to_8(png_);
+    }
     (file.full_depth ? png_set_swap : png_set_scale_16)(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);

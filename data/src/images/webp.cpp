@@ -25,6 +25,11 @@ DecodedImage decode_webp(const EncodedImage& file) {
   std::copy_n(rgba, image.height * image.width * image.channels, image.pixels.get());
   image.put_on_white();
 
+  WebPIterator frame = {};
+  require(WebPDemuxGetFrame(chunks.get(), 1, &frame) != 0);
+  image.lossy = !std::string_view(reinterpret_cast<const char*>(frame.fragment.bytes), frame.fragment.size)
+                     .starts_with("VP8L");
+
   WebPChunkIterator exif = {};
   if (WebPDemuxGetChunk(chunks.get(), "EXIF", 1, &exif) != 0) {
     image.orientation = exif_orientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});

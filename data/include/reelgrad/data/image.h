@@ -19,7 +19,16 @@ struct DecodeOptions {
 /// several frames or pages, it is the first.
 Tensor decode_image(const std::filesystem::path& path, const DecodeOptions& options = {});
 
-/// The defaults, with this library's `decode_image` and `read_csv`.
+/// The numbers in a mask's picture, upright, as uint8 [H, W]: a palette's indices, or else its greys, so that
+/// white is 255. Colours and transparency are refused. So is lossy compression, unless the mask is black and
+/// white.
+Tensor decode_mask(const std::filesystem::path& path);
+
+/// Writes uint8 [H, W] as the indices of a PNG with a colour for each. It replaces a file only if it wrote
+/// that one too, and then all at once.
+void save_mask(const Tensor& mask, const std::filesystem::path& path);
+
+/// The defaults, with this library's `decode_image`, `decode_mask` and `read_csv`.
 DataOptions picture_options();
 
 }  // namespace reelgrad
