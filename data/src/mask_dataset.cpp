@@ -14,8 +14,6 @@
 
 namespace reelgrad::detail {
 
-DatasetParts open_masks(const DataSource& source, DataOptions& options);
-
 namespace {
 
 using MaskValues = std::bitset<256>;
@@ -127,7 +125,7 @@ MaskFiles survey_masks(const DataSource& source, const DataOptions& options, Dat
     if (file.fault) {
       listed.faults.push_back(*file.fault);
     } else {
-      listed.pictures.push_back({file.picture, "0"});
+      listed.pictures.push_back({file.picture, {"0"}});
       sound[std::filesystem::absolute(pictures / file.picture)] = file;
     }
   }
