@@ -34,6 +34,7 @@ struct TrainArguments {
   std::optional<std::int64_t> batch_size;
   std::optional<std::string> optimizer;
   bool distributed = false;
+  double rank_timeout = 60;
   nn::TrainOptions options;
 
   /// Whether `model` is a file rather than the name of a ready-made one.
@@ -67,7 +68,9 @@ int run_info(const ModelArguments& model);
 using DistributedCommand = std::function<int(std::shared_ptr<distributed::ProcessGroup> processes)>;
 /// Runs `command` as one rank of an MPI job, on its share of the cores if `threads` is 0. An error ends the
 /// job.
-int run_distributed(int threads, bool resume, const DistributedCommand& command);
+int run_distributed(int threads, bool resume, double rank_timeout, const DistributedCommand& command);
+/// The signal that has asked training to stop, or 0.
+int received_stop_signal();
 /// For training without `--distributed`: throws, or warns, if mpirun has started several such processes.
 void check_not_one_of_ranks();
 

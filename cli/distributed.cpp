@@ -76,6 +76,14 @@ void check_all_or_none_resume(bool resume) {
         fmt::format("only {} of {} ranks have --resume; give it to all or none", counts[0], counts[1]));
 }
 
+/// On any rank, as the one that prints may be the one that is lost. MPI_Abort could wait for the lost link.
+[[noreturn]] void end_for_lost_rank(const std::string& cause) {
+  fmt::print(stderr,
+             "error: {}. --resume continues from the last checkpoint, and --rank-timeout sets the wait\n",
+             cause);
+  std::_Exit(received_stop_signal() != 0 ? 128 + received_stop_signal() : 1);
+}
+
 std::string host_name() {
   char name[MPI_MAX_PROCESSOR_NAME] = {};
   int length = 0;
@@ -85,13 +93,18 @@ std::string host_name() {
 
 }  // namespace
 
-int run_distributed(int threads, bool resume, const DistributedCommand& command) {
+int run_distributed(int threads, bool resume, double rank_timeout, const DistributedCommand& command) {
   int thread_support = 0, rank = 0, status = 1;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &thread_support);
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &thread_support);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm failures = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_WORLD, &failures);
+  std::optional<distributed::Heartbeat> heartbeat;
   try {
+    heartbeat.emplace(MPI_COMM_WORLD,
+                      distributed::HeartbeatOptions{.timeout = rank_timeout,
+                                                    .is_stopping = [] { return received_stop_signal() != 0; },
+                                                    .on_lost = end_for_lost_rank});
     std::optional<Silence> silence;
     if (rank != 0) silence.emplace();
     check_all_or_none_resume(resume);
@@ -108,6 +121,7 @@ int run_distributed(int threads, bool resume, const DistributedCommand& command)
   // mpirun kills the rest once a rank returns a failure, so none returns before rank 0 has had its say.
   std::cout.flush();
   MPI_Allreduce(MPI_IN_PLACE, &status, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  heartbeat.reset();
   MPI_Finalize();
   return status;
 }
@@ -116,7 +130,7 @@ int run_distributed(int threads, bool resume, const DistributedCommand& command)
 
 #else
 
-int reelgrad::cli::run_distributed(int, bool, const DistributedCommand&) {
+int reelgrad::cli::run_distributed(int, bool, double, const DistributedCommand&) {
   throw ArgumentError(
       "--distributed needs MPI, and this reelgrad was built without it. Install Open MPI (libopenmpi-dev and "
       "openmpi-bin on Debian), and build again with REELGRAD_WITH_MPI on");

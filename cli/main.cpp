@@ -97,6 +97,12 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       command.add_flag("--resume", options.resume, "Continue from the checkpoint in DIR, if there is one");
   command.add_flag("--overwrite", options.overwrite, "Replace an earlier run in DIR")->excludes(resume);
   command.add_flag("--distributed", train.distributed, "Share each batch among the ranks that mpirun starts");
+  command
+      .add_option("--rank-timeout", train.rank_timeout,
+                  "With --distributed, end if a rank is frozen or cut off for this long")
+      ->type_name("SECONDS")
+      ->capture_default_str()
+      ->check(CLI::Range(1.0, 1e9));
   add_data_flags(command, train.data, settings_group);
 
   command.option_defaults()->group(settings_group);
@@ -251,7 +257,7 @@ int run(int argc, char** argv) {
       warn(
           "warning: no vector kernels (AVX2, SSE4, NEON) run on this processor, so it uses slow scalar ones");
     if (train.distributed) {
-      return run_distributed(threads, train.options.resume,
+      return run_distributed(threads, train.options.resume, train.rank_timeout,
                              [&](std::shared_ptr<distributed::ProcessGroup> processes) {
                                train.options.processes = std::move(processes);
                                remember_settings(*train_command, train);

@@ -145,6 +145,8 @@ void print_outcome(const nn::TrainResult& result, const nn::Classifier& classifi
 
 }  // namespace
 
+int received_stop_signal() { return stop_signal; }
+
 int run_train(const TrainArguments& arguments) {
   std::signal(SIGPIPE, SIG_IGN);  // the run matters more than who reads its progress
   const std::filesystem::path& out = arguments.options.out;

@@ -92,10 +92,10 @@ if(REELGRAD_CORE_ONLY)
 endif()
 
 reelgrad_library(reelgrad LAYERS ${upper_layers} bindings/c
-  LINK $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::Minizip PkgConfig::Utf8proc)
+  LINK $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::Libzip PkgConfig::Utf8proc)
 target_include_directories(reelgrad_cold SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(reelgrad PUBLIC reelgrad_core)
 
 reelgrad_package(reelgrad DESCRIPTION "${PROJECT_DESCRIPTION}" BASE reelgrad-core
-  FIND "find_dependency(ZLIB)" "reelgrad_find_module(Minizip minizip)" "reelgrad_find_module(Utf8proc libutf8proc)"
-  MODULES zlib minizip libutf8proc)
+  FIND "find_dependency(ZLIB)" "reelgrad_find_module(Libzip libzip)" "reelgrad_find_module(Utf8proc libutf8proc)"
+  MODULES zlib libzip libutf8proc)

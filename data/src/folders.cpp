@@ -24,6 +24,15 @@ void collect_pictures(const std::filesystem::path& root, const std::filesystem::
   }
 }
 
+/// Whether the camera has put the same picture beside its raw file.
+bool has_developed_copy(std::filesystem::path raw) {
+  const std::array extensions = {".jpg", ".JPG", ".jpeg", ".JPEG", ".heic", ".HEIC", ".tif", ".TIF", ".png"};
+  return std::any_of(extensions.begin(), extensions.end(), [&](const char* extension) {
+    std::error_code ignored;
+    return std::filesystem::exists(raw.replace_extension(extension), ignored);
+  });
+}
+
 }  // namespace
 
 std::string lower_case(std::string text) {
@@ -54,22 +63,34 @@ Paths list_folder(const std::filesystem::path& folder) {
   return entries;
 }
 
+bool is_camera_raw(const std::filesystem::path& file) {
+  return is_one_of(
+      lower_case(file.extension().string()),
+      {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".gpr", ".iiq", ".kdc", ".mef", ".mos",
+       ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"});
+}
+
 bool has_picture_extension(const std::filesystem::path& file) {
+  const std::string extension = lower_case(file.extension().string());
   // Kinds that cannot be decoded count too, so that they are reported rather than silently left out.
-  return is_one_of(lower_case(file.extension().string()),
-                   {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic",
-                    ".avif", ".ppm", ".pgm"});
+  return is_one_of(extension, {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp",
+                               ".heic", ".heif", ".avif", ".pbm", ".pgm", ".ppm", ".pnm"}) ||
+         is_one_of(extension, {".jp2",   ".j2k", ".jpf", ".jpx", ".jxl",  ".jxr", ".jls", ".dcm",
+                               ".dicom", ".psd", ".xcf", ".exr", ".fits", ".qoi", ".tga", ".pcx",
+                               ".dds",   ".pam", ".pfm", ".sgi", ".ras",  ".xbm", ".xpm", ".svg"});
 }
 
 bool is_picture(const std::filesystem::path& file) {
   if (has_picture_extension(file)) return true;
+  if (is_camera_raw(file)) return !has_developed_copy(file);
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored)) return false;
+  // Map programs put overviews, which are TIFFs, beside a picture, and text may start as a PGM does.
+  if (is_one_of(lower_case(file.extension().string()), {".ovr", ".msk", ".txt"}) || is_table(file))
+    return false;
   const InputFile input(file);
-  const PictureFormat format =
-      picture_format(input.read(0, std::min<int64_t>(input.size(), picture_signature_bytes)));
-  // The raw files that cameras put beside their JPEGs are TIFFs inside.
-  return format != PictureFormat::unknown && (format != PictureFormat::tiff || !file.has_extension());
+  return picture_format(input.read(0, std::min<int64_t>(input.size(), picture_signature_bytes))) !=
+         PictureFormat::unknown;
 }
 
 bool is_table(const std::filesystem::path& file) {

@@ -1,53 +1,56 @@
 // An .npz file is a zip archive of .npy files.
 
-#include <minizip/unzip.h>
-
-#include <algorithm>
+#include <zip.h>
 
 #include "data/src/array_file.h"
 
 namespace reelgrad::detail {
 namespace {
 
-constexpr size_t max_npz_arrays = 1000;
+constexpr int64_t max_npz_arrays = 1000;
 
 class ZipReader {
  public:
   explicit ZipReader(const std::filesystem::path& path)
-      : path_(path), zip_(unzOpen64(InputFile(path).path().c_str()), unzClose) {
+      : path_(path), zip_(zip_open(InputFile(path).path().c_str(), ZIP_RDONLY, nullptr), zip_discard) {
     require(zip_ != nullptr);
   }
 
   std::vector<std::string> names() const {
+    const int64_t count = zip_get_num_entries(zip_.get(), 0);
+    check_file(count <= max_npz_arrays, path_, "has more than {} arrays", max_npz_arrays);
     std::vector<std::string> all;
-    for (int status = unzGoToFirstFile(zip_.get()); status != UNZ_END_OF_LIST_OF_FILE;
-         status = unzGoToNextFile(zip_.get())) {
-      char name[1024] = {};
-      require(status == UNZ_OK && unzGetCurrentFileInfo64(zip_.get(), nullptr, name, sizeof name - 1, nullptr,
-                                                          0, nullptr, 0) == UNZ_OK);
-      check_file(all.size() < max_npz_arrays, path_, "has more than {} arrays", max_npz_arrays);
+    for (int64_t i = 0; i < count; ++i) {
+      const char* name = zip_get_name(zip_.get(), i, 0);
+      require(name != nullptr);
       all.emplace_back(name);
     }
     return all;
   }
 
-  /// Memory grows with what the file really holds.
   std::string read(const std::string& name) const {
-    unz_file_info64 info = {};
-    require(unzLocateFile(zip_.get(), name.c_str(), 1) == UNZ_OK &&
-            unzGetCurrentFileInfo64(zip_.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) == UNZ_OK);
-    check_file(info.uncompressed_size <= static_cast<std::uint64_t>(max_unpacked_bytes), path_,
-               "{} has {} bytes, and the limit is {}; unzip it to read it from disk", name,
-               info.uncompressed_size, max_unpacked_bytes);
-    require(unzOpenCurrentFile(zip_.get()) == UNZ_OK);
+    zip_stat_t info = {};
+    require(zip_stat(zip_.get(), name.c_str(), 0, &info) == 0);
+    check_file(info.size <= static_cast<std::uint64_t>(max_unpacked_bytes), path_,
+               "{} has {} bytes, and the limit is {}; unzip it to read it from disk", name, info.size,
+               max_unpacked_bytes);
+    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(zip_.get(), info.index, 0),
+                                                                 zip_fclose);
+    require(file != nullptr);
+    // Pages are touched only as the file fills them.
     std::string bytes;
-    while (bytes.size() < info.uncompressed_size) {
-      const size_t done = bytes.size();
-      bytes.resize(std::min<size_t>(info.uncompressed_size, done + (1 << 20)));
-      const auto wanted = static_cast<int>(bytes.size() - done);
-      require(unzReadCurrentFile(zip_.get(), bytes.data() + done, wanted) == wanted);
+    try {
+      bytes.reserve(info.size);
+    } catch (const std::bad_alloc&) {
+      fail<OutOfMemoryError>("{}: no memory for the {} bytes of {}; unzip it to read it from disk",
+                             path_.string(), info.size, name);
     }
-    require(unzCloseCurrentFile(zip_.get()) == UNZ_OK);  // compares the checksum
+    std::vector<char> piece(1 << 16);
+    while (const int64_t count = zip_fread(file.get(), piece.data(), piece.size())) {
+      require(count > 0 && bytes.size() + count <= info.size);  // the last read compares the checksum
+      bytes.append(piece.data(), count);
+    }
+    require(bytes.size() == info.size);
     return bytes;
   }
 
@@ -55,7 +58,7 @@ class ZipReader {
   void require(bool ok) const { check_file(ok, path_, "is not an .npz archive, or is damaged or truncated"); }
 
   std::filesystem::path path_;
-  std::unique_ptr<void, int (*)(unzFile)> zip_;
+  std::unique_ptr<zip_t, void (*)(zip_t*)> zip_;
 };
 
 }  // namespace

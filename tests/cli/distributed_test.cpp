@@ -54,6 +54,20 @@ TEST_CASE("a lone rank has the cores of a plain run, although mpirun binds it to
   lone_rank("--bind-to hwthread").check(0, {"of 1 thread"});
 }
 
+TEST_CASE("a frozen rank ends the job after the timeout, or soon after a signal") {
+  const Workspace here;
+  const auto signal_rank = [&](const std::string& rank, int signal) {
+    kill(std::stoi(read_file(here / ("pid" + rank))), signal);
+  };
+  run_ranks(here, 2, small_run + "--epochs 100000 --rank-timeout 2", [&](int) {
+    signal_rank("0", SIGSTOP);
+  }).check(1, {"rank 0 (", "has not answered rank 1", "for 2 s", "--resume"});
+  run_ranks(here, 2, "--resume --rank-timeout 1000", [&](int) {
+    signal_rank("1", SIGSTOP);
+    signal_rank("0", SIGTERM);
+  }).check(128 + SIGTERM, {"has not answered rank 0", "for 5 s"});
+}
+
 TEST_CASE("a signal to one rank or to mpirun, or a killed rank, ends the job with a whole checkpoint") {
   const Workspace here;
   const auto signal_rank_1 = [&](int signal) {

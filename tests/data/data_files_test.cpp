@@ -1,4 +1,3 @@
-#include <minizip/zip.h>
 #include <reelgrad/reelgrad.h>
 #include <zlib.h>
 
@@ -95,17 +94,35 @@ TEST_CASE(".npy files of any plain type and order") {
   refused("\x93NUMPY\2\0\xff\xff\xff\xff"s, "limit");
 }
 
-std::string npz_bytes(const std::map<std::string, std::string>& arrays, int method = Z_DEFLATED) {
-  const TempFolder folder;
-  zipFile zip = zipOpen((folder / "zip").c_str(), APPEND_STATUS_CREATE);
+/// As NumPy writes arrays beyond 2 GiB, with sizes and offsets in zip64 fields. Each claims `more_bytes` too.
+std::string npz_bytes(const std::map<std::string, std::string>& arrays, int method = Z_DEFLATED,
+                      std::uint64_t more_bytes = 0) {
+  const auto shorts = [](std::initializer_list<std::uint16_t> values) { return raw<std::uint16_t>(values); };
+  std::string files, directory;
   for (const auto& array : arrays) {
-    zipOpenNewFileInZip64(zip, (array.first + ".npy").c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr,
-                          method, 1, 1);
-    zipWriteInFileInZip(zip, array.second.data(), array.second.size());
-    zipCloseFileInZip(zip);
+    const std::string name = array.first + ".npy", gzip = gzipped(array.second);
+    const std::string content = method == Z_DEFLATED ? gzip.substr(10, gzip.size() - 18) : array.second;
+    const auto header = [&](const std::string& zip64) {
+      return shorts({45, 0, static_cast<std::uint16_t>(method), 0, 33}) + gzip.substr(gzip.size() - 8, 4) +
+             std::string(8, '\xff') +
+             shorts({static_cast<std::uint16_t>(name.size()), static_cast<std::uint16_t>(zip64.size())});
+    };
+    const std::string sizes = raw<std::uint64_t>({array.second.size() + more_bytes, content.size()});
+    const std::string local = shorts({1, 16}) + sizes;
+    const std::string central = shorts({1, 24}) + sizes + raw<std::uint64_t>({files.size()});
+    directory.append("PK\1\2\x2d\3")
+        .append(header(central))
+        .append(10, '\0')
+        .append(4, '\xff')
+        .append(name)
+        .append(central);
+    files.append("PK\3\4").append(header(local)).append(name).append(local).append(content);
   }
-  zipClose(zip, nullptr);
-  return read_file(folder / "zip");
+  const auto count = static_cast<std::uint16_t>(arrays.size());
+  return files + directory + "PK\5\6" + shorts({0, 0, count, count}) +
+         raw<std::uint32_t>(
+             {static_cast<std::uint32_t>(directory.size()), static_cast<std::uint32_t>(files.size())}) +
+         shorts({0});
 }
 
 TEST_CASE(".npz archives hold a whole data set, a split or an array") {
@@ -130,6 +147,8 @@ TEST_CASE(".npz archives hold a whole data set, a split or an array") {
     check_error([&] { open_dataset(folder.write("a.npz", bytes)); }, {"a.npz", cause});
   };
   refused(npz_bytes({{"left", x}, {"right", y}}), "left.npy, right.npy");
+  refused(npz_bytes({{"x", x}, {"y", y}}, Z_DEFLATED, std::uint64_t{4} << 30), "the limit is 4294967296");
+  refused(npz_bytes({{"x", x}, {"y", y}}, Z_DEFLATED, 1), "truncated");
   std::string stored = npz_bytes({{"x", x}, {"y", y}}, 0);
   refused(stored.substr(0, stored.size() / 2), "truncated");
   stored[stored.find("abcd")] = 'z';

@@ -68,23 +68,39 @@ Tensor tensor_of(const DecodedImage& image, bool full_depth, const std::filesyst
   return from_blob(out, full_depth ? float32 : uint8, shape, {.strides = strides, .owner = converted.pixels});
 }
 
+using Decoder = DecodedImage (*)(const EncodedImage& file);
+
+Decoder choose_decoder(const InputFile& file) {
+  const std::string start = file.read(0, std::min<int64_t>(file.size(), picture_signature_bytes));
+  switch (picture_format(start)) {
+    case PictureFormat::png: return decode_png;
+    case PictureFormat::jpeg: return decode_jpeg;
+    case PictureFormat::bmp: return decode_bmp;
+    case PictureFormat::gif: return decode_gif;
+    case PictureFormat::webp: return decode_webp;
+    case PictureFormat::tiff: return decode_tiff;
+    case PictureFormat::heif: return decode_heif;
+    case PictureFormat::netpbm: return decode_netpbm;
+    case PictureFormat::unread:
+      fail_file(file.path(), "is in the format {}, which is not read; convert it to PNG",
+                unread_picture_kind(start));
+    case PictureFormat::unknown: break;
+  }
+  fail_file(file.path(),
+            "is not a PNG or JPEG image, nor a BMP, GIF, WebP, TIFF, HEIC, AVIF, PBM, PGM or PPM");
+}
+
 }  // namespace
 
 DecodedImage read_picture_file(EncodedImage request) {
   const std::filesystem::path& path = request.path;
   const InputFile file(path);
   check_file(file.size() > 0, path, "is empty");
-  const PictureFormat format =
-      picture_format(file.read(0, std::min<int64_t>(file.size(), picture_signature_bytes)));
-  check_file(format != PictureFormat::unknown, path,
-             "is not a PNG or JPEG image, nor a BMP, GIF, WebP or TIFF");
+  check_file(!is_camera_raw(path), path,
+             "is a camera's raw file, which is not read; convert it to JPEG or PNG");
+  const Decoder decode = choose_decoder(file);
   check_file(file.size() <= max_image_file_bytes, path, "has {} bytes, and the limit is {}", file.size(),
              max_image_file_bytes);
-  const auto decode = format == PictureFormat::png    ? decode_png
-                      : format == PictureFormat::jpeg ? decode_jpeg
-                      : format == PictureFormat::webp ? decode_webp
-                      : format == PictureFormat::tiff ? decode_tiff
-                                                      : decode_bmp_or_gif;
   const std::string bytes = file.read(0, file.size());
   request.bytes = bytes;
   return turn_upright(decode(request), path);
@@ -119,6 +135,20 @@ void DecodedImage::put_on_white(bool premultiplied) {
   if (channels % 2 != 0) return;
   (sample_bytes == 1 ? blend_with_white<std::uint8_t> : blend_with_white<std::uint16_t>)(*this,
                                                                                          premultiplied);
+}
+
+void DecodedImage::look_up(const Palette& palette, const EncodedImage& file) {
+  const DecodedImage stored = *this;
+  const std::span indices(stored.pixels.get(), height * width);
+  const size_t last = *std::max_element(indices.begin(), indices.end());
+  check_file(last < palette.size(), file.path, "is damaged: it uses colour {} of a palette of {}", last,
+             palette.size());
+  const auto is_grey = [](const auto& color) { return color[0] == color[1] && color[1] == color[2]; };
+  if (file.is_mask && !std::all_of(palette.begin(), palette.end(), is_grey)) return;
+  channels = 3;
+  allocate(file.path);
+  std::uint8_t* out = pixels.get();
+  for (const std::uint8_t index : indices) out = std::copy_n(palette[index].begin(), 3, out);
 }
 
 }  // namespace detail

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/src/arithmetic.h"
 #include "io/src/file.h"
@@ -19,6 +21,8 @@ struct EncodedImage {
   bool is_mask = false;
 };
 
+using Palette = std::vector<std::array<std::uint8_t, 3>>;
+
 /// Pixels as a file stores them, [H, W, C].
 struct DecodedImage {
   int64_t height = 0;
@@ -34,6 +38,14 @@ struct DecodedImage {
   void allocate(const std::filesystem::path& path);
   int64_t pixel_bytes() const { return channels * sample_bytes; }
   std::uint8_t* row(int64_t y) const { return pixels.get() + y * width * pixel_bytes(); }
+  /// Number `index` in row `y`.
+  void set_sample(int64_t y, int64_t index, std::uint32_t value) const {
+    if (sample_bytes == 1) {
+      row(y)[index] = value;
+    } else {
+      reinterpret_cast<std::uint16_t*>(row(y))[index] = value;
+    }
+  }
 
   /// Removes the last channel, and makes each other one `combine(value, last)`.
   template <class Sample, class Combine>
@@ -47,6 +59,8 @@ struct DecodedImage {
   }
   /// Removes the alpha of 2 or 4 channels.
   void put_on_white(bool premultiplied = false);
+  /// Turns indices into colours. A mask keeps them, unless the palette is a format's only way to store greys.
+  void look_up(const Palette& palette, const EncodedImage& file);
 };
 
 void check_pixel_count(const std::filesystem::path& path, int64_t height, int64_t width);
@@ -61,8 +75,11 @@ DecodedImage read_picture_file(EncodedImage request);
 // All give 1 or 3 channels.
 DecodedImage decode_png(const EncodedImage& file);
 DecodedImage decode_jpeg(const EncodedImage& file);
-DecodedImage decode_bmp_or_gif(const EncodedImage& file);
+DecodedImage decode_bmp(const EncodedImage& file);
+DecodedImage decode_gif(const EncodedImage& file);
 DecodedImage decode_webp(const EncodedImage& file);
 DecodedImage decode_tiff(const EncodedImage& file);
+DecodedImage decode_heif(const EncodedImage& file);
+DecodedImage decode_netpbm(const EncodedImage& file);
 
 }  // namespace reelgrad::detail

@@ -1,31 +1,11 @@
 #include <algorithm>
 
 #include "core/src/tensor_impl.h"
-#include "distributed/src/mpi/status.h"
+#include "distributed/src/mpi/own_communicator.h"
 
 namespace reelgrad {
 namespace detail {
 namespace {
-
-/// A duplicate of the host's communicator, whose errors come back to the caller.
-class OwnCommunicator {
- public:
-  explicit OwnCommunicator(MPI_Comm original) {
-    check_mpi(MPI_Comm_dup(original, &handle_));
-    MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN);
-  }
-  OwnCommunicator(const OwnCommunicator&) = delete;
-  OwnCommunicator& operator=(const OwnCommunicator&) = delete;
-  ~OwnCommunicator() {
-    if (handle_ != MPI_COMM_NULL && is_mpi_running()) MPI_Comm_free(&handle_);
-  }
-
-  MPI_Comm get() const { return handle_; }
-  void abandon() { handle_ = MPI_COMM_NULL; }
-
- private:
-  MPI_Comm handle_ = MPI_COMM_NULL;
-};
 
 /// Calls `send(first, count)` for pieces short enough for MPI, which counts in int.
 template <class T, class Send>

@@ -12,7 +12,7 @@ inline const std::shared_ptr<distributed::ProcessGroup>& world() {
   static const struct Session {
     Session() {
       int thread_support = 0;
-      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &thread_support);
+      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &thread_support);
       set_num_threads(1);
     }
     ~Session() { MPI_Finalize(); }
