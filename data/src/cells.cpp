@@ -45,8 +45,8 @@ bool is_missing(std::string_view cell) {
 
 std::string without_zero_decimals(std::string text) {
   const size_t sign = text.starts_with('-') ? 1 : 0, mark = text.find_first_not_of(decimal_digits, sign);
-  if (mark > sign && mark < text.size() - 1 && mark != text.npos && (text[mark] == '.' || text[mark] == ',') &&
-      text.find_first_not_of('0', mark + 1) == text.npos) {
+  if (mark > sign && mark < text.size() - 1 && mark != text.npos &&
+      (text[mark] == '.' || text[mark] == ',') && text.find_first_not_of('0', mark + 1) == text.npos) {
     text.resize(mark);
   }
   return text;

@@ -53,9 +53,10 @@ class SplitOpener {
     if (source.kind == DataSource::masks) return open_masks(source, options);
     const bool cifar = source.kind == DataSource::cifar;
     const Task task = options.task.value_or(source.task);
-    check_file(source.kind == DataSource::arrays || task == source.task || (task == Task::tags && !cifar), path_,
-               "has {}, but --task {} needs {}", to_string(source.task), to_string(task),
-               task == Task::masks ? "a folder images/ beside a folder masks/" : "a table or an array of them");
+    check_file(
+        source.kind == DataSource::arrays || task == source.task || (task == Task::tags && !cifar), path_,
+        "has {}, but --task {} needs {}", to_string(source.task), to_string(task),
+        task == Task::masks ? "a folder images/ beside a folder masks/" : "a table or an array of them");
     if (source.kind != DataSource::arrays && !cifar) return open_pictures(source, options);
     DatasetParts parts = cifar ? open_cifar(source.paths) : open_array_source(source);
     if (cifar) parts.classes = read_cifar_classes(source.paths[0].parent_path());

@@ -171,7 +171,8 @@ std::multimap<Split, DataSource> find_split_folders(const Paths& subfolders, std
 
 /// "train" goes before "train_extra". A class may be a "freight train", so longer names count only where
 /// there are a training split and another.
-Sources choose_split_folders(const std::filesystem::path& folder, const Paths& subfolders, std::optional<Task> task) {
+Sources choose_split_folders(const std::filesystem::path& folder, const Paths& subfolders,
+                             std::optional<Task> task) {
   Paths plain = subfolders;
   std::erase_if(plain, [](const std::filesystem::path& path) { return words_in_name(path).size() > 1; });
   std::multimap<Split, DataSource> found = find_split_folders(plain, task);
@@ -349,8 +350,9 @@ Sources find_sources(const std::filesystem::path& path, const DataOptions& optio
              "is not a data set: name a folder, a table of labels, a CIFAR-10 .bin batch, an .npz archive, "
              "or an IDX or "
              ".npy file with \"images\" or \"x\" in its name. Unpack other archives");
-  return {{Split::train,
-           with_labels(path, is_npz(path) ? arrays_in_archives(files_in(folder)) : files_in(folder), options.task)}};
+  return {
+      {Split::train, with_labels(path, is_npz(path) ? arrays_in_archives(files_in(folder)) : files_in(folder),
+                                 options.task)}};
 }
 
 }  // namespace reelgrad::detail

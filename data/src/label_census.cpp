@@ -52,12 +52,12 @@ std::optional<Measurement> measurement_in(const std::string& cell) {
 
 /// What a column's cells have in common when they are read as lists.
 struct ListEvidence {
-  std::string example;          // a cell of several parts
-  bool reordered = false;       // "rust scab" and "scab rust"
-  bool part_alone = false;      // "rust scab" and "rust"
+  std::string example;           // a cell of several parts
+  bool reordered = false;        // "rust scab" and "scab rust"
+  bool part_alone = false;       // "rust scab" and "rust"
   bool all_parts_alone = false;  // and "scab" too
-  bool part_shared = false;     // "rust scab" and "rust rot"
-  bool part_moves = false;      // "rust scab" and "rot rust"
+  bool part_shared = false;      // "rust scab" and "rust rot"
+  bool part_moves = false;       // "rust scab" and "rot rust"
   bool all_numbers = true;
   size_t cells = 0, parts = 0;  // that differ
 
@@ -92,8 +92,8 @@ struct ListEvidence {
 bool are_class_numbers(const NumberCounts& counts, const std::string& title) {
   constexpr int64_t few = 20;
   if (titles_classes(title) || counts.empty()) return true;
-  if (title_has(title, {"age", "count", "weight", "mass", "price", "length", "width", "height", "area", "angle",
-                        "value", "score", "size", "year", "distance", "temperature"})) {
+  if (title_has(title, {"age", "count", "weight", "mass", "price", "length", "width", "height", "area",
+                        "angle", "value", "score", "size", "year", "distance", "temperature"})) {
     return false;
   }
   int64_t rows = 0;
@@ -102,7 +102,8 @@ bool are_class_numbers(const NumberCounts& counts, const std::string& title) {
   const double least = counts.begin()->first, largest = counts.rbegin()->first;
   if (kinds <= few) return kinds <= 2 || (least >= -1 && largest <= few) || rows >= 3 * kinds;
   const bool numbered = least >= -1 && least <= 1 && static_cast<double>(kinds) >= 0.9 * (largest - least);
-  return numbered && rows >= 2 * kinds && (title.empty() || title_has(title, {"label", "labels", "target", "y"}));
+  return numbered && rows >= 2 * kinds &&
+         (title.empty() || title_has(title, {"label", "labels", "target", "y"}));
 }
 
 Task task_of_marks(bool some_have_several, bool some_have_none, const std::filesystem::path& file) {
@@ -188,9 +189,10 @@ Task LabelCensus::task_of_text(const std::filesystem::path& table, const std::st
       (mark == ',' && lists.all_parts_alone)) {
     return Task::tags;
   }
-  const bool combined = (lists.part_moves && lists.cells >= lists.parts) ||
-                        (lists.part_alone && lists.cells > lists.parts);
-  if (!of_names || lists.all_parts_alone || lists.all_numbers || combined || (mark == ',' && lists.part_shared))
+  const bool combined =
+      (lists.part_moves && lists.cells >= lists.parts) || (lists.part_alone && lists.cells > lists.parts);
+  if (!of_names || lists.all_parts_alone || lists.all_numbers || combined ||
+      (mark == ',' && lists.part_shared))
     ask_for_task(table, lists.example, "lists of tags, or names of classes", "--task tags or --task classes");
   return Task::classes;
 }

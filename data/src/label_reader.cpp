@@ -58,7 +58,8 @@ std::optional<LabelledPicture> LabelReader::read(const LabelTable& table, const 
   LabelledPicture picture;
   if (table.has_marks() && task_ != Task::values) {
     if (task_ == Task::classes && labels.size() > 1) {
-      fail_file(table.path(), "row {} has the labels {:.200}, but a picture has only one class; see --task tags",
+      fail_file(table.path(),
+                "row {} has the labels {:.200}, but a picture has only one class; see --task tags",
                 row.number, fmt::format("{}", fmt::join(labels, ", ")));
     }
     picture.classes = labels;
@@ -77,7 +78,8 @@ std::optional<LabelledPicture> LabelReader::read(const LabelTable& table, const 
 }
 
 std::vector<std::string> LabelReader::tags_in(const std::string& cell) const {
-  return known_tags_.contains(name_key(cell)) && !number_in(cell) ? std::vector{cell} : list_in(cell, separator_);
+  return known_tags_.contains(name_key(cell)) && !number_in(cell) ? std::vector{cell}
+                                                                  : list_in(cell, separator_);
 }
 
 }  // namespace reelgrad::detail

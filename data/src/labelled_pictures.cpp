@@ -100,7 +100,10 @@ class LabelCollector {
     DataSource& source = source_for(split, table);
     const std::optional<std::string> group = table.group(row);
     if (found.empty() || !picture || (group && is_missing(*group))) {
-      return source.faulty_rows[table.path()].add({row.number, {file, found.empty() ? "p" : !picture ? "l" : "g"}});
+      return source.faulty_rows[table.path()].add({row.number,
+                                                   {file, found.empty() ? "p"
+                                                          : !picture    ? "l"
+                                                                        : "g"}});
     }
     picture->name = pictures_.name(found[0]);
     if (group) picture->group = hash_of_text(name_key(*group));
@@ -122,13 +125,14 @@ class LabelCollector {
     const auto text = [](const LabelledPicture& of) {
       return fmt::format("{}{}", fmt::join(of.classes, ", "), fmt::join(of.values, ", "));
     };
-    if (picture.values != before.values || (picture.classes != before.classes && keys(picture) != keys(before))) {
+    if (picture.values != before.values ||
+        (picture.classes != before.classes && keys(picture) != keys(before))) {
       fail_file(table.path(), "row {} labels {} \"{}\", but row {} of {} labels it \"{}\"", row.number,
                 picture.name, text(picture), mention.row, mention.table->path().filename().string(),
                 text(before));
     }
-    check_file(picture.group == before.group, table.path(), "row {} puts {} in another group than row {} does",
-               row.number, picture.name, mention.row);
+    check_file(picture.group == before.group, table.path(),
+               "row {} puts {} in another group than row {} does", row.number, picture.name, mention.row);
   }
 
   DataSource& source_for(Split split, const LabelTable& table) {

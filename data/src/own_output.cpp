@@ -13,12 +13,8 @@ bool is_there(const std::filesystem::path& path) {
 }
 
 bool holds_a_run(const std::filesystem::path& folder) {
-  for (const char* file : {"checkpoint", "model", "best"}) {
-    for (const char* stage : {"", ".new", ".ready"}) {
-      if (is_there(folder / fmt::format("{}.safetensors{}", file, stage))) return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(std::array{"checkpoint.safetensors", "model.safetensors", "best.safetensors"},
+                             [&](const char* file) { return is_there(folder / file); });
 }
 
 }  // namespace

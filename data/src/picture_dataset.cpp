@@ -63,8 +63,8 @@ std::array<int64_t, 2> choose_image_size(const std::filesystem::path& root,
 
 /// Decodes each picture, keeps those that fit in the cache, drops damaged ones, and returns the most
 /// channels.
-int64_t check_and_cache(const std::filesystem::path& root, std::vector<Picture>& pictures, const std::function<Tensor(const Picture&)>& read,
-                        DataOptions& options) {
+int64_t check_and_cache(const std::filesystem::path& root, std::vector<Picture>& pictures,
+                        const std::function<Tensor(const Picture&)>& read, DataOptions& options) {
   constexpr int64_t group = 128;  // what may be in memory beside the cache
   int64_t channels = 1;
   std::vector<Picture> readable;

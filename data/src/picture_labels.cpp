@@ -55,7 +55,8 @@ class ClassNames {
 
 void add_tags(DatasetParts& parts, const std::vector<LabelledPicture>& pictures, ClassNames& classes) {
   std::set<std::string> sorted;
-  for (const LabelledPicture& picture : pictures) sorted.insert(picture.classes.begin(), picture.classes.end());
+  for (const LabelledPicture& picture : pictures)
+    sorted.insert(picture.classes.begin(), picture.classes.end());
   for (const std::string& name : sorted) classes.number(name);
   const auto tags = std::make_shared<std::vector<std::vector<int64_t>>>();
   for (const LabelledPicture& picture : pictures) {

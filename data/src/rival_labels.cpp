@@ -54,8 +54,8 @@ Sources weigh_tables(const std::filesystem::path& root, const Paths& all_tables,
                               });
     if (adds_nothing) return by_folders;
     check_file(named == 0 && !listed.sources.contains(split), tables[0],
-               "labels {} of the {} pictures in the folders of {}. If it has the labels, add --labels {}", named,
-               pictures.size(), source.paths[0].string(), tables[0].string());
+               "labels {} of the {} pictures in the folders of {}. If it has the labels, add --labels {}",
+               named, pictures.size(), source.paths[0].string(), tables[0].string());
     // Folders that have no class in common with the training pictures are no labels.
     if (split == Split::train || share_a_class(source, listed.sources.begin()->second))
       listed.sources[split] = source;

@@ -51,7 +51,8 @@ LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures,
                        content[label_columns_[0]].marks &&
                        (options.classes.size() < 2 || match_classes(label_titles(), options.classes)[0] >= 0);
   const bool only_marks = std::ranges::all_of(label_columns_, [&](size_t c) { return content[c].marks; });
-  has_marks_ = one_tag || (label_columns_.size() > 1 && (options.task ? options.task != Task::values : only_marks));
+  has_marks_ =
+      one_tag || (label_columns_.size() > 1 && (options.task ? options.task != Task::values : only_marks));
 }
 
 /// The header is the fullest row above the first that names a picture. Titles may stand above it, and rows
@@ -89,7 +90,8 @@ std::vector<CsvRow> LabelTable::take_header(const PictureIndex& pictures, const 
     if (fullness > fullest) header_ = row->cells, header_row_ = row->number, fullest = fullness;
   }
   width_ = header_.empty() && !top.empty() ? std::min(body, top.end() - 1)->cells.size() : header_.size();
-  return first_rows(rows_, [&](const CsvRow& row) { return row.number > header_row_ && row.cells != header_; });
+  return first_rows(rows_,
+                    [&](const CsvRow& row) { return row.number > header_row_ && row.cells != header_; });
 }
 
 bool LabelTable::has_beside_labels(const std::vector<std::string>& titles) const {
@@ -161,7 +163,8 @@ LabelTable::Columns LabelTable::possible_file_columns(Columns columns, const std
   const size_t first = columns[0];
   std::erase_if(columns, [&](size_t c) {
     return c != first && std::ranges::all_of(sample, [&](const CsvRow& row) {
-             return pictures.find(cell_of(row, c), Split::train) == pictures.find(cell_of(row, first), Split::train);
+             return pictures.find(cell_of(row, c), Split::train) ==
+                    pictures.find(cell_of(row, first), Split::train);
            });
   });
   // Numbers may fit by chance, while the files that the table means are not there.
@@ -213,12 +216,14 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
   }
   Columns columns = all_columns();
   std::erase_if(columns, [&](size_t c) {
-    return c == file_column_ || c == split_column_ || c == group_column_ || numbers_rows(c) || content[c].empty;
+    return c == file_column_ || c == split_column_ || c == group_column_ || numbers_rows(c) ||
+           content[c].empty;
   });
   const size_t others = columns.size();
   if (values) {
     narrow(columns, [&](size_t c) {
-      return std::ranges::any_of(sample, [&](const CsvRow& row) { return number_in(cell_of(row, c)).has_value(); });
+      return std::ranges::any_of(sample,
+                                 [&](const CsvRow& row) { return number_in(cell_of(row, c)).has_value(); });
     });
   }
   const bool only_numbers = values && columns.size() == others;

@@ -10,12 +10,13 @@
 namespace reelgrad::detail {
 
 // As `column_key` spells them. Runs of versions 0.1 and 0.2 depend on their order.
-inline constexpr std::string_view titles_of_files[] = {"filepath", "filepaths", "imagepath", "path",  "filename",
-                                            "file",     "fname",     "imagename", "image", "img",
-                                            "picture",  "name",      "imageid",   "id"};
-inline constexpr std::string_view titles_of_labels[] = {"label",  "labels", "class",     "classname", "category",
-                                             "target", "choice", "diagnosis", "species",   "breed"};
-inline constexpr std::string_view titles_of_splits[] = {"split", "set", "subset", "partition", "usage", "isvalid"};
+inline constexpr std::string_view titles_of_files[] = {
+    "filepath",  "filepaths", "imagepath", "path",    "filename", "file",    "fname",
+    "imagename", "image",     "img",       "picture", "name",     "imageid", "id"};
+inline constexpr std::string_view titles_of_labels[] = {
+    "label", "labels", "class", "classname", "category", "target", "choice", "diagnosis", "species", "breed"};
+inline constexpr std::string_view titles_of_splits[] = {"split",     "set",   "subset",
+                                                        "partition", "usage", "isvalid"};
 
 inline std::string column_key(const std::string& title) {
   std::string key = lower_case(composed(title));

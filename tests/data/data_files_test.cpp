@@ -229,6 +229,31 @@ TEST_CASE("arrays give the same images and labels however they were saved") {
   check_error([&] { open_dataset(folder.path()); }, {"both X_train.npy and train_images.npy"});
 }
 
+TEST_CASE("floats have one scale in all splits") {
+  const TempFolder folder;
+  for (const std::string split : {"train", "test"}) {
+    const float brightest = split == "train" ? 204.5F : 25.5F;
+    folder.write("x_" + split + ".npy", npy_bytes("<f4", "(2, 1, 2)", raw<float>({brightest, 25.5F, 0, 0})));
+    folder.write("y_" + split + ".npy", npy_bytes("|u1", "(2,)", "\0\1"s));
+  }
+  for (const Split split : {Split::train, Split::test})
+    CHECK(open_dataset(folder.path(), split).image(0).to_vector<double>()[1] == doctest::Approx(0.1));
+}
+
+TEST_CASE("an array of labels shows its task") {
+  const TempFolder folder;
+  folder.write("images.npy", npy_bytes("|u1", "(2, 1, 2)", "\1\2\3\4"));
+  const auto task_of = [&](const std::string& shape, const std::vector<float>& labels) {
+    folder.write("labels.npy", npy_bytes("<f4", shape, raw(labels)));
+    return open_dataset(folder.path()).task();
+  };
+  CHECK(task_of("(2,)", {0, 1}) == Task::classes);
+  CHECK(task_of("(2, 2)", {0, 1, 1, 0}) == Task::classes);
+  CHECK(task_of("(2, 2)", {0, 1, 1, 1}) == Task::tags);
+  CHECK(task_of("(2,)", {0.5F, 1}) == Task::values);
+  CHECK(task_of("(2, 1, 2)", {0, 1, 1, 0}) == Task::masks);
+}
+
 TEST_CASE("a path that holds no data says what was expected") {
   const TempFolder folder;
   check_error([&] { find_splits(folder.path()); }, {"holds no data", "images.npy"});

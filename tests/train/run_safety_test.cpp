@@ -83,6 +83,16 @@ TEST_CASE("validation takes no more images at once than training, and its failur
   CHECK(detail::load_checkpoint(folder / "checkpoint.safetensors").position.step == 10);
 }
 
+TEST_CASE("copies of training images do not validate, in data that the caller has divided") {
+  manual_seed(0);
+  const Dataset all(rand({12, 1, 4, 4}), randint(0, 2, {12}), {"a", "b"});
+  const TrainingData data = {all.subset({0, 1, 2, 3, 4, 5, 6, 7}), all.subset({6, 7, 8, 9, 10, 11})};
+  const nn::Classifier classifier = nn::make_classifier("mlp", all);
+  CHECK(nn::train(classifier, data, {.epochs = 1}).evaluation.losses.size() == 4);
+  const TrainingData later = {all.subset({8, 9}), all.subset({0, 1, 10, 11})};
+  CHECK(nn::train(classifier, later, {.epochs = 1}).evaluation.losses.size() == 2);
+}
+
 TEST_CASE("a run keeps the split that it began with") {
   std::vector<std::int64_t> twice(60);
   for (std::int64_t i = 0; i < 60; ++i) twice[i] = i % 30;

@@ -57,10 +57,9 @@ TEST_CASE("each class gets its precision, recall and F1") {
 
   const std::vector<std::string> warnings =
       nn::data_warnings({dataset.subset({0, 2, 3}), dataset.subset({1})});
-  REQUIRE(warnings.size() == 3);
-  CHECK(warnings[0].ends_with("image 1 and image 0"));
-  CHECK(warnings[1].ends_with(R"(image 3 in "b" and image 2 in "a")"));
-  CHECK(warnings[2].ends_with("learnt: \"b\""));
+  REQUIRE(warnings.size() == 2);
+  CHECK(warnings[0].ends_with(R"(image 3 in "b" and image 2 in "a")"));
+  CHECK(warnings[1].ends_with("learnt: \"b\""));
   CHECK(nn::data_warnings({noise_data(24), noise_data(12)}).empty());
   check_error([&] { nn::data_warnings({dataset.subset({0, 1, 4}), dataset}); }, {"all 3", "the same"});
 }

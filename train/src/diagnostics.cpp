@@ -29,35 +29,27 @@ struct Sighting {
   std::string name() const { return dataset->name(index); }
 };
 
-void warn_of_copies(const Dataset& train, const Dataset& validation, std::vector<std::string>& warnings) {
+void warn_of_conflicts(const Dataset& train, const Dataset& validation, std::vector<std::string>& warnings) {
   std::unordered_map<std::uint64_t, Sighting> first_seen;
-  int64_t leaked = 0, conflicts = 0;
-  std::string leak_example, conflict_example;
+  int64_t conflicts = 0;
+  std::string example;
   for (const Dataset* dataset : {&train, &validation}) {
     const std::vector<std::uint64_t> fingerprints = dataset->fingerprints();
     for (int64_t i = 0; i < dataset->size(); ++i) {
       const Sighting image = {dataset, i};
       const Sighting& first = first_seen.emplace(fingerprints[i], image).first->second;
-      if (first.dataset != dataset && leaked++ == 0)
-        leak_example = fmt::format("{} and {}", image.name(), first.name());
       if (first.class_name() != image.class_name() && conflicts++ == 0) {
-        conflict_example = fmt::format(R"({} in "{}" and {} in "{}")", image.name(), image.class_name(),
-                                       first.name(), first.class_name());
+        example = fmt::format(R"({} in "{}" and {} in "{}")", image.name(), image.class_name(), first.name(),
+                              first.class_name());
       }
     }
     check(first_seen.size() > 1 || dataset->size() < 2,
           "all {} training images come out the same at the size {}, so there is nothing to learn from them",
           dataset->size(), dataset->image_shape());
   }
-  if (leaked > 0) {
-    warnings.push_back(
-        fmt::format("{} of the {} validation images are identical to training images, which flatters the "
-                    "scores; for example {}",
-                    leaked, validation.size(), leak_example));
-  }
   if (conflicts > 0) {
-    warnings.push_back(fmt::format("identical images lie in two classes, {} in all; for example {}",
-                                   conflicts, conflict_example));
+    warnings.push_back(
+        fmt::format("identical images lie in two classes, {} in all; for example {}", conflicts, example));
   }
 }
 
@@ -68,7 +60,7 @@ std::vector<std::string> nn::data_warnings(const TrainingData& data) {
   const std::vector<std::string>& classes = data.train.classes();
   const Dataset validation = data.validation.with_classes(classes);
   std::vector<std::string> warnings;
-  detail::warn_of_copies(data.train, validation, warnings);
+  detail::warn_of_conflicts(data.train, validation, warnings);
 
   const std::vector<int64_t> trained = data.train.class_sizes(), validated = validation.class_sizes();
   std::vector<std::string> unscored;

@@ -111,10 +111,20 @@ TrainingData data_of_run(const nn::Classifier& classifier, const TrainingData& d
     };
     return has("training data", any.train) && has("validation data", any.validation);
   };
-  TrainingData given = matched(data);
-  if (saved.empty() || !data.earlier_split || is_saved(given)) return given;
+  const TrainingData given = matched(data);
+  ImageSet trained = classifier.learnt->images.trained;
+  trained.add(given.train);
+  // Data that is all seen was meant to be: its caller scores the training images.
+  const auto unseen = [&](const Dataset& dataset) {
+    const Dataset part = unseen_part(dataset, trained, given.train.groups());
+    return part.size() > 0 ? part : dataset;
+  };
+  TrainingData honest = {given.train, unseen(given.validation)};
+  if (given.test) honest.test = unseen(*given.test);
+  if (saved.empty() || is_saved(honest)) return honest;
+  if (is_saved(given) || !data.earlier_split) return {given.train, given.validation, honest.test};
   TrainingData earlier = matched(data.earlier_split());
-  return is_saved(earlier) ? earlier : given;
+  return is_saved(earlier) ? earlier : honest;
 }
 
 Metadata run_settings(const nn::Classifier& classifier, const TrainingData& data,

@@ -11,7 +11,8 @@ namespace reelgrad::detail {
 nn::TrainOptions completed_options(nn::TrainOptions options, const nn::Classifier& classifier,
                                    std::int64_t images, const Metadata& saved);
 
-/// With the classifier's classes, and divided as it was when the run with the `saved` settings began.
+/// With the classifier's classes, and with nothing to score that it trains on, or has. A run with `saved`
+/// settings gets the data as it was divided when that run began.
 TrainingData data_of_run(const nn::Classifier& classifier, const TrainingData& data, const Metadata& saved);
 
 /// All that decides the result, for options that are complete.

@@ -449,6 +449,10 @@ nn::TrainResult nn::train(const Classifier& classifier, const TrainingData& data
   broadcast_checkpoint(processes, checkpoint);
   const Metadata saved = checkpoint ? checkpoint->settings : Metadata();
   const TrainingData own = data_of_run(classifier, data, saved);
+  if (given.on_note && own.validation.size() < data.validation.size() && saved.empty()) {
+    given.on_note(fmt::format("left out {} validation images, as the model trains on them, or has before",
+                              data.validation.size() - own.validation.size()));
+  }
   Trainer trainer(classifier, own, completed_options(given, classifier, own.train.size(), saved),
                   folder ? &*folder : nullptr, std::exchange(checkpoint, std::nullopt));
   return trainer.run();

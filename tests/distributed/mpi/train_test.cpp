@@ -67,6 +67,29 @@ TEST_CASE("ten steps of lenet match one process, with uneven, short and empty sh
   }
 }
 
+TEST_CASE("tags, values and masks match one process, in weights and in scores") {
+  world();
+  manual_seed(1);
+  const Tensor images = rand({18, 1, 8, 8});
+  const Tensor corner = images.flatten(1).slice(1, 0, 3);
+  for (const auto& [task, targets] :
+       {std::pair(Task::tags, (corner > 0.5).to(float32)), std::pair(Task::values, corner * 1000),
+        std::pair(Task::masks, (images.squeeze(1) > 0.5).to(int64))}) {
+    const TrainingData data = stratified_split(Dataset(task, images, targets), 0.3);
+    const auto start = [&](Task kind) {
+      manual_seed(0);
+      return nn::make_classifier(kind == Task::masks ? "unet" : "mlp", data.train);
+    };
+    const nn::TrainOptions options = {.max_steps = 3, .batch_size = 7, .lr = 0.001, .sync_batch_norm = true};
+    const nn::Classifier alone = start(task), together = start(task);
+    const nn::Evaluation expected = nn::train(alone, data, options).evaluation;
+    const nn::Evaluation actual = train_together(together, data, options).evaluation;
+    check_weights(together, alone, 1e-4);
+    CHECK(actual.loss == doctest::Approx(expected.loss));
+    CHECK(actual.score == doctest::Approx(expected.score));
+  }
+}
+
 TEST_CASE("batch norm matches one process if asked to, and where shares have fewer than two images") {
   const TrainingData data = shaded_data();
   for (const bool sync : {true, false}) {

@@ -6,7 +6,7 @@
 
 namespace reelgrad::nn {
 
-/// A sentence for each thing that would mislead a run: identical images in both splits or in two classes, and
+/// A sentence for each thing that would mislead a run: identical images in two classes, and
 /// classes that cannot be scored. Images that are all the same are an error.
 std::vector<std::string> data_warnings(const TrainingData& data);
 

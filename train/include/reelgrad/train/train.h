@@ -120,8 +120,9 @@ struct TrainResult {
 };
 
 /// Trains the parameters that require gradients, for the classifier's task. A layer whose parameters are all
-/// frozen stays in evaluation mode. After a `DivergenceError`, model and files are as after the last good
-/// epoch.
+/// frozen stays in evaluation mode. Images that the model trains on, or has before, are left out of the
+/// validation and test data, unless that would leave none. After a `DivergenceError`, model and files are as
+/// after the last good epoch.
 TrainResult train(const Classifier& classifier, const TrainingData& data, const TrainOptions& options = {});
 
 /// The `notes` of the checkpoint in the folder `out`, or nothing if there is no checkpoint. With `processes`,
