@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -137,9 +138,6 @@ Dataset::Dataset(DatasetParts parts) : has_class_names_(!parts.classes.empty()) 
   detail::check_image_shape("Dataset", parts.image_shape);
   check_class_names(parts.classes);
   if (!parts.name) parts.name = [](int64_t index) { return fmt::format("image {}", index); };
-  if (!parts.fingerprint) {
-    parts.fingerprint = [image = parts.image](int64_t index) { return image_fingerprint(image(index)); };
-  }
   if (parts.task == Task::classes) {
     parts.size = std::ssize(parts.labels);
   } else {
@@ -149,6 +147,13 @@ Dataset::Dataset(DatasetParts parts) : has_class_names_(!parts.classes.empty()) 
     detail::check(parts.task != Task::masks || parts.classes.size() <= unlabelled_pixel,
                   "the masks have {} classes, and the limit is {}", parts.classes.size(), unlabelled_pixel);
     has_class_names_ = parts.classes != numbered_classes(std::ssize(parts.classes));
+  }
+  if (!parts.fingerprint) {
+    const auto known = std::make_shared<std::vector<std::atomic<std::uint64_t>>>(parts.size);  // or else 0
+    parts.fingerprint = [image = parts.image, known](int64_t index) -> std::uint64_t {
+      if ((*known)[index] == 0) (*known)[index] = image_fingerprint(image(index));
+      return (*known)[index];
+    };
   }
   detail::check(parts.groups.empty() || std::ssize(parts.groups) == parts.size,
                 "Dataset: there are {} images, but {} of them have a group", parts.size, parts.groups.size());

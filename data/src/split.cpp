@@ -146,6 +146,9 @@ TrainingData divide(const Dataset& dataset, const Clusters& clusters, double fra
                 "cannot hold out images for validation: the model has been trained on all {} before. Add "
                 "new images, or a validation split",
                 dataset.size());
+  detail::check(dataset.size() < 2 || std::ssize(clusters.members(0)) < dataset.size(),
+                "cannot hold out images for validation: all {} {}", dataset.size(),
+                dataset.groups().empty() ? "come out the same at the model's size" : "belong to one group");
   std::stable_partition(order.begin(), order.end(), [&](int64_t i) { return validated[i]; });
   std::vector<bool> marks = HoldOut(dataset, clusters, fraction).choose(order);
   const Dataset validation = detail::marked_part(dataset, marks);

@@ -169,7 +169,7 @@ LabelTable::Columns LabelTable::possible_file_columns(Columns columns, const std
   });
   // Numbers may fit by chance, while the files that the table means are not there.
   for (size_t c = 0; c < width_ && columns.size() == 1 && has_numbers(first); ++c) {
-    if (has_file_names(c)) columns.push_back(c);
+    if (c != first && has_file_names(c)) columns.push_back(c);
   }
   return columns;
 }

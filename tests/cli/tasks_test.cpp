@@ -33,7 +33,7 @@ void write_parts(const Workspace& here) {
   here.write("parts.csv", table);
 }
 
-const std::string train_parts = "train --data parts/images --labels parts.csv --model lenet --epochs 20 ";
+const std::string train_parts = "train --data parts/images --labels parts.csv --model mlp --epochs 20 ";
 
 TEST_CASE("tags, from a table to predictions") {
   const Workspace here;

@@ -138,9 +138,9 @@ TEST_CASE(".npz archives hold a whole data set, a split or an array") {
   for (const auto& files : layouts) {
     const TempFolder folder;
     for (const auto& file : files) folder.write(file.first, file.second);
-    const TrainingData data = open_training_data(files.size() == 1 ? folder / "all.npz" : folder.path());
-    CHECK(data.validation.labels() == std::vector<std::int64_t>{1, 0});
-    CHECK(data.train.image(1).to_vector<double>() == Values{'c', 'd'});
+    const std::filesystem::path path = files.size() == 1 ? folder / "all.npz" : folder.path();
+    CHECK(open_dataset(path, find_splits(path).at(1)).labels() == std::vector<std::int64_t>{1, 0});
+    CHECK(open_dataset(path).image(1).to_vector<double>() == Values{'c', 'd'});
   }
   const TempFolder folder;
   const auto refused = [&](const std::string& bytes, std::string_view cause) {
@@ -165,11 +165,13 @@ TEST_CASE("a folder of IDX files has a training and a test split") {
   check_error([&] { find_splits(folder.path()); }, {"t10k-images", "no labels"});
   folder.write("t10k-labels-idx1-ubyte.gz", gzipped(idx_bytes({1}, "\1")));
 
+  CHECK(open_dataset(folder.path()).labels() == std::vector<std::int64_t>{2, 0, 1});
+  CHECK(open_dataset(folder.path()).image(1).to_vector<double>() == Values{'c', 'd'});
+  folder.write("train-labels.idx1-ubyte", idx_bytes({3}, "\2\0\0"s));
   const TrainingData data = open_training_data(folder.path());
-  CHECK(data.train.labels() == std::vector<std::int64_t>{2, 0, 1});
-  CHECK(data.train.image(1).to_vector<double>() == Values{'c', 'd'});
-  CHECK(data.validation.classes() == std::vector<std::string>{"0", "1", "2"});
-  CHECK(data.validation.name(0) == "t10k-images-idx3-ubyte.gz[0]");
+  CHECK(data.validation.labels() == std::vector<std::int64_t>{0});
+  CHECK(data.test.value().classes() == std::vector<std::string>{"0", "1", "2"});
+  CHECK(data.test.value().name(0) == "t10k-images-idx3-ubyte.gz[0]");
   CHECK(open_dataset(folder / "t10k-images-idx3-ubyte.gz").size() == 1);
   check_error([&] { open_dataset(folder.path(), Split::validation); }, {"no validation split"});
   folder.write("train-labels.idx1-ubyte", idx_bytes({2}, "\1\1"));
@@ -183,10 +185,11 @@ TEST_CASE("CIFAR-10 batches") {
   folder.write("cifar-10-batches-bin/data_batch_2.bin", record(1));
   folder.write("cifar-10-batches-bin/test_batch.bin", record(0));
   folder.write("cifar-10-batches-bin/batches.meta.txt", "airplane\r\nautomobile\r\n\r\n");
-  const TrainingData data = open_training_data(folder.path());
-  CHECK(data.train.labels() == std::vector<std::int64_t>{0, 1, 1});
-  CHECK(data.validation.classes() == std::vector<std::string>{"airplane", "automobile"});
-  CHECK(resize_image(data.train.image(2), {3, 1, 1}).to_vector<double>() == Values{1, 2, 2});
+  const Dataset train = open_dataset(folder.path());
+  CHECK(train.labels() == std::vector<std::int64_t>{0, 1, 1});
+  CHECK(open_dataset(folder.path(), Split::test).classes() ==
+        std::vector<std::string>{"airplane", "automobile"});
+  CHECK(resize_image(train.image(2), {3, 1, 1}).to_vector<double>() == Values{1, 2, 2});
   check_error([&] { open_dataset(folder.write("cut.bin", record(0) + "x")); }, {"cut.bin", "3074 bytes"});
   check_error([&] { open_dataset(folder.write("bad.bin", record(10))); }, {"record 0 has label 10"});
 }
@@ -224,7 +227,8 @@ TEST_CASE("arrays give the same images and labels however they were saved") {
   check_error([&] { open(npy_bytes("<i4", "(1, 1, 1)", raw<int>({256})), plain_labels); }, {"holds 256"});
   check_error([&] { open(npy_bytes("<f4", "(1, 1, 1)", "\0\0\xc0\x7f"s), plain_labels); }, {"holds nan"});
   check_error([&] { open(plain_images, npy_bytes("|i1", "(1,)", "\xff")); }, {"y_train.npy", "is -1"});
-  check_error([&] { open(plain_images, npy_bytes("|u1", "(1, 2)", "\1\1")); }, {"one-hot"});
+  CHECK(open(plain_images, npy_bytes("|u1", "(1, 2)", "\1\1")).task() == Task::tags);
+  check_error([&] { open_dataset(folder.path(), Split::train, {.task = Task::classes}); }, {"one-hot"});
   folder.write("train_images.npy", plain_images);
   check_error([&] { open_dataset(folder.path()); }, {"both X_train.npy and train_images.npy"});
 }

@@ -93,7 +93,7 @@ TEST_CASE("a stratified split holds out a share of each class") {
   Integers labels(50, 0);
   labels.insert(labels.end(), 20, 1);
   labels.insert(labels.end(), {2, 2, 3});
-  const Dataset dataset(zeros({73, 1, 1, 1}), tensor(labels));
+  const Dataset dataset(arange(73).to(uint8).reshape({73, 1, 1, 1}), tensor(labels));
   const TrainingData data = stratified_split(dataset, 0.1, 7);
   CHECK(data.validation.labels() == Integers{0, 0, 0, 0, 0, 1, 1, 2});
   std::set<std::string> names;

@@ -60,8 +60,9 @@ TEST_CASE("a wrong list of layers is an error that names the layer and the cause
 TEST_CASE("a model file cannot list more weights than it holds") {
   const TempFolder folder;
   const rg::nn::AnyModule model = rg::nn::make_model("Flatten(), Linear(2)", {1, 8, 8}, 2);
-  rg::nn::save_classifier(
-      {model.ptr(), "Flatten(), Linear(1000000), Linear(2)", {"a", "b"}, {{1, 8, 8}, {0}, {1}}},
-      folder / "model");
+  rg::nn::ClassifierFile file =
+      rg::nn::pack_classifier({model.ptr(), "Flatten(), Linear(2)", {"a", "b"}, {{1, 8, 8}, {0}, {1}}});
+  file.metadata["architecture"] = "Flatten(), Linear(1000000), Linear(2)";
+  rg::save(file.tensors, folder / "model", file.metadata);
   check_error([&] { rg::nn::load_classifier(folder / "model"); }, {"[1000000, 64]", "more than"});
 }

@@ -69,7 +69,9 @@ TEST_CASE("training learns, and its model file predicts alone") {
   const nn::Classifier loaded = nn::load_classifier(folder / "model.safetensors");
   CHECK(get_rng_state().draws == random.draws);
   CHECK(loaded.classes == trained.classes);
-  CHECK(nn::evaluate(loaded, data.validation).loss == result.history.back().val_loss);
+  CHECK(nn::evaluate(loaded, data.validation).loss == nn::evaluate(trained, data.validation).loss);
+  // The run scored in batches of its own size.
+  CHECK(nn::evaluate(loaded, data.validation).loss == doctest::Approx(result.history.back().val_loss));
   const Tensor probabilities = nn::predict(loaded, {resize_image(data.train.image(2), {3, 24, 16})});
   CHECK(argmax(probabilities).item() == 2);
   CHECK(sum(probabilities).item() == doctest::Approx(1));

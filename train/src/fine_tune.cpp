@@ -35,7 +35,7 @@ std::optional<detail::GraphHead> head_of(const OnnxModel& model, const Classifie
 /// For a graph that ends in a 1x1 convolution.
 std::shared_ptr<Module> with_new_pixel_head(const OnnxModel& model, int64_t classes) {
   detail::onnx::Graph graph = detail::graph_copy(model);
-  const detail::onnx::Node& last = graph.nodes.back();
+  const detail::onnx::Node& last = graph.nodes.end()[graph.nodes.back().type == "Identity" ? -2 : -1];
   const auto weight =
       graph.initializers.find(last.type == "Conv" && last.inputs.size() == 3 ? last.inputs[1] : "");
   detail::check(weight != graph.initializers.end() && weight->second.size(2) * weight->second.size(3) == 1,

@@ -144,9 +144,9 @@ class ClassifierImporter {
 
   /// `export_classifier` ends a graph of values with their scale, which the classifier now applies.
   void drop_value_scale() {
-    const size_t count = graph_.nodes.size();
-    check_file(count > 2 && graph_.nodes[count - 2].type == "Mul" && graph_.nodes.back().type == "Add", path_,
-               "its metadata has a scale of values, but its graph does not end with it");
+    const size_t count = graph_.nodes.size() - (graph_.nodes.back().type == "Identity" ? 1 : 0);
+    check_file(count > 2 && graph_.nodes[count - 2].type == "Mul" && graph_.nodes[count - 1].type == "Add",
+               path_, "its metadata has a scale of values, but its graph does not end with it");
     const onnx::Name scaled = graph_.nodes[count - 2].inputs[0];
     end_with_rows(graph_, scaled, 2, graph_.outputs[0].size(1));
   }

@@ -63,6 +63,10 @@ std::vector<int64_t> source_rows(const nn::Classifier& classifier, const nn::Cla
   if (source.task != classifier.task) return rows;
   const std::vector<std::string> numbers = numbered_classes(count);
   const bool unnamed = source.classes == numbers || classifier.classes == numbers;
+  // Numbers name the same classes only where there are as many.
+  if (classifier.classes == numbers && source.classes != numbers &&
+      source.classes == numbered_classes(std::ssize(source.classes)))
+    return rows;
   rows = match_classes(classifier.classes, source.classes);
   if (unnamed && std::ssize(source.classes) == count && std::ranges::max(rows) < 0)
     std::iota(rows.begin(), rows.end(), int64_t{0});

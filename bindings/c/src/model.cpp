@@ -101,9 +101,9 @@ void rg_model_destroy(rg_model* model) { delete model; }
 
 rg_status rg_model_load_weights(rg_model* model, const char* path, int* loaded_head) {
   return guarded(__func__, [&] {
-    const bool whole =
-        nn::load_pretrained(classifier_of(model), nn::read_classifier_file(given(path, "path")), path)
-            .loaded_whole_head;
+    nn::Classifier& classifier = classifier_of(model);
+    const nn::ClassifierFile file = nn::read_classifier_file(given(path, "path"));
+    const bool whole = nn::load_pretrained(classifier, file, path).loaded_whole_head;
     if (loaded_head != nullptr) *loaded_head = whole ? 1 : 0;
   });
 }

@@ -38,9 +38,10 @@ TEST_CASE("a folder as people keep it") {
 
 TEST_CASE("a validation folder may lack a class, but not add one") {
   const TempFolder folder;
+  std::uint8_t shade = 0;
   for (const char* name :
        {"Train/a/1.png", "Train/b/1.png", "Train/c/1.png", "val/c/1.png", "test/unlabelled.png"}) {
-    folder.write(std::string("unpacked/") + name, grey_png(12, 0));
+    folder.write(std::string("unpacked/") + name, grey_png(12, ++shade));
   }
   CHECK(find_splits(folder.path()) == std::vector{Split::train, Split::validation});
   const TrainingData data = open_training_data(folder.path(), with_pictures);
@@ -74,10 +75,11 @@ TEST_CASE("folders of splits may have longer names, and be nested as archives un
     for (const std::string& split : splits) {
       for (const char* name : {"/a/1.png", "/b/1.png"}) folder.write(split + name, grey_png(4, 0));
     }
-    const TrainingData data = open_training_data(folder.path(), with_pictures);
-    CHECK(data.train.classes() == Names{"a", "b"});
-    CHECK(data.train.labels() == Labels{0, 1});
-    CHECK(data.validation.labels() == Labels{0, 1});
+    const Dataset train = open_dataset(folder.path(), Split::train, with_pictures);
+    CHECK(train.classes() == Names{"a", "b"});
+    CHECK(train.labels() == Labels{0, 1});
+    CHECK(open_dataset(folder.path(), find_splits(folder.path()).at(1), with_pictures).labels() ==
+          Labels{0, 1});
   }
 }
 

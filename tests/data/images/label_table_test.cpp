@@ -108,6 +108,7 @@ TEST_CASE("a row that cannot be used is named") {
   data.refuses("file,label\n1,cat\n2,dog,big\n", {"row 3", "3 cells"});
   data.refuses("file,label\n1,cat\n2,\"dog\n", {"row 3", "quote"});
   data.refuses("file,label\n1,caf\xe9\n", {"row 2", "UTF-8"});
+  data.options.task = Task::classes;
   data.refuses("file,cat,dog\n1,1,1\n", {"row 2", "only one"});
   data.refuses("file,label\nx,cat\n", {"no column names pictures"});
   data.add("train/1.jpg");
@@ -118,16 +119,15 @@ TEST_CASE("a row that cannot be used is named") {
   CHECK(skipped == 2);
 }
 
-TEST_CASE("a table beside class folders counts only if it is named, and else gets a warning") {
+TEST_CASE("a table beside class folders must say that it holds the labels") {
   const TempFolder folder;
   for (const char* name : {"a/1.png", "b/2.png"})
     folder.write(name, png_bytes(plain_picture(2, 2, {1, 2, 3})));
   DataOptions options = picture_options();
   folder.write("notes.csv", "1,x\n2,y\n");
-  std::string note;
-  options.on_note = [&](const std::string& text) { note = text; };
+  check_error([&] { open_dataset(folder.path(), Split::train, options); }, {"notes.csv", "--labels none"});
+  options.labels.file = "none";
   CHECK(open_dataset(folder.path(), Split::train, options).classes()[0] == "a");
-  CHECK(note.ends_with("--labels " + (folder / "notes.csv").string()));
   options.labels.file = folder / "notes.csv";
   CHECK(open_dataset(folder.path(), Split::train, options).classes()[0] == "x");
 }
@@ -135,8 +135,9 @@ TEST_CASE("a table beside class folders counts only if it is named, and else get
 TEST_CASE("names match whether their accents are composed or not") {
   const std::string one = "caf\xc3\xa9", two = "cafe\xcc\x81";
   const TempFolder folder;
+  std::uint8_t shade = 0;
   for (const std::string& name : {"train/" + one, "train/" + two, std::string("train/tea"), "val/" + one}) {
-    folder.write(name + "/1.png", png_bytes(plain_picture(2, 2, {1, 2, 3})));
+    folder.write(name + "/1.png", png_bytes(plain_picture(2, 2, {++shade, 2, 3})));
   }
   const TrainingData data = open_training_data(folder.path(), picture_options());
   CHECK(data.train.classes().size() == 2);

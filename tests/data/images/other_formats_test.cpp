@@ -47,7 +47,8 @@ std::string tiff_bytes(std::map<int, std::int64_t> tags, const Samples& samples)
   tags.insert({{256, 3}, {257, 2}, {tiled ? 324 : 273, 8}, {tiled ? 325 : 279, std::ssize(pixels)}});
   std::string file = "II" + little_endian({42}, 2) + little_endian({8 + std::ssize(pixels)}, 4) + pixels +
                      little_endian({std::ssize(tags)}, 2);
-  for (const auto& tag : tags) file += little_endian({tag.first, 3}, 2) + little_endian({1, tag.second}, 4);
+  for (const auto& tag : tags)
+    file += little_endian({tag.first, tag.second > 65535 ? 4 : 3}, 2) + little_endian({1, tag.second}, 4);
   return file + little_endian({0}, 4);
 }
 

@@ -137,7 +137,7 @@ TEST_CASE("each image is evaluated once, ranks draw their own random numbers, an
       {.max_steps = 1, .batch_size = 6, .on_progress = [&](const nn::TrainProgress&) { ++reports; }});
   world()->sum(reads);
   world()->sum(draws);
-  CHECK(reads == std::vector<double>(7, world()->size() + 1));  // each rank reads them for the checksum too
+  CHECK(reads == std::vector<double>(7, 2 * world()->size() + 1));  // each rank hashes and sums them too
   CHECK(draws[0] != draws[1]);
   CHECK(reports == (world()->rank() == 0 ? 2 : 0));
 }
@@ -162,7 +162,7 @@ TEST_CASE("a stop on one rank stops all, and they resume from the folder of rank
   options.out = folder / "run";
   options.stop = &stop;
   const auto stop_midway = [&](const Tensor& image) {
-    return stop = is_last_rank() && ++reads > 23 + 12, image;
+    return stop = is_last_rank() && ++reads > 2 * 23 + 12, image;
   };
   const nn::TrainResult first = train_together(stopped, with_hook(data, stop_midway), options);
   CHECK(first.stopped);
@@ -196,7 +196,7 @@ TEST_CASE("a NaN on one rank stops all with the last good weights") {
   const nn::Classifier start = lenet(data), together = lenet(data);
   int reads = 0;
   const auto spoil = [&](const Tensor& image) {
-    return is_last_rank() && ++reads > 23 + 3 ? image * NAN : image;
+    return is_last_rank() && ++reads > 2 * 23 + 3 ? image * NAN : image;
   };
   CHECK_THROWS_AS(train_together(together, with_hook(data, spoil), {.epochs = 1, .batch_size = 6}),
                   rg::DivergenceError);
