@@ -53,7 +53,9 @@ std::string without_zero_decimals(std::string text) {
 }
 
 std::string name_key(std::string_view name) {
-  return without_zero_decimals(with_plain_spaces(case_folded(name)));
+  std::string key = without_zero_decimals(with_plain_spaces(case_folded(name)));
+  if (key.size() > 1 && key.ends_with('.')) key.pop_back();
+  return key;
 }
 
 std::optional<bool> truth_of(const std::string& cell) {

@@ -15,7 +15,7 @@ bool is_missing(std::string_view cell);
 /// "1001" for "1001.0" or "1001,00". Anything else stays as it is.
 std::string without_zero_decimals(std::string text);
 
-/// The same for all spellings of a name: "Cat" and "cat", or "1" and "1.0".
+/// The same for all spellings of a name: "Cat" and "cat.", or "1" and "1.0".
 std::string name_key(std::string_view name);
 
 /// For 0 and 1, however they are written. An empty cell is false.

@@ -59,7 +59,8 @@ std::string composed(std::string_view text) {
 
 std::string case_folded(std::string_view text) {
   if (!is_ascii(text))
-    return mapped_text(text, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD));
+    return mapped_text(
+        text, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));
   std::string folded(text);
   for (char& c : folded) c = static_cast<char>(utf8proc_tolower(c));
   return folded;

@@ -33,6 +33,7 @@ p { color: #566070; margin: 4px 0 }
 main { display: flex; flex-wrap: wrap; gap: 0 40px }
 section { flex: 1 1 440px; max-width: 100%; overflow-x: auto }
 section.wide { flex-basis: 100% }
+svg { max-width: 520px }
 svg text { font-size: 12px; fill: #566070 }
 table { border-collapse: collapse; font-size: 12px; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 6px; font-weight: normal; text-align: right; white-space: nowrap }
@@ -175,11 +176,12 @@ std::string summary_html(const ReportContent& content) {
       "IoU is the overlap of true and predicted pixels, divided by their union."};
   const Task task = content.classifier.task;
   const bool of_run = !content.history.empty();
+  std::string kind = task == Task::masks ? "classes" : to_string(task);
+  if (content.classifier.classes.size() == 1) kind.resize(kind.size() - (kind == "classes" ? 2 : 1));
   std::string html = fmt::format(
       "<p>{} {}, {} {}, input {}.", content.dataset.size(),
       of_run ? fmt::format("validation images, {} training images", content.training_images) : "images",
-      content.classifier.classes.size(), task == Task::masks ? "classes" : to_string(task),
-      content.classifier.preprocessing.image_shape);
+      content.classifier.classes.size(), kind, content.classifier.preprocessing.image_shape);
   double seconds = 0;
   for (const nn::EpochMetrics& row : content.history) seconds += row.seconds;
   if (of_run) html += fmt::format(" Epoch {}, after {:.1f} s.", content.history.size(), seconds);

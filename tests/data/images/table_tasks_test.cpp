@@ -99,6 +99,7 @@ TEST_CASE("labels that could be of two tasks are refused with the flag's name, w
 TEST_CASE("the spellings of a label are one class, and those of a missing one are none") {
   TablePictures data;
   CHECK(data.read("file,label\n1,Cat\n2,cat\n3,dog\n4,dog\n") == "classes: 1=Cat 2=Cat 3=dog 4=dog");
+  CHECK(data.read("file,label\n1,cat\n2,cat.\n3,\uff43at\n4,dog\n") == "classes: 1=cat 2=cat 3=cat 4=dog");
   CHECK(data.read("id,label\n1.0,1\n2.0,1.0\n3.0,0.0\n4.0,0\n") == "classes: 1=1 2=1 3=0 4=0");
   for (const std::string missing : {"NaN", "NA", "#N/A"})
     data.refuses("file,label\n1,cat\n2," + missing + "\n3,dog\n4,dog\n", {"row 3", "label"});
