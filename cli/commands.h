@@ -21,6 +21,8 @@ struct ModelArguments {
   bool best = false;
   /// For an ONNX file.
   std::vector<double> mean = {}, std = {};
+  bool bgr = false;
+  std::string task = {};
 };
 
 struct TrainArguments {
@@ -32,6 +34,8 @@ struct TrainArguments {
   std::vector<double> mean;
   std::vector<double> std;
   double validation_fraction = 0.1;
+  bool bgr = false;
+  std::string features;
   std::string init;
   bool freeze = false;
   std::vector<std::string> augment;
@@ -65,7 +69,7 @@ struct PredictArguments {
 int run_train(const TrainArguments& arguments);
 int run_eval(const EvalArguments& arguments);
 int run_predict(const PredictArguments& arguments);
-int run_export(const ModelArguments& model, const std::string& out);
+int run_export(const ModelArguments& model, const std::string& out, bool with_preprocessing);
 int run_info(const ModelArguments& model);
 
 using DistributedCommand = std::function<int(std::shared_ptr<distributed::ProcessGroup> processes)>;
@@ -79,7 +83,7 @@ void check_not_one_of_ranks();
 
 std::filesystem::path model_file(const ModelArguments& model);
 bool is_onnx_path(const std::filesystem::path& path);
-/// Says on standard error what it assumed about an ONNX file.
+/// Says on standard error what it found in an ONNX file.
 nn::Classifier load_model(const ModelArguments& model);
 
 /// Reads pictures as the flags say, and counts in `skipped` those that it leaves out.

@@ -36,13 +36,17 @@ bool is_onnx_path(const std::filesystem::path& path) {
 nn::Classifier load_model(const ModelArguments& model) {
   const std::filesystem::path path = model_file(model);
   if (!is_onnx_path(path)) {
-    if (!model.mean.empty() || !model.std.empty())
-      throw ArgumentError("--mean and --std are for ONNX files; a model file has its own");
+    if (!model.mean.empty() || !model.std.empty() || model.bgr || !model.task.empty())
+      throw ArgumentError("--mean, --std, --bgr and --task are for ONNX files; a model file has its own");
     return nn::load_classifier(path);
   }
-  const nn::ImportedClassifier file = nn::import_classifier(path, {.mean = model.mean, .std = model.std});
+  const nn::ImportedClassifier file = nn::import_classifier(
+      path, {.mean = model.mean,
+             .std = model.std,
+             .bgr = model.bgr,
+             .task = model.task.empty() ? std::nullopt : std::optional(parse_task(model.task))});
   if (file.classifier.classes.empty())
-    throw FileError(path.string() + ": has no head, and gives only features; train --model gives it one");
+    throw FileError(path.string() + ": has no head for any of the tasks; train --model gives it one");
   for (const std::string& note : file.notes) warn(note);
   return file.classifier;
 }

@@ -15,7 +15,7 @@ bool is_exported_model(const std::filesystem::path& path) {
 
 }  // namespace
 
-int run_export(const ModelArguments& model, const std::string& out) {
+int run_export(const ModelArguments& model, const std::string& out, bool with_preprocessing) {
   const std::filesystem::path path = model_file(model);
   const nn::ClassifierFile file = nn::read_classifier_file(path);
   std::error_code absent;
@@ -27,7 +27,8 @@ int run_export(const ModelArguments& model, const std::string& out) {
   }
   if (std::filesystem::exists(out) && !std::filesystem::is_empty(out) && !is_exported_model(out))
     throw ArgumentError(fmt::format("{} is no file that export wrote, so it is not replaced", out));
-  nn::export_classifier(nn::unpack_classifier(file, path), out, file.metadata);
+  (with_preprocessing ? nn::export_with_preprocessing : nn::export_classifier)(
+      nn::unpack_classifier(file, path), out, file.metadata);
   std::cout << fmt::format("wrote {}\n", out);
   return 0;
 }

@@ -3,7 +3,6 @@
 #include <reelgrad/core/factory.h>
 #include <reelgrad/core/runtime.h>
 #include <reelgrad/nn/models.h>
-#include <reelgrad/onnx/import.h>
 #include <reelgrad/ops/linear.h>
 #include <reelgrad/train/fine_tune.h>
 
@@ -53,35 +52,9 @@ void print_model(const nn::Classifier& classifier) {
   std::cout << '\n';
 }
 
-void print_values(std::string_view role, const std::vector<OnnxValue>& values) {
-  for (const OnnxValue& value : values) {
-    std::vector<std::string> sizes;
-    for (const std::int64_t size : value.shape.value_or(std::vector<std::int64_t>()))
-      sizes.push_back(size < 0 ? "any" : std::to_string(size));
-    std::cout << fmt::format("{}: {}, {} {}\n", role, printable(value.name), to_string(value.dtype),
-                             value.shape ? fmt::format("[{}]", fmt::join(sizes, ", ")) : "of any shape");
-  }
-}
-
 void print_onnx_file(const std::filesystem::path& path) {
-  const OnnxModel model = import_onnx(path);
-  const OnnxDescription file = model.description();
-  std::vector<std::string> operators;
-  operators.reserve(file.operators.size());
-  for (const auto& [name, count] : file.operators) operators.push_back(fmt::format("{} {}", count, name));
-  std::cout << printable(fmt::format(
-      "ONNX operator set: {}\nwritten by: {}\nparameters: {} in {} layers\noperators: {}\n", file.opset,
-      file.producer, count_parameters(model), model.layers().size(), fmt::join(operators, ", ")));
-  print_values("input", file.inputs);
-  print_values("output", file.outputs);
-  for (const auto& [key, text] : file.metadata)
-    std::cout << printable(fmt::format("metadata {}: {:.200}\n", key, text));
-  try {
-    const nn::ImportedClassifier imported = nn::import_classifier(path);
-    std::cout << printable(fmt::format("as a classifier:\n  {}\n\n", fmt::join(imported.notes, "\n  ")));
-  } catch (const Error& error) {
-    std::cout << printable(fmt::format("it is no image classifier: {}\n\n", error.what()));
-  }
+  for (const std::string& line : nn::describe_onnx(path)) std::cout << printable(line) << '\n';
+  std::cout << '\n';
 }
 
 }  // namespace

@@ -30,6 +30,10 @@ CLI::Validator ends_in(const std::string& extension) {
           ""};
 }
 
+CLI::Validator task_name() {
+  return CLI::IsMember(std::vector<std::string>{"classes", "tags", "values", "masks"});
+}
+
 CLI::Validator model_name_or_file() {
   std::vector<std::string> names = nn::model_names();
   names.emplace_back("unet");
@@ -72,6 +76,9 @@ void add_runnable_model_flags(CLI::App& command, ModelArguments& model) {
   };
   add_list("--mean", model.mean, "For an ONNX file: of pixels from 0 to 1, per channel");
   add_list("--std", model.std, "Their standard deviation, likewise");
+  command.add_flag("--bgr", model.bgr, "The ONNX file takes blue first, though it does not show that");
+  command.add_option("--task", model.task, "What its outputs are, if no activation shows that")
+      ->check(task_name());
 }
 
 void add_data_flags(CLI::App& command, DataArguments& data, const std::string& group) {
@@ -128,7 +135,7 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
       ->check(model_name_or_file());
   command
       .add_option("--task", train.task, "What to learn about a picture; default what the data plainly shows")
-      ->check(CLI::IsMember(std::vector<std::string>{"classes", "tags", "values", "masks"}));
+      ->check(task_name());
   command
       .add_option("--epochs", options.epochs, "Passes over the data; default 10, and up to 30 for few images")
       ->check(at_least_one());
@@ -161,6 +168,9 @@ void add_train_flags(CLI::App& command, TrainArguments& train) {
                   "Of pixels from 0 to 1, per channel; default the pretrained model's, or the data's")
       ->delimiter(',');
   command.add_option("--std", train.std, "Their standard deviation, likewise")->delimiter(',');
+  command.add_flag("--bgr", train.bgr, "The ONNX file takes blue first, though it does not show that");
+  command.add_option("--features", train.features, "The value of the ONNX graph to put a new head on")
+      ->type_name("NAME");
   const std::vector<std::string> changes = {"flip",  "crop",  "erase", "vflip", "rotate",
                                             "scale", "color", "all",   "none",  ""};
   command
@@ -269,6 +279,9 @@ int run(int argc, char** argv) {
   add_model_flags(*export_command, model)->required();
   export_command->add_option("out", onnx, "The file to write: normalised images [N, C, H, W] to logits")
       ->required();
+  bool with_preprocessing = false;
+  export_command->add_flag("--with-preprocessing", with_preprocessing,
+                           "Take bytes [N, H, W, C] of any size, and give what predict gives");
 
   CLI::App* info_command =
       add_command("info", "Describe this machine's set-up, and a model", "info runs/photos");
@@ -299,7 +312,7 @@ int run(int argc, char** argv) {
   if (train_command->parsed()) return run_train(train);
   if (eval_command->parsed()) return run_eval(eval);
   if (predict_command->parsed()) return run_predict(predict);
-  return export_command->parsed() ? run_export(model, onnx) : run_info(model);
+  return export_command->parsed() ? run_export(model, onnx, with_preprocessing) : run_info(model);
 }
 
 }  // namespace

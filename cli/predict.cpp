@@ -4,10 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <fstream>
 #include <iostream>
-#include <numeric>
 #include <span>
 
 #include "prediction_format.h"
@@ -41,23 +39,10 @@ std::vector<Prediction> pictures_to_predict(const PredictArguments& arguments) {
   return pictures;
 }
 
-/// What stands for each class in a mask's picture: its name, as in the masks of training, or else its
-/// position.
-std::vector<std::uint8_t> pixel_values(const std::vector<std::string>& classes) {
-  std::vector<std::uint8_t> values(classes.size());
-  for (size_t c = 0; c < classes.size(); ++c) {
-    std::from_chars(classes[c].data(), classes[c].data() + classes[c].size(), values[c]);
-    if (std::to_string(values[c]) == classes[c]) continue;
-    std::iota(values.begin(), values.end(), std::uint8_t{0});
-    break;
-  }
-  return values;
-}
-
 /// Returns each class's share of the pixels.
 std::vector<double> write_mask(const nn::Classifier& classifier, const Tensor& mask,
                                const std::string& path) {
-  const std::vector<std::uint8_t> values = pixel_values(classifier.classes);
+  const std::vector<std::uint8_t> values = nn::mask_values(classifier);
   std::vector<std::uint8_t> pixels = mask.to_vector<std::uint8_t>();
   std::vector<double> shares(values.size());
   for (std::uint8_t& pixel : pixels) ++shares[std::exchange(pixel, values[pixel])];

@@ -97,6 +97,9 @@ nn::StartingPoint starting_point(const TrainArguments& arguments, const std::opt
        .fit = arguments.fit.empty() ? std::nullopt : std::optional(parse_fit(arguments.fit)),
        .mean = arguments.mean,
        .std = arguments.std,
+       .bgr = arguments.bgr,
+       .features = arguments.features,
+       .as_version_0_2 = earlier && note_or(*earlier, version_note) != this_version,
        .seed = arguments.options.seed,
        .resumed = earlier ? out / "model.safetensors" : "",
        .on_note = say});

@@ -191,12 +191,22 @@ struct ScratchStack {
 };
 thread_local ScratchStack scratch_stack;
 
+constexpr int64_t no_budget = -1;
+thread_local int64_t budget_left = no_budget;
+
 // A larger loan goes back to the shared cache, where it can serve a tensor, rather than stay with a thread.
 constexpr int64_t largest_kept_scratch = 2 << 20;
 
 }  // namespace
 
+AllocationBudget::AllocationBudget(int64_t bytes) : before_(std::exchange(budget_left, bytes)) {}
+AllocationBudget::~AllocationBudget() { budget_left = before_; }
+
 Buffer::Buffer(int64_t bytes) {
+  if (budget_left != no_budget) {
+    check<OutOfMemoryError>(bytes <= budget_left, "{} bytes are more than was set aside", bytes);
+    budget_left -= bytes;
+  }
   std::tie(data_, capacity_) = BlockCache::instance().take(std::max<int64_t>(bytes, 1));
   poisoned(data_, bytes);
 }

@@ -48,6 +48,18 @@ class Scratch {
   T* data_;
 };
 
+/// While it lives, the calling thread gets no more than `bytes` in all, whatever it frees.
+class AllocationBudget {
+ public:
+  explicit AllocationBudget(std::int64_t bytes);
+  ~AllocationBudget();
+  AllocationBudget(const AllocationBudget&) = delete;
+  AllocationBudget& operator=(const AllocationBudget&) = delete;
+
+ private:
+  std::int64_t before_;
+};
+
 /// Fills all memory with NaN as it is handed out, so that tests see any read of what was not written.
 void poison_new_memory(bool poison);
 

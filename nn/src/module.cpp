@@ -217,35 +217,36 @@ std::string Module::name() const {
   return std::string(full.substr(full.rfind(':') + 1));
 }
 
-void Module::check_new_name(const std::string& name) const {
+void Module::claim_name(const std::string& name) {
+  check_not_moved();
   detail::check(!name.empty() && name.find('.') == std::string::npos,
                 "\"{}\" cannot name a part of a module: a name is not empty and has no dot", name);
-  if (registered(name).defined() || find_named(children_, name) != children_.end())
+  if (!part_names_.insert(name).second)
     detail::fail("{} already has a part named \"{}\"", this->name(), name);
 }
 
 Tensor Module::register_parameter(std::string name, const Tensor& parameter) {
-  check_new_name(name);
   detail::check_floating("register_parameter", name, parameter);
   detail::check(parameter.is_leaf(), "register_parameter: {} {} is the result of an op; use detach()", name,
                 parameter.shape());
+  claim_name(name);
   slots_.push_back({std::move(name), parameter, true, {}});
   return parameter.requires_grad_();
 }
 
 Tensor Module::register_buffer(std::string name, const Tensor& buffer, const BufferOptions& options) {
-  check_new_name(name);
   detail::check(buffer.defined(), "register_buffer: {} is an undefined tensor", name);
+  claim_name(name);
   slots_.push_back({std::move(name), buffer, false, options});
   return buffer;
 }
 
 Module& Module::register_module(std::string name, const AnyModule& child) {
-  check_new_name(name);
   detail::check(child.ptr() != nullptr, "register_module: {} is a null pointer", name);
   for (const auto& descendant : child.ptr()->named_modules())
     detail::check(descendant.second != this, "register_module: {} would make a module a part of itself",
                   name);
+  claim_name(name);
   return *children_.emplace_back(std::move(name), child.ptr()).second;
 }
 

@@ -22,7 +22,7 @@ using Name = std::string;
 using Names = std::vector<Name>;
 using Integers = std::vector<int64_t>;
 
-inline constexpr int64_t oldest_opset = 9;
+inline constexpr int64_t oldest_opset = 7;
 inline constexpr int64_t newest_opset = 29;
 inline constexpr int64_t written_opset = 17;
 
@@ -77,6 +77,15 @@ struct ValueInfo {
   int64_t size(std::size_t dim) const;
 };
 
+/// What training does with an initializer.
+enum class Role : std::uint8_t { constant, buffer, parameter };
+
+enum class RoleSource : std::uint8_t {
+  use,          ///< how the nodes use it, where `Graph::roles` does not say
+  list,         ///< `Graph::roles` alone
+  version_0_2,  ///< what that version made of its use
+};
+
 struct Graph {
   int64_t opset = written_opset;
   std::string producer;
@@ -85,7 +94,13 @@ struct Graph {
   StateDict initializers;
   std::vector<Node> nodes;
   std::map<std::string, std::string> metadata;
+  std::map<Name, Role> roles;
+  RoleSource role_source = RoleSource::use;
 };
+
+// Operators that only import makes.
+inline constexpr const char* squeeze_if_operator = "reelgrad.SqueezeIf";    // (x, condition), with `axes`
+inline constexpr const char* resize_like_operator = "reelgrad.ResizeLike";  // (maps, other maps)
 
 /// Hands out names that no other value has.
 class NameSource {
@@ -106,9 +121,12 @@ int64_t type_code(DType dtype);
 /// integers.
 DType dtype_of_code(int64_t code);
 
-/// `file` is where the bytes came from, beside which weights may lie; if it is empty, none may. Only the form
-/// of the bytes and the operators are checked. Throws an `ArgumentError`.
-Graph read_graph(std::string_view bytes, const std::filesystem::path& file);
+/// `file` is where the bytes came from, beside which weights may lie; if it is empty, none may. `outputs`, if
+/// there are any, take the place of the file's. Only the form of the bytes and the operators are checked.
+/// Throws an `ArgumentError`.
+Graph read_graph(std::string_view bytes, const std::filesystem::path& file, const Names& outputs = {});
+/// Throws a `FileError`.
+Graph read_graph_file(const std::filesystem::path& path, const Names& outputs = {});
 std::string write_graph(const Graph& graph);
 
 }  // namespace reelgrad::detail::onnx

@@ -13,18 +13,23 @@ namespace reelgrad::detail::onnx {
 namespace model_field { enum { ir_version = 1, producer = 2, producer_version = 3, graph = 7, opset = 8, metadata = 14 }; }
 namespace opset_field { enum { domain = 1, version = 2 }; }
 namespace pair_field { enum { key = 1, value = 2 }; }
-namespace graph_field { enum { node = 1, name = 2, initializer = 5, input = 11, output = 12, sparse_initializer = 15 }; }
+namespace graph_field { enum { node = 1, name = 2, initializer = 5, input = 11, output = 12, value_info = 13,
+                               sparse_initializer = 15, metadata = 16 }; }
 namespace node_field { enum { input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7 }; }
-namespace attribute_field { enum { name = 1, number = 2, integer = 3, text = 4, tensor = 5, numbers = 7, integers = 8, type = 20 }; }
-namespace attribute_type { enum { number = 1, integer = 2, text = 3, tensor = 4, numbers = 6, integers = 7 }; }
+namespace attribute_field { enum { name = 1, number = 2, integer = 3, text = 4, tensor = 5, graph = 6, numbers = 7, integers = 8, type = 20 }; }
+namespace attribute_type { enum { number = 1, integer = 2, text = 3, tensor = 4, graph = 5, numbers = 6, integers = 7 }; }
 namespace tensor_field { enum { dims = 1, data_type = 2, floats = 4, int32s = 5, int64s = 7, name = 8, raw_data = 9,
                                 doubles = 10, uint64s = 11, external_data = 13, data_location = 14 }; }
-namespace value_field { enum { name = 1, type = 2 }; }
+namespace value_field { enum { name = 1, type = 2, metadata = 4 }; }
 namespace type_field { enum { tensor = 1 }; }
 namespace tensor_type_field { enum { element = 1, shape = 2 }; }
 namespace shape_field { enum { dim = 1 }; }
 namespace dim_field { enum { value = 1, param = 2 }; }
 // clang-format on
+
+/// In the metadata of a graph whose roles are a list: names, each with a zero byte after it.
+inline constexpr const char* parameters_key = "reelgrad.parameters";
+inline constexpr const char* buffers_key = "reelgrad.buffers";
 
 /// Protocol Buffers' limit.
 inline constexpr std::int64_t largest_file_bytes = INT32_MAX;

@@ -1,7 +1,12 @@
-// Graphs within attributes are skipped, not parsed, so no file can make the reader recurse.
+// Of the graphs within attributes only the first level is looked at, so no file can make the reader recurse.
 
+#include <algorithm>
+
+#include "io/src/file.h"
+#include "onnx/src/import/lowering.h"
 #include "onnx/src/import/operators.h"
 #include "onnx/src/message.h"
+#include "onnx/src/stated_roles.h"
 #include "onnx/src/tensor_reader.h"
 
 namespace reelgrad::detail::onnx {
@@ -103,8 +108,12 @@ Dimension read_dimension(Message message) {
   return size;
 }
 
+Name name_of_value(std::string_view bytes) {
+  return Name(field_of(bytes, value_field::name, "name for a value").value_or(""));
+}
+
 ValueInfo read_value_info(std::string_view bytes) {
-  ValueInfo info = {Name(field_of(bytes, value_field::name, "name for a value").value_or(""))};
+  ValueInfo info = {name_of_value(bytes)};
   const auto type = field_of(bytes, value_field::type, "type for a value");
   if (!type) return info;
   const auto tensor = field_of(*type, type_field::tensor, "type for a value");
@@ -125,24 +134,76 @@ ValueInfo read_value_info(std::string_view bytes) {
   return info;
 }
 
-void read_body(std::string_view bytes, TensorReader tensors, Graph& graph) {
-  // Operators first, as what is unsupported about them says more than an odd tensor of theirs would.
+void read_attributes(std::string_view bytes, TensorReader& tensors, Node& node) {
+  for (const auto field : fields_of(bytes, node_field::attribute, most_attributes, "attributes in a node")) {
+    if (auto attribute = read_attribute(Message(field), tensors))
+      node.attributes.push_back(std::move(*attribute));
+  }
+}
+
+/// The nodes of the graph in the attribute `name`.
+std::vector<Node> read_branch(std::string_view bytes, std::string_view name, TensorReader& tensors) {
+  std::vector<Node> nodes;
+  for (const auto field : fields_of(bytes, node_field::attribute, most_attributes, "attributes in a node")) {
+    if (field_of(field, attribute_field::name, "name for an attribute") != name) continue;
+    const std::string_view body =
+        field_of(field, attribute_field::graph, "graph in an attribute").value_or("");
+    for (const auto node : fields_of(body, graph_field::node, most_nodes, "nodes"))
+      read_attributes(node, tensors, nodes.emplace_back(read_node(Message(node))));
+  }
+  return nodes;
+}
+
+/// A `ZipMap` only pairs probabilities with their classes' names, so they stand for it.
+void read_outputs(std::string_view bytes, Graph& graph) {
+  std::map<Name, Name> zipped;
+  for (const Node& node : graph.nodes) {
+    if (node.type == "ai.onnx.ml.ZipMap" && !node.inputs.empty() && !node.outputs.empty())
+      zipped[node.outputs[0]] = node.inputs[0];
+  }
+  Names unzipped;
+  for (const auto field : fields_of(bytes, graph_field::output, most_nodes, "outputs")) {
+    const auto found = zipped.find(name_of_value(field));
+    found != zipped.end() ? unzipped.push_back(found->second)
+                          : graph.outputs.push_back(read_value_info(field));
+  }
+  if (!graph.outputs.empty()) return;
+  for (const Name& name : unzipped) graph.outputs.push_back({name});
+}
+
+void read_nodes(std::string_view bytes, TensorReader& tensors, const Names& outputs, Graph& graph) {
   const std::vector<std::string_view> nodes = fields_of(bytes, graph_field::node, most_nodes, "nodes");
   for (const std::string_view node : nodes) graph.nodes.push_back(read_node(Message(node)));
-  check_operators(graph.nodes);
+  if (outputs.empty()) read_outputs(bytes, graph);
+  for (const Name& name : outputs) {
+    const auto makes_it = [&](const Node& node) { return std::ranges::count(node.outputs, name) > 0; };
+    check(std::ranges::any_of(graph.nodes, makes_it), "it has no value named \"{:.200}\"", name);
+    graph.outputs.push_back({name});
+  }
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (graph.nodes[i].type != "If") continue;
+    lower_squeezing_if(graph.nodes[i], read_branch(nodes[i], "then_branch", tensors),
+                       read_branch(nodes[i], "else_branch", tensors));
+  }
+  // Operators first, as what is unsupported about them says more than an odd tensor of theirs would.
+  const std::vector<bool> needed = needed_nodes(graph);
+  Names types;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (needed[i] && !is_lowered(graph.nodes[i].type)) types.push_back(graph.nodes[i].type);
+  }
+  check_operators(types);
   check(graph.opset != 0, "it is damaged or cut short: it names no operator set");
   check(graph.opset >= oldest_opset && graph.opset <= newest_opset,
         "it has operator set {}, but reelgrad reads {} to {}; onnx.version_converter can change it",
         graph.opset, oldest_opset, newest_opset);
-  fields_of(bytes, graph_field::sparse_initializer, 0, "sparse tensors");
-
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const auto field :
-         fields_of(nodes[i], node_field::attribute, most_attributes, "attributes in a node")) {
-      if (auto attribute = read_attribute(Message(field), tensors))
-        graph.nodes[i].attributes.push_back(std::move(*attribute));
-    }
+    if (needed[i]) read_attributes(nodes[i], tensors, graph.nodes[i]);
   }
+}
+
+void read_body(std::string_view bytes, TensorReader tensors, const Names& outputs, Graph& graph) {
+  read_nodes(bytes, tensors, outputs, graph);
+  fields_of(bytes, graph_field::sparse_initializer, 0, "sparse tensors");
   for (const auto field : fields_of(bytes, graph_field::initializer, most_nodes, "tensors")) {
     const auto [name, values] = tensors.read(field);
     check(graph.initializers.emplace(name, values).second, "it is damaged: two tensors are named \"{:.200}\"",
@@ -153,8 +214,8 @@ void read_body(std::string_view bytes, TensorReader tensors, Graph& graph) {
     // Old files list their weights as inputs too.
     if (!graph.initializers.contains(input.name)) graph.inputs.push_back(std::move(input));
   }
-  for (const auto field : fields_of(bytes, graph_field::output, most_nodes, "outputs"))
-    graph.outputs.push_back(read_value_info(field));
+  read_stated_roles(bytes, graph);
+  lower_operators(graph);
 }
 
 void read_opset(Message message, Graph& graph) {
@@ -172,7 +233,7 @@ void read_opset(Message message, Graph& graph) {
 
 }  // namespace
 
-Graph read_graph(std::string_view bytes, const std::filesystem::path& file) try {
+Graph read_graph(std::string_view bytes, const std::filesystem::path& file, const Names& outputs) try {
   Graph graph;
   graph.opset = 0;
   std::optional<std::string_view> body;
@@ -192,12 +253,31 @@ Graph read_graph(std::string_view bytes, const std::filesystem::path& file) try 
   }
   check(body.has_value(), "it is not an ONNX model: it has no graph");
   if (!producer_version.empty()) graph.producer += " " + producer_version;
-  read_body(*body, TensorReader(file), graph);
+  read_body(*body, TensorReader(file), outputs, graph);
   return graph;
 } catch (const protozero::end_of_buffer_exception&) {
   fail("it is cut short or damaged: a part of it reaches past the end");
 } catch (const protozero::exception&) {
   fail("it is damaged, or not an ONNX model");
+}
+
+Graph read_graph_file(const std::filesystem::path& path, const Names& outputs) {
+  const InputFile file(path);
+  check_file(file.size() <= largest_file_bytes, path, "it has {} bytes, but an ONNX file holds at most 2 GiB",
+             file.size());
+  const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 32));
+  check_file(!start.empty(), path, "it is empty");
+  check_file(!start.starts_with("version https://git-lfs"), path,
+             "it is a Git LFS pointer, not the model; run `git lfs pull`");
+  check_file(!start.starts_with("PK\3\4"), path,
+             "it is a zip archive, as PyTorch's and Keras's own files are, not an ONNX model");
+  check_file(start.size() < 9 || start.substr(4, 5) != std::string_view("\0\0\0\0{", 5), path,
+             "it is a safetensors file, not an ONNX model");
+  try {
+    return read_graph(file.read(0, file.size()), path, outputs);
+  } catch (const ArgumentError& error) {
+    fail_file(path, "{}", error.what());
+  }
 }
 
 }  // namespace reelgrad::detail::onnx

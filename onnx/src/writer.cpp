@@ -92,7 +92,13 @@ std::string write_graph(const Graph& graph) {
   out.add_string(model_field::producer_version, std::string(version()));
   write_body({out, model_field::graph}, graph);
   pbf_writer(out, model_field::opset).add_int64(opset_field::version, graph.opset);
-  for (const auto& [key, value] : graph.metadata) {
+  std::map<std::string, std::string> metadata = graph.metadata;
+  if (graph.role_source == RoleSource::list) {
+    metadata[parameters_key] = metadata[buffers_key] = "";
+    for (const auto& [name, role] : graph.roles)
+      metadata[role == Role::parameter ? parameters_key : buffers_key] += name + '\0';
+  }
+  for (const auto& [key, value] : metadata) {
     pbf_writer pair(out, model_field::metadata);
     pair.add_string(pair_field::key, key);
     pair.add_string(pair_field::value, value);

@@ -133,7 +133,7 @@ TEST_CASE("an ONNX backbone is described, fine-tuned and resumed, and its run ne
   source.eval();
   export_onnx([&](const Tensor& x) { return softmax(source(x), 1); }, zeros({1, 3, 12, 12}),
               here / "backbone.onnx", {.names = source.state_dict(), .dynamic_batch = false});
-  here.run("info backbone.onnx").check(0, {"operator set: 17", "[1, 3, 12, 12]", "Conv", "with 7 classes"});
+  here.run("info backbone.onnx").check(0, {"operator set: 17", "[1, 3, 12, 12]", "Conv", "with 7 outputs"});
 
   const std::string train = "train --model backbone.onnx --data photos --epochs 3 --out ";
   here.run(train + "whole").check(0, {"dropped the closing Softmax", "now has 3", "0.0001 for the backbone"});

@@ -13,7 +13,7 @@ torch.set_num_threads(1)
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=200, help="how many random programs of each family to run")
     parser.addoption(
-        "--all-exports", action="store_true", help="import every torchvision family from both exporters"
+        "--all-exports", action="store_true", help="import every family of torchvision and timm"
     )
 
 

@@ -1,6 +1,7 @@
 """Import of graphs as exporters write them, against ONNX Runtime, and of files that must be refused."""
 
 import copy
+import pickle
 import warnings
 from pathlib import Path
 
@@ -174,9 +175,140 @@ def test_batch_that_the_nodes_would_mix_runs_in_parts(tmp_path):
 
 
 def test_batch_that_cannot_be_taken_says_why(tmp_path):
-    path = graph_file(tmp_path, "(float[1, 4] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }")
-    with pytest.raises(RuntimeError, match=r"written for batches of 1.*mix the samples.*dynamic batch"):
+    path = graph_file(tmp_path, "(float[2, 4] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }")
+    assert reelgrad.onnx.load(path)(reelgrad.ones(4, 4)).tolist() == [8, 8]
+    with pytest.raises(RuntimeError, match=r"written for batches of 2.*ReduceSum.*mix the samples.*dynamic batch"):
         reelgrad.onnx.load(path)(reelgrad.ones(3, 4))
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+# Each is right for one sample, and most would mix several.
+STEPS = [
+    lambda x: (x - x.min()) / (x.max() - x.min()),
+    lambda x: x / x.sum((0, 2), keepdim=True).abs().add(1),
+    lambda x: x.softmax(0) + x,
+    lambda x: x.flatten().cumsum(0).reshape(x.shape),
+    lambda x: x.transpose(0, 1).flip(0).transpose(0, 1),
+    lambda x: x.transpose(0, 2).reshape(1, 4, 4, 4),
+    lambda x: x.reshape(4, 16).softmax(0).reshape(1, 4, 4, 4),
+    lambda x: x[0][None] * x.size(0),
+    lambda x: torch.cat([x, 2 * x]).mean(0, keepdim=True),
+    lambda x: torch.cat([x[:, 1:], torch.ones(1, 1, 4, 4)], 1),
+    lambda x: x.squeeze().permute(1, 0, 2).unsqueeze(0),
+    lambda x: x.permute(1, 0, 2, 3)[2:3].expand(4, 1, 4, 4).permute(1, 0, 2, 3) @ x,
+    lambda x: x @ x.mean(1)[0],
+    lambda x: x.repeat(2, 1, 1, 1)[1:],
+    lambda x: nn.functional.pad(x, (1, -1, 0, 0, 0, 0, 1, 0)).amax(0, keepdim=True),
+    lambda x: nn.functional.layer_norm(x, x.shape),
+    lambda x: nn.functional.interpolate(x[..., :2, :2], size=(4, 4), mode="bilinear"),
+    lambda x: x.reshape(1, 2, 2, 16).permute(1, 0, 2, 3).unbind()[1].repeat(1, 2, 1).reshape(1, 4, 4, 4),
+    lambda x: x + x.topk(2, 3)[0].sum(3, keepdim=True),
+    torch.tanh,
+]
+
+
+@pytest.mark.parametrize("seed", range(2 * len(STEPS)))
+def test_batch_gives_what_its_samples_give_alone(seed, tmp_path, rng):
+    steps = [seed % len(STEPS), *rng.integers(len(STEPS), size=seed // len(STEPS) * 3)]
+    model = nn.Sequential(*(Apply(STEPS[i]) for i in steps))
+    x = torch.randn(3, 4, 4, 4) * torch.tensor([1, 5, 0.2]).reshape(3, 1, 1, 1) + torch.randn(3, 1, 1, 1)
+    ours = reelgrad.onnx.load(torch_file(tmp_path, model, 4, 4, 4, dynamo=False))
+    check_close(ours(reelgrad.from_numpy(x.numpy())), torch.cat([model(one[None]) for one in x]).numpy())
+
+
+def check_gradients(theirs, path, *shape):
+    """In training mode, on a batch. Returns our model."""
+    ours, x = reelgrad.onnx.load(path).train(), torch.randn(4, *shape)
+    ours(reelgrad.from_numpy(x.numpy())).sin().sum().backward()
+    theirs.train()(x).sin().sum().backward()
+    assert len(list(ours.parameters())) == len(list(theirs.parameters()))
+    largest = max(p.grad.abs().max().item() for p in theirs.parameters())
+    for mine, expected in zip(ours.parameters(), theirs.parameters(), strict=True):
+        np.testing.assert_allclose(mine.grad.numpy(), expected.grad.numpy(), rtol=0, atol=1e-4 * largest)
+    return ours
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_batch_norm_without_running_statistics_trains_behind_a_node_that_runs_in_parts(dynamo, tmp_path):
+    theirs = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, track_running_stats=False), nn.Conv2d(4, 2, 1))
+    check_gradients(theirs, torch_file(tmp_path, theirs, 3, 6, 6, dynamo=dynamo), 3, 6, 6)
+    check_batch_of_three(tmp_path / "model.onnx", 3, 6, 6)
+    scaled = nn.Sequential(Apply(STEPS[0]), nn.BatchNorm2d(3))
+    ours = reelgrad.onnx.load(torch_file(tmp_path, scaled, 3, 6, 6, dynamo=dynamo)).train()
+    x = torch.randn(4, 3, 6, 6)
+    expected = scaled[1].train()(torch.cat([STEPS[0](one[None]) for one in x]))
+    check_close(ours(reelgrad.from_numpy(x.numpy())), expected.detach().numpy())
+
+
+def test_merged_weights_part_and_fixed_ones_stay(tmp_path):
+    class Mixed(nn.Sequential):
+        def forward(self, x):
+            return super().forward(nn.functional.conv2d(x, self.colours))
+
+    theirs = Mixed(nn.BatchNorm2d(3), nn.Tanh(), nn.BatchNorm2d(3), nn.Tanh(), nn.GroupNorm(3, 3, affine=False))
+    theirs.register_buffer("colours", torch.rand(3, 3, 1, 1))
+    ours = check_gradients(theirs, torch_file(tmp_path, theirs, 3, 5, 5, dynamo=True), 3, 5, 5)
+    assert "colours" in dict(ours.named_buffers())
+    twin, x = pickle.loads(pickle.dumps(ours.eval())), reelgrad.randn(2, 3, 5, 5)
+    assert twin(x).equal(ours(x))
+    assert twin.layers == ours.layers
+
+
+def test_length_of_a_dead_channel_has_a_finite_gradient(tmp_path):
+    model = reelgrad.onnx.load(graph_file(tmp_path, "(float[1, 4] x) => (float[1, 1] y) { y = ReduceL2<axes = [1]>(x) }"))
+    x = reelgrad.zeros(2, 4, requires_grad=True)
+    model(x).sum().backward()
+    assert x.grad.tolist() == [[0] * 4] * 2
+
+
+@pytest.mark.parametrize("opset", [7, 8])
+def test_old_operator_sets(opset, tmp_path):
+    text = """(float[1, 2, 4, 4] x) => (float[1, 2, 8, 8] y) {
+        a = Conv<auto_pad = "SAME_UPPER">(x, w)
+        b = BatchNormalization<spatial = 1>(a, scale, shift, centre, spread)
+        y = Upsample<scales = [1.0, 1.0, 2.0, 2.0]>(b) }"""
+    statistics = {"scale": (2,), "shift": (2,), "centre": (2,), "spread": np.float32([1, 2])}
+    check_batch_of_three(graph_file(tmp_path, text, opset, w=(2, 2, 3, 3), **statistics), 2, 4, 4)
+
+
+def test_file_that_onnx_runtime_has_optimised(tmp_path):
+    layers = nn.Conv2d(3, 4, 3), nn.ReLU6(), nn.Conv2d(4, 4, 1), nn.LeakyReLU(0.3), nn.SiLU(), nn.Flatten()
+    source = torch_file(tmp_path, nn.Sequential(*layers, nn.Linear(16, 5), nn.ReLU(), nn.GELU()), 3, 4, 4, dynamo=False, opset_version=13)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(source, options)
+    assert {"FusedConv", "FusedGemm"} <= {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert len(check_batch_of_three(tmp_path / "fused.onnx", 3, 4, 4).layers) == 3
+
+
+def test_if_that_squeezes_and_unused_zip_map(tmp_path):
+    axes = {"x": {0: "n", 2: "w"}}
+    path = torch_file(tmp_path, Apply(lambda x: x.squeeze(2)), 3, 1, dynamo=False, input_names=["x"], dynamic_axes=axes)
+    assert "If" in {node.op_type for node in onnx.load(path).graph.node}
+    assert [reelgrad.onnx.load(path)(reelgrad.ones(2, 3, n)).shape for n in (1, 4)] == [(2, 3), (2, 3, 4)]
+
+    text = """(float[1, 2] x) => (float[1, 2] y, seq(map(int64, float)) z) {
+        y = Softmax(x)
+        z = ai.onnx.ml.ZipMap<classlabels_int64s = [0, 1]>(y) }"""
+    assert reelgrad.onnx.load(graph_file(tmp_path, text))(reelgrad.ones(1, 2)).tolist() == [[0.5, 0.5]]
+
+
+def test_export_checks_the_example_itself(tmp_path):
+    def centred(x):
+        return reelgrad.cat([part - part.mean(0) for part in x.split(8)])
+
+    with pytest.raises(RuntimeError, match=r"example \[16, 3\].*other values"):
+        reelgrad.onnx.export(centred, (reelgrad.randn(16, 3),), tmp_path / "a.onnx", dynamic_axes={"input": [0]})
+    assert not (tmp_path / "a.onnx").exists()
 
 
 def small_network():
@@ -288,7 +420,7 @@ def test_external_weights_stay_within_the_folder(tmp_path):
         ("a = Add(x, y) y = Relu(a)", 17, "cycle"),
         ("y = Add(x, lost)", 17, '"lost", which nothing makes'),
         ("y = Relu(x) y = Abs(x)", 17, "defined twice"),
-        ("y = Relu(x)", 8, "operator set 8"),
+        ("y = Relu(x)", 6, "operator set 6"),
         ("y = Relu(x)", 99, "operator set 99"),
         ("s = Constant<value_ints = [1000000, 1000000]>() c = ConstantOfShape(s) y = Add(x, c)", 17, "limit"),
     ],

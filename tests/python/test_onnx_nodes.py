@@ -60,7 +60,7 @@ def as_array(value, element_type):
 def check_case(case, path):
     graph = case.model.graph
     for operators in case.model.opset_import:  # a case names the set in which its operator last changed
-        operators.version = max(operators.version, 9)
+        operators.version = max(operators.version, 7)
     onnx.save(case.model, path)
     types = element_types([*graph.input, *graph.output])
     if not set(types) <= set(HELD_AS):

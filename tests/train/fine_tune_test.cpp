@@ -71,7 +71,8 @@ TEST_CASE("fine-tuning finds each kind of head, or none, and puts a new one on t
        [](const Tensor& x, const StateDict& w) {
          return pooled_rows(rg::relu(rg::conv2d(x, w.at("wide"))));
        }},
-      {"no head", 0, 5, [](const Tensor& x, const StateDict& w) { return rg::conv2d(x, w.at("narrow")); }},
+      {"no head", 0, 5,
+       [](const Tensor& x, const StateDict& w) { return rg::conv2d(x, w.at("narrow"), {}, {.stride = 2}); }},
       {"no head", 0, 8,
        [](const Tensor& x, const StateDict&) {
          return x.permute({0, 2, 3, 1});
@@ -136,10 +137,10 @@ TEST_CASE("fine-tuning takes the size and the normalisation from the options, th
       [&] {
         rg::nn::import_classifier(flat, {.image_size = {{4, 4}}});
       },
-      {"written for images of 6x7", "4x4", "Reshape"});
+      {"images of 6x7", "4x4", "Reshape"});
 }
 
-TEST_CASE("a model file carries an imported graph as version 2, and other models stay version 1") {
+TEST_CASE("a model file carries an imported graph as version 3, and other models stay version 1") {
   const Backbone backbone;
   rg::nn::Classifier classifier =
       rg::nn::import_classifier(backbone.file(softmax_of_linear, true)).classifier;
@@ -151,7 +152,7 @@ TEST_CASE("a model file carries an imported graph as version 2, and other models
   const auto path = backbone.folder / "model.safetensors";
   rg::nn::save_classifier(classifier, path);
   rg::nn::ClassifierFile file = rg::nn::read_classifier_file(path);
-  CHECK(file.metadata.at("format_version") == "2");
+  CHECK(file.metadata.at("format_version") == "3");
   const std::vector<rg::Tensor> images = {rg::rand({3, 5, 5}), rg::rand({1, 9, 4})};
   const rg::Tensor expected = rg::nn::predict(classifier, images);
   CHECK(same_bits(rg::nn::predict(rg::nn::load_classifier(path), images), expected));

@@ -1,8 +1,6 @@
 #include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
-#include <reelgrad/nn/conv.h>
 #include <reelgrad/nn/models.h>
-#include <reelgrad/onnx/export.h>
 #include <reelgrad/ops.h>
 #include <reelgrad/train/fine_tune.h>
 
@@ -26,41 +24,29 @@ const Module& model_of(std::string_view caller, const Classifier& classifier) {
 
 /// Nothing for a feature extractor.
 std::optional<detail::GraphHead> head_of(const OnnxModel& model, const Classifier& classifier) {
-  if (classifier.classes.empty()) return {};
+  if (classifier.classes.empty() || classifier.task == Task::masks) return {};
   auto head = detail::find_head(model.graph(), model.graph().outputs[0].name, true);
   detail::check(head.has_value(), "the ONNX model does not end in a linear layer or a 1x1 convolution");
   return head;
 }
 
-/// For a graph that ends in a 1x1 convolution.
-std::shared_ptr<Module> with_new_pixel_head(const OnnxModel& model, int64_t classes) {
-  detail::onnx::Graph graph = detail::graph_copy(model);
-  const detail::onnx::Node& last = graph.nodes.end()[graph.nodes.back().type == "Identity" ? -2 : -1];
-  const auto weight =
-      graph.initializers.find(last.type == "Conv" && last.inputs.size() == 3 ? last.inputs[1] : "");
-  detail::check(weight != graph.initializers.end() && weight->second.size(2) * weight->second.size(3) == 1,
-                "the ONNX model does not end in a 1x1 convolution with a bias");
-  const Conv2d fresh(weight->second.size(1), classes, 1);
-  weight->second = fresh.weight(), graph.initializers[last.inputs[2]] = fresh.bias();
-  if (auto& shape = graph.outputs[0].shape) shape->at(1) = classes;
-  return std::make_shared<OnnxModel>(std::move(graph));
-}
-
 std::shared_ptr<Module> with_new_graph_head(const OnnxModel& model, const Classifier& classifier,
                                             int64_t classes, Task task) {
-  if (classifier.task == Task::masks) {
-    detail::check(task == Task::masks, "the ONNX model gives masks, and cannot be given a head for {}",
-                  to_string(task));
-    return with_new_pixel_head(model, classes);
-  }
-  if (task == Task::masks)
-    return detail::with_mask_decoder(model, classifier.preprocessing.image_shape, classes);
   detail::onnx::Graph graph = detail::graph_copy(model);
+  if (task == Task::masks) {
+    const auto head =
+        classifier.task == Task::masks ? detail::find_pixel_head(graph, graph.outputs[0].name) : std::nullopt;
+    if (!head) return detail::with_mask_decoder(model, classifier.preprocessing.image_shape, classes);
+    detail::replace_pixel_head(graph, *head, classes);
+    return std::make_shared<OnnxModel>(std::move(graph));
+  }
   const std::optional<detail::GraphHead> head = head_of(model, classifier);
-  if (head) {
+  if (head || classifier.task == Task::masks) {
     const auto guard = no_grad();
+    const detail::GraphFeatures features =
+        head ? head->features : detail::GraphFeatures{graph.outputs[0].name};
     const Tensor blank = detail::blank_batch(classifier, std::max<int64_t>(graph.inputs[0].size(0), 1));
-    head->features.end_graph(graph, OnnxModel(graph).run({blank}, {head->features.value})[0]);
+    features.end_graph(graph, OnnxModel(detail::graph_copy(model)).run({blank}, {features.value})[0]);
   }
   detail::append_head(graph, classes, head ? head->weight : "head.weight",
                       head && !head->bias.empty() ? head->bias : "head.bias");
@@ -180,6 +166,7 @@ Tensor head_input(const Classifier& classifier, const Tensor& inputs) {
 
 Tensor extract_features(const Classifier& classifier, const std::vector<Tensor>& images) {
   detail::check(!images.empty(), "extract_features: there are no images");
+  detail::check(classifier.input_question.empty(), "extract_features: {}", classifier.input_question);
   const auto guard = no_grad();
   model_of("extract_features", classifier);
   detail::ensure_evaluation_mode(*classifier.model);
@@ -201,22 +188,6 @@ std::optional<ModelParts> split_at_head(const Classifier& classifier) {
   return ModelParts{[model, value = last.inputs[0]](const Tensor& x) { return model->run({x}, {value})[0]; },
                     [weight = tensors.at(last.inputs[1]),
                      bias = tensors.at(last.inputs[2])](const Tensor& x) { return linear(x, weight, bias); }};
-}
-
-void export_classifier(const Classifier& classifier, const std::filesystem::path& path, Metadata metadata) {
-  metadata.merge(pack_classifier(classifier).metadata);
-  metadata.erase("format");
-  metadata.erase("graph");
-  detail::ensure_evaluation_mode(*classifier.model);
-  const bool values = classifier.task == Task::values;
-  const auto run = [&](const Tensor& inputs) {
-    const Tensor outputs = (*classifier.model)(inputs);
-    return values ? detail::meaning_of(classifier, outputs) : outputs;
-  };
-  export_onnx(run, detail::blank_batch(classifier, 1), path,
-              {.names = classifier.model->state_dict(),
-               .metadata = metadata,
-               .output_names = {values ? "values" : "logits"}});
 }
 
 }  // namespace reelgrad::nn

@@ -1,6 +1,7 @@
 #include "train/src/graph_head.h"
 
 #include <reelgrad/core/factory.h>
+#include <reelgrad/nn/conv.h>
 #include <reelgrad/nn/linear.h>
 #include <reelgrad/ops/pool.h>
 #include <reelgrad/ops/reduce.h>
@@ -31,8 +32,22 @@ class Ancestry {
   }
 
   static bool only_moves_values(const Node& node) {
-    return node.is_one_of(
-        {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+    return node.is_one_of({"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose",
+                           "Unsqueeze", onnx::squeeze_if_operator});
+  }
+
+  static bool is_closing(const Node& node) {
+    return node.is_one_of({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax"});
+  }
+
+  /// For a node that combines one value with a constant or with nothing: which input that value is.
+  std::optional<std::size_t> sole_operand(const Node& node) const {
+    if (node.is_one_of({"Abs", "Clip", "Exp", "HardSigmoid", "Softplus", "Tanh"})) return 0;
+    if (!node.is_one_of({"Add", "Sub", "Mul", "Div"}) || node.inputs.size() != 2) return {};
+    for (const std::size_t i : {0, 1}) {
+      if (maker(node.inputs[1 - i]) == nullptr || !initializer(node, 1 - i).empty()) return i;
+    }
+    return {};
   }
 
   /// The initializer that the node's input shows, or an empty name.
@@ -53,18 +68,8 @@ bool is_rectified_head(const Tensor& weight) {
   return weight.size(0) < weight.size(1) || weight.size(0) == 1000 || weight.size(0) == 1001;
 }
 
-Name add_node(Graph& graph, const char* type, const onnx::Names& inputs, const char* name,
-              const std::vector<onnx::Attribute>& attributes = {}) {
-  graph.nodes.push_back({type, inputs, {onnx::NameSource(graph).reserve(name)}, attributes});
-  return graph.nodes.back().outputs[0];
-}
-
-Name add_initializer(Graph& graph, const Tensor& values, const Name& name) {
-  return graph.initializers.emplace(onnx::NameSource(graph).reserve(name), values).first->first;
-}
-
-Name add_reshape(Graph& graph, const Name& value, const onnx::Integers& shape) {
-  return add_node(graph, "Reshape", {value, add_initializer(graph, tensor(shape), "shape")}, "rows");
+Name add_reshape(GraphEditor& editor, const Name& value, const onnx::Integers& shape) {
+  return editor.node("Reshape", {value, editor.integers(shape)});
 }
 
 void set_rows_output(Graph& graph, const Name& value, int64_t width) {
@@ -84,10 +89,11 @@ void GraphFeatures::end_graph(Graph& graph, const Tensor& example) const {
   const int64_t width = pooled(example).size(1);
   Name result = value;
   if (example.dim() > 2) {
+    GraphEditor editor(graph);
     if (channels_last)
-      result = add_node(graph, "Transpose", {add_reshape(graph, result, {0, -1, width})}, "maps",
-                        {{"perm", Shape{0, 2, 1}}});
-    result = add_node(graph, "GlobalAveragePool", {result}, "pooled");
+      result =
+          editor.node("Transpose", {add_reshape(editor, result, {0, -1, width})}, {{"perm", Shape{0, 2, 1}}});
+    result = editor.node("GlobalAveragePool", {result});
   }
   end_with_rows(graph, result, example.dim(), width);
 }
@@ -100,8 +106,12 @@ std::optional<GraphHead> find_head(const Graph& graph, const Name& output, bool 
   const Node* node = ancestry.maker(output);
   while (node != nullptr && !node->is_one_of({"Conv", "Gemm", "MatMul"})) {
     std::size_t next = 0;
-    if (node->is_one_of({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax"}) && !is_pooled && !is_rectified &&
-        bias.empty()) {
+    const bool may_close = !is_pooled && !is_rectified && bias.empty();
+    const std::optional<std::size_t> operand = is_certain ? ancestry.sole_operand(*node) : std::nullopt;
+    if (operand) {
+      next = *operand;
+      bias = node->type == "Add" ? ancestry.initializer(*node, 1 - next) : Name();
+    } else if (Ancestry::is_closing(*node) && (may_close || is_certain)) {
       logits = node->inputs[0];
       closing = node->type;
     } else if (node->is_one_of({"GlobalAveragePool", "GlobalMaxPool", "AveragePool", "ReduceMean"})) {
@@ -134,6 +144,39 @@ std::optional<GraphHead> find_head(const Graph& graph, const Name& output, bool 
                    closing};
 }
 
+std::optional<PixelHead> find_pixel_head(const Graph& graph, const Name& output) {
+  const Ancestry ancestry(graph);
+  PixelHead head = {{}, 0, {output}};
+  for (const Node* node = ancestry.maker(output); node != nullptr;
+       node = ancestry.maker(head.logits.back())) {
+    if (node->is_one_of({"Conv", "ConvTranspose"})) {
+      const Name weight = ancestry.initializer(*node, 1);
+      if (weight != node->inputs.at(1) || graph.initializers.at(weight).dim() != 4 ||
+          node->integer("group", 1) != 1)
+        return {};
+      head.layer = *node, head.channels = graph.initializers.at(weight).size(node->type == "Conv" ? 0 : 1);
+      return head;
+    }
+    std::optional<std::size_t> next =
+        node->is_one_of({"Add", "Mul"}) ? ancestry.sole_operand(*node) : std::nullopt;
+    if (Ancestry::is_closing(*node)) head.closing = node->type, head.logits.clear(), next = 0;
+    if (Ancestry::only_moves_values(*node) ||
+        node->is_one_of({"Resize", "Upsample", onnx::resize_like_operator}))
+      next = 0;
+    if (!next) break;
+    head.logits.push_back(node->inputs[*next]);
+  }
+  return {};
+}
+
+bool is_list_of_findings(const Graph& graph, const Name& value) {
+  const Ancestry ancestry(graph);
+  const Node* node = ancestry.maker(value);
+  while (node != nullptr && (Ancestry::only_moves_values(*node) || node->is_one_of({"Sigmoid", "Slice"})))
+    node = ancestry.maker(node->inputs[0]);
+  return node != nullptr && node->is_one_of({"Concat", "Gather", "GatherElements", "TopK"});
+}
+
 std::string closing_operator(const Graph& graph) {
   const Ancestry ancestry(graph);
   const Node* node = ancestry.maker(graph.outputs[0].name);
@@ -154,20 +197,37 @@ GraphFeatures output_features(const Graph& graph) {
 }
 
 void end_with_rows(Graph& graph, const Name& value, int64_t rank, int64_t width) {
-  set_rows_output(graph, rank == 2 ? value : add_reshape(graph, value, {-1, width}), width);
+  GraphEditor editor(graph);
+  set_rows_output(graph, rank == 2 ? value : add_reshape(editor, value, {-1, width}), width);
 }
 
 void append_head(Graph& graph, int64_t classes, const Name& weight, const Name& bias) {
   const std::vector<Tensor> fresh = nn::Linear(graph.outputs[0].size(1), classes).parameters();
-  const onnx::Names inputs = {graph.outputs[0].name, add_initializer(graph, fresh[0], weight),
-                              add_initializer(graph, fresh[1], bias)};
-  set_rows_output(graph, add_node(graph, "Gemm", inputs, "logits", {{"transB", int64_t{1}}}), classes);
+  GraphEditor editor(graph);
+  const onnx::Names inputs = {graph.outputs[0].name, editor.parameter(fresh[0], weight),
+                              editor.parameter(fresh[1], bias)};
+  set_rows_output(graph, editor.node("Gemm", inputs, {{"transB", int64_t{1}}}), classes);
 }
 
-Graph graph_copy(const OnnxModel& model) {
-  Graph graph = model.graph();
-  for (auto& entry : graph.initializers) entry.second = entry.second.detach();
-  return graph;
+void end_with_maps(Graph& graph, const Name& value) {
+  graph.outputs = {{GraphEditor(graph).node(onnx::resize_like_operator, {value, graph.inputs[0].name})}};
+  onnx::sort_and_prune(graph);
+}
+
+void replace_pixel_head(Graph& graph, PixelHead head, int64_t classes) {
+  onnx::Names& inputs = head.layer.inputs;
+  const Shape old = graph.initializers.at(inputs[1]).shape();
+  const bool is_transposed = head.layer.type == "ConvTranspose";
+  const nn::Conv2d fresh(old[is_transposed ? 0 : 1], classes, {old[2], old[3]});
+  graph.outputs = {{inputs[0]}};
+  onnx::sort_and_prune(graph);
+  GraphEditor editor(graph);
+  inputs = {
+      inputs[0],
+      editor.parameter(is_transposed ? fresh.weight().transpose(0, 1).contiguous() : fresh.weight(),
+                       inputs[1]),
+      editor.parameter(fresh.bias(), inputs.size() > 2 && !inputs[2].empty() ? inputs[2] : "head.bias")};
+  end_with_maps(graph, editor.node(head.layer.type, inputs, head.layer.attributes));
 }
 
 }  // namespace reelgrad::detail

@@ -2,12 +2,10 @@
 
 // Finding and changing the end of an imported classifier's graph.
 
-#include <reelgrad/onnx/import.h>
-
 #include <optional>
 #include <string>
 
-#include "onnx/src/graph.h"
+#include "train/src/graph_editor.h"
 
 namespace reelgrad::detail {
 
@@ -35,8 +33,21 @@ struct GraphHead {
   std::string closing = {};
 };
 
-/// With `is_certain`, the graph is known to end in a head.
+/// The last layer of a network that gives a row for each pixel.
+struct PixelHead {
+  /// The Conv or ConvTranspose.
+  onnx::Node layer;
+  std::int64_t channels = 0;
+  /// What follows from it, up to any closing operator, the last first.
+  onnx::Names logits = {};
+  std::string closing = {};
+};
+
+/// With `is_certain`, the graph is known to end in a head, which may have arithmetic after it.
 std::optional<GraphHead> find_head(const onnx::Graph& graph, const onnx::Name& output, bool is_certain);
+std::optional<PixelHead> find_pixel_head(const onnx::Graph& graph, const onnx::Name& output);
+/// Whether the value is put together from pieces, or picked from them, as a detector's list of boxes is.
+bool is_list_of_findings(const onnx::Graph& graph, const onnx::Name& value);
 /// The operator that makes the first output probabilities or a ranking, or an empty string.
 std::string closing_operator(const onnx::Graph& graph);
 /// Of a graph with no head.
@@ -46,8 +57,9 @@ GraphFeatures output_features(const onnx::Graph& graph);
 void end_with_rows(onnx::Graph& graph, const onnx::Name& value, std::int64_t rank, std::int64_t width);
 /// Adds a new, random linear layer to the output [N, features].
 void append_head(onnx::Graph& graph, std::int64_t classes, const onnx::Name& weight, const onnx::Name& bias);
-
-/// With handles of its own to the same memory, so that a model made of it is frozen by itself.
-onnx::Graph graph_copy(const OnnxModel& model);
+/// Makes `value`, resized to the image, the only output.
+void end_with_maps(onnx::Graph& graph, const onnx::Name& value);
+/// Ends the graph with a new, random layer of the same kind in the head's place.
+void replace_pixel_head(onnx::Graph& graph, PixelHead head, std::int64_t classes);
 
 }  // namespace reelgrad::detail

@@ -143,9 +143,15 @@ std::shared_ptr<nn::Module> with_mask_decoder(const OnnxModel& backbone, const S
   StateDict state = evaluating.state_dict();
   for (const auto& [key, values] : decoder.state_dict())
     state[std::string(mask_decoder_prefix) + key] = values;
-  onnx::Graph graph = onnx::graph_of_model(
-      [&](const Tensor& images) { return decoder.call_many(maps_of(images))[0]; }, image, {.names = state});
+  onnx::Graph graph =
+      onnx::graph_of_model([&](const Tensor& images) { return decoder.call_many(maps_of(images))[0]; }, image,
+                           {.names = state, .dynamic_batch = false});
   for (auto& entry : graph.initializers) entry.second = entry.second.detach();
+  graph.roles = evaluating.graph().roles, graph.role_source = onnx::RoleSource::list;
+  for (const auto& entry : decoder.named_buffers())
+    graph.roles[std::string(mask_decoder_prefix) + entry.first] = onnx::Role::buffer;
+  for (const auto& entry : decoder.named_parameters())
+    graph.roles[std::string(mask_decoder_prefix) + entry.first] = onnx::Role::parameter;
   return std::make_shared<OnnxModel>(std::move(graph));
 }
 

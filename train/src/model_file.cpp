@@ -1,8 +1,8 @@
 // A model file is a safetensors file: the state dict, with the rest of a classifier in the metadata. Version
 // 1 names an architecture. Version 2 holds an imported graph instead, as the bytes of an ONNX file without
-// the state. A key that starts with a dot is never one of the state's. Version 3 is either, for a task other
-// than classes, or it has the graph of a user's own module. That lies in the metadata, so that the tensors
-// still load strictly into the module.
+// the state. A key that starts with a dot is never one of the state's. Version 3 is for the tasks other than
+// classes, and for graphs that list their parameters. That of a user's own module lies in the metadata, so
+// that the tensors still load strictly into the module.
 
 #include <reelgrad/core/factory.h>
 #include <reelgrad/nn/models.h>
@@ -17,6 +17,7 @@
 #include "io/src/text.h"
 #include "nn/src/layer_list.h"
 #include "onnx/src/export/runs.h"
+#include "train/src/graph_editor.h"
 #include "train/src/mask_decoder.h"
 #include "train/src/rng_guard.h"
 #include "train/src/task_rules.h"
@@ -133,6 +134,8 @@ std::shared_ptr<Module> make_saved_graph(const ClassifierFile& file, const State
   detail::check(graph.inputs.size() == 1 && graph.outputs.size() == 1 && graph.inputs[0].shape &&
                     graph.inputs[0].shape->size() == 4,
                 "it is damaged: its graph is not a classifier's");
+  if (file.metadata.at("format_version") == "2") graph.role_source = detail::onnx::RoleSource::version_0_2;
+  detail::keep_images_apart(graph);
   for (const auto& [name, values] : weights) graph.initializers.try_emplace(name, values.clone());
   return std::make_shared<OnnxModel>(std::move(graph));
 }
@@ -195,9 +198,8 @@ ClassifierFile pack_classifier(const Classifier& classifier) {
   if (is_own) add_own_graph(classifier, file);
   if (imported != nullptr) file.tensors[graph_key] = graph_bytes(*imported);
   // The oldest version whose readers understand the file.
-  file.metadata["format_version"] = is_own || classifier.task != Task::classes ? "3"
-                                    : imported != nullptr                      ? "2"
-                                                                               : "1";
+  file.metadata["format_version"] =
+      is_own || imported != nullptr || classifier.task != Task::classes ? "3" : "1";
   return file;
 }
 

@@ -1,7 +1,9 @@
 #include <reelgrad/autograd/grad_mode.h>
 #include <reelgrad/core/factory.h>
 
+#include <charconv>
 #include <cmath>
+#include <numeric>
 
 #include "core/src/check.h"
 #include "core/src/parallel.h"
@@ -50,6 +52,18 @@ Tensor likeliest_mask(const Classifier& classifier, const Tensor& probabilities,
     }
   }
   return tensor(mask).reshape({height, width});
+}
+
+std::vector<std::uint8_t> mask_values(const Classifier& classifier) {
+  const std::vector<std::string>& classes = classifier.classes;
+  std::vector<std::uint8_t> values(classes.size());
+  for (size_t c = 0; c < classes.size(); ++c) {
+    std::from_chars(classes[c].data(), classes[c].data() + classes[c].size(), values[c]);
+    if (std::to_string(values[c]) == classes[c]) continue;
+    std::iota(values.begin(), values.end(), std::uint8_t{0});
+    break;
+  }
+  return values;
 }
 
 }  // namespace reelgrad::nn

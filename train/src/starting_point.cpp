@@ -39,22 +39,22 @@ StartingPoint::StartingPoint(ModelRecipe recipe)
       !is_ready_made(recipe_.model) || std::filesystem::path(recipe_.model).extension() == ".onnx";
   detail::check(!recipe_.freeze || is_onnx || !recipe_.init.empty(),
                 "--freeze needs weights from --init, or an ONNX file as --model");
+  detail::check(is_onnx || (!recipe_.bgr && recipe_.features.empty()),
+                "--bgr and --features are for an ONNX file as --model");
+  if (!recipe_.init.empty()) read_init(is_onnx);
   if (is_onnx) read_onnx();
-  if (!recipe_.init.empty()) read_init();
-  for (const std::string& note : import_notes_) recipe_.on_note(note);
 }
 
-void StartingPoint::read_init() {
+void StartingPoint::read_init(bool is_onnx) {
   init_ = read_classifier_file(recipe_.init);
   fingerprint_ = fingerprint_of(init_.tensors);
   if (const std::optional<Classifier> source = classifier_from_metadata(init_.metadata, recipe_.init)) {
-    detail::check(source->architecture == (imported_ ? imported_->architecture : recipe_.model),
+    detail::check(source->architecture == (is_onnx ? onnx_architecture : recipe_.model),
                   "--init {} holds a {} model, but --model is {}", recipe_.init.string(),
                   source->architecture, recipe_.model);
     known_input_ = source->preprocessing;
     history_ = source->learnt->images;
-    import_notes_.clear();  // the size, the normalisation and the head are now those of `init`
-  } else if (!imported_) {
+  } else if (!is_onnx) {
     StateDict weights = init_.tensors;
     detail::drop_key_prefix(weights);
     likely_input_ = pretrained_input(recipe_.model, weights);
@@ -62,15 +62,25 @@ void StartingPoint::read_init() {
 }
 
 void StartingPoint::read_onnx() {
-  if (std::filesystem::exists(recipe_.resumed)) {
+  needs_head_ = !std::filesystem::exists(recipe_.resumed);
+  if (!needs_head_) {
     imported_ = load_classifier(recipe_.resumed);
+  } else if (known_input_) {
+    imported_ = unpack_classifier(init_, recipe_.init);
+    if (recipe_.image_size)
+      std::ranges::copy(*recipe_.image_size, imported_->preprocessing.image_shape.begin() + 1);
+    recipe_.on_note("the graph is that of --init, which holds its own");
   } else {
-    ImportedClassifier file = import_classifier(
-        recipe_.model, {.image_size = recipe_.image_size, .mean = recipe_.mean, .std = recipe_.std});
-    import_notes_ = std::move(file.notes);
+    ImportedClassifier file = import_classifier(recipe_.model, {.image_size = recipe_.image_size,
+                                                                .mean = recipe_.mean,
+                                                                .std = recipe_.std,
+                                                                .bgr = recipe_.bgr,
+                                                                .features = recipe_.features,
+                                                                .as_version_0_2 = recipe_.as_version_0_2});
+    for (const std::string& note : file.notes) recipe_.on_note(note);
     imported_ = std::move(file.classifier);
-    needs_head_ = true;
   }
+  if (known_input_) return;
   known_input_ = imported_->preprocessing;
   history_ = imported_->learnt->images;
 }

@@ -22,6 +22,7 @@ Tensor scale_row(const std::vector<double>& values, DType dtype) { return tensor
 void check_classifier(std::string_view op, const nn::Classifier& classifier) {
   check(classifier.model != nullptr && classifier.learnt != nullptr, "{}: the classifier has no model", op);
   check(!classifier.classes.empty(), "{}: the classifier has no classes", op);
+  check(classifier.input_question.empty(), "{}: {}", op, classifier.input_question);
   check_preprocessing(op, classifier.preprocessing);
   check(classifier.task != Task::masks || classifier.classes.size() <= unlabelled_pixel,
         "{}: masks have at most {} classes", op, unlabelled_pixel);

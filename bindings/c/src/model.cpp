@@ -72,7 +72,7 @@ rg_status rg_model_load(const char* path, rg_model** model) {
   return guarded(__func__, [&] {
     *given(model, "model") = nullptr;
     *model = new_handle(is_onnx_file(given(path, "path"))
-                            ? nn::import_classifier(path).classifier
+                            ? nn::import_classifier(path, {.may_leave_open = true}).classifier
                             : unpack_with_frozen(nn::read_classifier_file(path), path));
   });
 }
@@ -80,7 +80,7 @@ rg_status rg_model_load(const char* path, rg_model** model) {
 rg_status rg_model_load_onnx(const char* path, int64_t height, int64_t width, rg_model** model) {
   return guarded(__func__, [&] {
     *given(model, "model") = nullptr;
-    nn::ImportClassifierOptions options;
+    nn::ImportClassifierOptions options = {.may_leave_open = true};
     if (height != 0 || width != 0) options.image_size = {height, width};
     *model = new_handle(nn::import_classifier(given(path, "path"), options).classifier);
   });
@@ -190,6 +190,7 @@ rg_status rg_model_set_normalization(rg_model* model, const double* mean, const 
     std::copy_n(given(std, "std"), channels, wanted.std.begin());
     try_out(wanted);
     present = std::move(wanted);
+    model->classifier->input_question.clear();
   });
 }
 

@@ -42,6 +42,15 @@ void bind_onnx(nb::module_& m) {
       nb::rv_policy::take_ownership);
 
   nb::class_<OnnxModel>(m, "OnnxGraph")
+      .def("__getstate__",
+           [](const OnnxModel& model) {
+             const std::string bytes = model.to_bytes();
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("__setstate__",
+           [](OnnxModel* model, const nb::bytes& bytes) {
+             new (model) OnnxModel(OnnxModel::from_bytes({bytes.c_str(), bytes.size()}));
+           })
       .def("input_names", [](const OnnxModel& model) { return names_of(model.description().inputs); })
       .def("output_names", [](const OnnxModel& model) { return names_of(model.description().outputs); })
       .def("metadata", [](const OnnxModel& model) { return model.description().metadata; })

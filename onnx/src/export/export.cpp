@@ -2,9 +2,11 @@
 // shows what follows the batch size and what was computed behind the trace's back.
 
 #include <reelgrad/onnx/export.h>
+#include <reelgrad/onnx/import.h>
 #include <reelgrad/ops/arithmetic.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/src/tensor_impl.h"
@@ -133,6 +135,36 @@ Runs run_model(const ExportedModel& model, const std::vector<Tensor>& examples, 
   return runs;
 }
 
+bool agree(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> wanted = expected.to_vector<double>();
+  double largest = 0;
+  for (const double value : wanted)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return std::ranges::equal(actual.to_vector<double>(), wanted,
+                            [&](double a, double b) { return !(std::abs(a - b) > 1e-3 * largest + 1e-6); });
+}
+
+/// The traced batches are small, and a model may do something else on one of the example's size.
+void check_on_examples(const ExportedModel& model, std::vector<Tensor> examples, Graph graph,
+                       const OnnxOptions& options) {
+  for (auto& entry : graph.initializers) entry.second = entry.second.detach();
+  graph.role_source = RoleSource::list;
+  std::vector<Tensor> actual;
+  std::string cause = "other values than the model";
+  try {
+    for (const Tensor& output : OnnxModel(std::move(graph)).run(examples)) actual.push_back(raw_copy(output));
+  } catch (const ArgumentError& error) {
+    cause = fmt::format("an error ({})", error.what());
+  }
+  const StateKeeper keeper(options.names);
+  for (Tensor& example : examples) example = raw_copy(example);
+  check(std::ranges::equal(actual, run_traced(model, 0, examples).outputs, agree),
+        "export_onnx: for the example {}, the file would give {}, as the model treats a batch of that size "
+        "in another "
+        "way than smaller ones; try dynamic_batch = false",
+        examples[0].shape(), cause);
+}
+
 }  // namespace
 
 Graph graph_of_model(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
@@ -150,12 +182,16 @@ void export_onnx_many(const detail::onnx::ExportedModel& model, const std::vecto
   using namespace detail::onnx;
   detail::check(model && are_defined(examples), "export_onnx: both a model and an example input are needed");
   const auto guard = no_grad();
-  detail::write_file(path, write_graph(graph_of_runs(run_model(model, examples, options), options)));
+  const Graph graph = graph_of_runs(run_model(model, examples, options), options);
+  if (options.dynamic_batch) check_on_examples(model, examples, graph, options);
+  detail::write_file(path, write_graph(graph));
 }
 
 void export_onnx(const std::function<Tensor(const Tensor&)>& model, const Tensor& example,
                  const std::filesystem::path& path, const OnnxOptions& options) {
-  detail::write_file(path, write_graph(detail::onnx::graph_of_model(model, example, options)));
+  detail::check(model != nullptr, "export_onnx: both a model and an example input are needed");
+  export_onnx_many([&](const std::vector<Tensor>& inputs) { return std::vector{model(inputs[0])}; },
+                   {example}, path, options);
 }
 
 }  // namespace reelgrad

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "autograd/src/trace.h"
 #include "onnx/src/import/operators.h"
 
 namespace reelgrad::detail::onnx {
@@ -24,7 +25,33 @@ Tensor run_gemm(Call& c) {
   return c.has(2) ? product + c.input(2) * beta : product;
 }
 
+/// With gradients for the statistics too. Operator set 7 may have one for each value of a sample.
+Tensor batch_norm_by_formula(const Call& c, const Tensor& average, const Tensor& variance) {
+  const auto aligned = [&](Tensor values) {
+    while (values.dim() < c.input().dim() - 1) values = values.unsqueeze(-1);
+    return values;
+  };
+  const Tensor scale = c.input(1) / sqrt(variance + c.node.number("epsilon", 1e-5));
+  return (c.input() - aligned(average)) * aligned(scale) + aligned(c.input(2));
+}
+
+Tensor norm_by_own_statistics(const Call& c) {
+  const Tensor& x = c.input();
+  check(x.dim() >= 2, "its input {} has no channels", x.shape());
+  // The op has no node to be exported as, and refuses one value per channel.
+  if (Trace::current() == nullptr && x.numel() > x.size(1))
+    return batch_norm(x, {}, {}, c.input(1), c.input(2),
+                      {.training = true, .eps = c.node.number("epsilon", 1e-5)});
+  Dims dims = {0};
+  for (int64_t d = 2; d < x.dim(); ++d) dims.push_back(d);
+  const Tensor average = mean(x, dims, {.keepdim = true});
+  return batch_norm_by_formula(c, average.flatten(), mean(pow(x - average, 2), dims));
+}
+
 Tensor run_batch_norm(Call& c) {
+  if (c.inputs.size() == 3) return norm_by_own_statistics(c);
+  if (!c.wants(1) && (c.input(3).requires_grad() || c.input(4).requires_grad() || c.input(3).dim() > 1))
+    return batch_norm_by_formula(c, c.input(3), c.input(4));
   BatchNormOptions options = {.training = c.training,
                               .momentum = 1 - c.node.number("momentum", 0.9),
                               .eps = c.node.number("epsilon", 1e-5)};
@@ -142,7 +169,10 @@ constexpr Operator reduction(std::string_view type) {
 
 Tensor kept_l1(const Tensor& x, const Dims& dims) { return kept_sum(abs(x), dims); }
 Tensor kept_squares(const Tensor& x, const Dims& dims) { return kept_sum(x * x, dims); }
-Tensor kept_l2(const Tensor& x, const Dims& dims) { return sqrt(kept_squares(x, dims)).to(x.dtype()); }
+Tensor kept_l2(const Tensor& x, const Dims& dims) {
+  if (!is_floating_point(x.dtype()) || x.numel() == 0) return sqrt(kept_squares(x, dims)).to(x.dtype());
+  return norm(x, 2, dims, {.keepdim = true});  // whose gradient at 0 is finite
+}
 
 Tensor run_position(Call& c, Tensor (*op)(const Tensor&, std::optional<int64_t>, const ReduceOptions&)) {
   const int64_t dim = c.dim(c.node.integer("axis", 0));

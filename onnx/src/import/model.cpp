@@ -47,6 +47,12 @@ OnnxModel::OnnxModel(detail::onnx::Graph graph)
   Module::train(false);
 }
 
+OnnxModel OnnxModel::from_bytes(std::string_view bytes) {
+  return OnnxModel(detail::onnx::read_graph(bytes, {}));
+}
+
+std::string OnnxModel::to_bytes() const { return detail::onnx::write_graph(graph()); }
+
 const detail::onnx::Graph& OnnxModel::graph() const { return network_->prepared().graph; }
 
 Tensor OnnxModel::forward(const Tensor& input) const {
@@ -56,17 +62,25 @@ Tensor OnnxModel::forward(const Tensor& input) const {
   return run({input})[0];
 }
 
-std::vector<Tensor> OnnxModel::run(const std::vector<Tensor>& inputs,
-                                   const std::vector<std::string>& values) const {
+OnnxState OnnxModel::own_state() const {
   OnnxState state = {state_, {}, is_training()};
   for (const Module* holder : holders_)
     state.holder_is_training.push_back((holder != nullptr ? holder : this)->is_training());
-  return run_with(state, inputs, values);
+  return state;
+}
+
+std::vector<Tensor> OnnxModel::run(const std::vector<Tensor>& inputs,
+                                   const std::vector<std::string>& values) const {
+  return run_with(own_state(), inputs, values);
+}
+
+bool OnnxModel::runs_in_parts(const std::vector<Tensor>& inputs) const {
+  return network_->run(own_state(), inputs, {}).needed_parts;
 }
 
 std::vector<Tensor> OnnxModel::run_with(const OnnxState& state, const std::vector<Tensor>& inputs,
                                         const std::vector<std::string>& values) const {
-  return network_->run(state, inputs, values);
+  return network_->run(state, inputs, values).values;
 }
 
 OnnxDescription OnnxModel::description() const {
@@ -116,24 +130,10 @@ bool is_onnx_file(const std::filesystem::path& path) {
          start.substr(4) != std::string_view("\0\0\0\0{", 5);
 }
 
-OnnxModel import_onnx(const std::filesystem::path& path) {
-  const detail::InputFile file(path);
-  detail::check_file(file.size() <= detail::onnx::largest_file_bytes, path,
-                     "it has {} bytes, but an ONNX file holds at most 2 GiB", file.size());
-  const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 32));
-  detail::check_file(!start.empty(), path, "it is empty");
-  detail::check_file(!start.starts_with("version https://git-lfs"), path,
-                     "it is a Git LFS pointer, not the model; run `git lfs pull`");
-  detail::check_file(!start.starts_with("PK\3\4"), path,
-                     "it is a zip archive, as PyTorch's and Keras's own files are, not an ONNX model");
-  detail::check_file(start.size() < 9 || start.substr(4, 5) != std::string_view("\0\0\0\0{", 5), path,
-                     "it is a safetensors file, not an ONNX model");
-  try {
-    detail::onnx::Graph graph = detail::onnx::read_graph(file.read(0, file.size()), path);
-    return OnnxModel(std::move(graph));
-  } catch (const ArgumentError& error) {
-    detail::fail_file(path, "{}", error.what());
-  }
+OnnxModel import_onnx(const std::filesystem::path& path) try {
+  return OnnxModel(detail::onnx::read_graph_file(path));
+} catch (const ArgumentError& error) {
+  detail::fail_file(path, "{}", error.what());
 }
 
 }  // namespace reelgrad

@@ -15,22 +15,15 @@ class Network {
 
   const PreparedGraph& prepared() const { return prepared_; }
   /// The graph's outputs if `wanted` is empty.
-  std::vector<Tensor> run(const OnnxState& state, const std::vector<Tensor>& inputs,
-                          const Names& wanted) const;
+  Program::Results run(const OnnxState& state, const std::vector<Tensor>& inputs, const Names& wanted) const;
 
  private:
-  struct Plan {
-    Program program;
-    /// Once it has been tried: why the program cannot run on a batch of another size, or empty if it can.
-    std::optional<std::string> batch_obstacle = {};
-  };
-
-  std::shared_ptr<Plan> plan_for(const Names& wanted) const;
+  std::shared_ptr<const Program> program_for(const Names& wanted) const;
   void check_inputs(const std::vector<Tensor>& inputs) const;
 
   PreparedGraph prepared_;
   mutable std::mutex mutex_;
-  mutable std::map<Names, std::shared_ptr<Plan>> plans_;
+  mutable std::map<Names, std::shared_ptr<const Program>> programs_;
 };
 
 }  // namespace reelgrad::detail::onnx

@@ -51,11 +51,11 @@ int64_t Call::dim(int64_t axis) const {
 
 const Operator& operator_for(std::string_view type) { return *operators_by_type().at(type); }
 
-void check_operators(const std::vector<Node>& nodes) {
+void check_operators(const Names& types) {
   constexpr std::size_t most_listed = 200;
   std::set<std::string_view> unknown;
-  for (const Node& node : nodes) {
-    if (!operators_by_type().contains(node.type)) unknown.insert(node.type);
+  for (const Name& type : types) {
+    if (!operators_by_type().contains(type)) unknown.insert(type);
   }
   if (unknown.empty()) return;
   std::string list;
@@ -84,7 +84,9 @@ Tensor run_operator(const Operator& op, Call& call) try {
 
 std::vector<std::string> onnx_operators() {
   std::vector<std::string> types;
-  for (const auto& entry : detail::onnx::operators_by_type()) types.emplace_back(entry.first);
+  for (const auto& entry : detail::onnx::operators_by_type()) {
+    if (!entry.first.starts_with("reelgrad.")) types.emplace_back(entry.first);
+  }
   return types;
 }
 

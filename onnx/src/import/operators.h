@@ -10,16 +10,6 @@
 
 namespace reelgrad::detail::onnx {
 
-/// A file that was written for batches of one size is running on another.
-struct BatchChange {
-  int64_t declared = 1;
-  int64_t actual = 1;
-
-  int64_t scaled(int64_t size) const {
-    return size > 0 && size % declared == 0 ? size / declared * actual : size;
-  }
-};
-
 /// One run of a node.
 struct Call {
   const Node& node;
@@ -27,8 +17,6 @@ struct Call {
   /// Undefined where an optional one is left out.
   std::vector<Tensor>& inputs;
   bool training = false;
-  /// For the constant sizes that the node gives to a batch.
-  BatchChange batch = {};
   /// If it is not empty, the node's operands and its result are `permute(order)` of the tensors here.
   Dims order = {};
   /// The outputs after the first.
@@ -77,7 +65,7 @@ Tensor run_resize(Call& call);
 /// The type must have passed `check_operators`.
 const Operator& operator_for(std::string_view type);
 /// Throws one error that lists all that is not supported.
-void check_operators(const std::vector<Node>& nodes);
+void check_operators(const Names& types);
 /// Runs the operator, and names the node in its errors.
 Tensor run_operator(const Operator& op, Call& call);
 

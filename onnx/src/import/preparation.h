@@ -13,7 +13,7 @@ struct StateEntry {
 };
 
 struct PreparedGraph {
-  /// Sorted, with nothing that no output needs. Preparing it again changes nothing.
+  /// Sorted, with nothing that no output needs, and with a list of roles. Preparing it again changes nothing.
   Graph graph;
   /// In the order of first use. The names can be those of a module's parameters and buffers.
   std::vector<StateEntry> state;

@@ -1,5 +1,7 @@
 #include "onnx/src/import/program.h"
 
+#include <reelgrad/ops/join.h>
+
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -19,9 +21,23 @@ Tensor as_channels_first(Tensor operand) {
   return operand.permute({0, 3, 1, 2});
 }
 
-}  // namespace
+void transpose_value(const Node& node, Value& value) {
+  Dims order = transposition(node, value.tensor.dim());
+  if (value.axis != same_for_all_parts)
+    value.axis = std::find(order.begin(), order.end(), value.axis) - order.begin();
+  for (int64_t& dim : order) dim = value.order.empty() ? dim : value.order[dim];
+  value.order = std::is_sorted(order.begin(), order.end()) ? Dims() : order;
+}
 
-Tensor Program::Value::permuted() && { return order.empty() ? std::move(tensor) : tensor.permute(order); }
+/// Joins the parts along the first axis in place of another, where they have rows.
+void rejoin_by_rows(std::vector<Value>& operands, BatchChange batch) {
+  for (Value& value : operands) {
+    if (value.axis > 0 && value.size(0) == batch.declared && batch.actual % batch.declared == 0)
+      value = joined(parts_of(value, batch), batch);
+  }
+}
+
+}  // namespace
 
 Program::Program(const PreparedGraph& prepared, const Names& wanted) : opset_(prepared.graph.opset) {
   choose_steps(prepared, wanted);
@@ -48,39 +64,30 @@ void Program::choose_steps(const PreparedGraph& prepared, const Names& wanted) {
 
 void Program::assign_places(const PreparedGraph& prepared, const Names& wanted) {
   std::unordered_map<Name, std::size_t> places;
-  std::vector<bool> follows_input;
-  const auto add = [&](const Name& name, const Tensor& values, bool from_input) {
+  const auto add = [&](const Name& name, const Tensor& values) {
     initial_values_.push_back({values});
-    follows_input.push_back(from_input);
     return places[name] = initial_values_.size() - 1;
   };
   const auto place_of = [&](const Name& name) {
     if (const auto found = places.find(name); found != places.end()) return found->second;
     check(prepared.constants.contains(name), "the ONNX model has no value named \"{}\"", name);
-    return add(name, prepared.constants.at(name), false);
+    return add(name, prepared.constants.at(name));
   };
-  add("", {}, false);
-  for (const StateEntry& entry : prepared.state) add(entry.name, {}, false);
-  for (const ValueInfo& input : prepared.graph.inputs) add(input.name, {}, true);
+  add("", {});
+  for (const StateEntry& entry : prepared.state) add(entry.name, {});
+  for (const ValueInfo& input : prepared.graph.inputs) add(input.name, {});
 
   for (Step& step : steps_) {
     const Node& node = step.node;
-    bool from_input = false;
-    for (const Name& input : node.inputs) {
-      step.sources.push_back({place_of(input)});
-      from_input |= follows_input[step.sources.back().place];
-    }
+    for (const Name& input : node.inputs) step.sources.push_back({place_of(input)});
     const auto is_state = [&](const Source& source) {
       return source.place > 0 && source.place <= prepared.state.size();
     };
     step.is_transposition = node.type == "Transpose" && node.inputs.size() == 1 && node.outputs.size() == 1 &&
                             !node.inputs[0].empty();
-    step.has_fixed_sizes_for_batch =
-        from_input && (node.type == "Resize" || !follows_input[step.sources.back().place]);
     step.owns_statistics = node.type == "BatchNormalization" && node.inputs.size() == 5 &&
                            is_state(step.sources[3]) && is_state(step.sources[4]);
-    for (const Name& output : node.outputs)
-      step.targets.push_back(output.empty() ? 0 : add(output, {}, from_input));
+    for (const Name& output : node.outputs) step.targets.push_back(output.empty() ? 0 : add(output, {}));
   }
   for (const Name& name : wanted) {
     check(!name.empty(), "the ONNX model has no value with an empty name");
@@ -100,7 +107,9 @@ void Program::mark_last_uses() {
 }
 
 bool Program::is_training(const Step& step, const OnnxState& state) const {
-  if (!step.owns_statistics) return state.is_training && step.node.type == "Dropout";
+  if (!step.owns_statistics)
+    return state.is_training && (step.node.type == "Dropout" ||
+                                 (step.node.type == "BatchNormalization" && step.sources.size() == 3));
   bool has_parameter = false, is_trained = false;
   for (const std::size_t i : {1, 2}) {
     const std::size_t index = step.sources[i].place - 1;
@@ -111,23 +120,14 @@ bool Program::is_training(const Step& step, const OnnxState& state) const {
   return state.holder_is_training[step.sources[3].place - 1] && (is_trained || !has_parameter);
 }
 
-bool Program::uses_batch_statistics(const OnnxState& state) const {
-  return std::any_of(steps_.begin(), steps_.end(),
-                     [&](const Step& step) { return step.owns_statistics && is_training(step, state); });
-}
-
-Program::Value Program::read(std::vector<Value>& values, const Source& source) {
-  return source.is_last_use ? std::exchange(values[source.place], {}) : values[source.place];
-}
-
 /// The order that the step can work in with no copy, if there is one.
-Dims Program::shared_order(const Step& step, const std::vector<Value>& values) {
+Dims Program::shared_order(const Step& step, const std::vector<Value>& operands) {
   const std::size_t count = step.op->reordered == Reordered::all
                                 ? step.sources.size()
                                 : std::min<std::size_t>(step.sources.size(), 1);
   Dims order;
   for (std::size_t i = 0; i < count && step.op->reordered != Reordered::none; ++i) {
-    const Value& value = values[step.sources[i].place];
+    const Value& value = operands[i];
     if (is_channels_last(value.order)) {
       order = value.order;
     } else if (value.tensor.defined() &&
@@ -138,49 +138,77 @@ Dims Program::shared_order(const Step& step, const std::vector<Value>& values) {
   return order;
 }
 
-std::vector<Tensor> Program::run(const OnnxState& state, const std::vector<Tensor>& inputs,
-                                 BatchChange batch) const {
-  std::vector<Value> values = initial_values_;
-  std::size_t place = 1;
-  for (const Tensor& tensor : state.tensors) values[place++].tensor = tensor;
-  for (const Tensor& tensor : inputs) values[place++].tensor = tensor;
-
-  std::vector<Tensor> operands;
-  for (const Step& step : steps_) {
-    if (step.is_transposition) {
-      Value value = read(values, step.sources[0]);
-      Dims order = transposition(step.node, value.tensor.dim());
-      for (int64_t& dim : order) dim = value.order.empty() ? dim : value.order[dim];
-      values[step.targets[0]] = {std::move(value.tensor),
-                                 std::is_sorted(order.begin(), order.end()) ? Dims() : order};
-      continue;
-    }
-    Call call = {step.node,
-                 opset_,
-                 operands,
-                 is_training(step, state),
-                 step.has_fixed_sizes_for_batch ? batch : BatchChange(),
-                 shared_order(step, values)};
-    for (const Source& source : step.sources) {
-      Value value = read(values, source);
-      if (call.order.empty() || (step.op->reordered == Reordered::first && !operands.empty())) {
-        operands.push_back(std::move(value).permuted());
-      } else {
-        operands.push_back(value.order == call.order ? std::move(value.tensor)
-                                                     : as_channels_first(std::move(value).permuted()));
-      }
-    }
-    Tensor result = run_operator(*step.op, call);
-    operands.clear();
-    values[step.targets[0]] = {std::move(result), call.order};
-    for (std::size_t i = 1; i < step.targets.size(); ++i) {
-      if (call.wants(i)) values[step.targets[i]] = {std::move(call.further[i - 1]), call.order};
+void Program::run_whole(const Step& step, bool training, int64_t axis, std::vector<Value>& operands) const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands.size());
+  Call call = {step.node, opset_, tensors, training, shared_order(step, operands)};
+  for (Value& value : operands) {
+    if (call.order.empty() || (step.op->reordered == Reordered::first && !tensors.empty())) {
+      tensors.push_back(std::move(value).permuted());
+    } else {
+      tensors.push_back(value.order == call.order ? std::move(value.tensor)
+                                                  : as_channels_first(std::move(value).permuted()));
     }
   }
+  operands.clear();
+  Tensor first = run_operator(*step.op, call);
+  operands.push_back({std::move(first), call.order, axis});
+  for (Tensor& further : call.further) operands.push_back({std::move(further), call.order, axis});
+}
 
-  std::vector<Tensor> results;
-  results.reserve(results_.size());
-  for (const std::size_t result : results_) results.push_back(Value(values[result]).permuted());
+void Program::run_in_parts(const Step& step, bool training, BatchChange batch,
+                           std::vector<Value>& operands) const {
+  const bool divides = batch.actual > 0 && batch.actual % batch.declared == 0;
+  check(divides && !(training && step.owns_statistics),
+        "the ONNX model was written for batches of {}, and its {} that makes \"{:.200}\" could mix the "
+        "samples of "
+        "another. It cannot take {} in parts either, as {}. Export it with a dynamic batch",
+        batch.declared, step.node.type, step.node.outputs[0], batch.actual,
+        divides ? "that norm is training" : "they do not divide into such batches");
+  std::vector<std::vector<Tensor>> inputs, results(step.targets.size());
+  inputs.reserve(operands.size());
+  for (Value& value : operands) inputs.push_back(parts_of(std::move(value), batch));
+  for (int64_t part = 0; part < batch.actual / batch.declared; ++part) {
+    operands.clear();
+    for (const std::vector<Tensor>& input : inputs) operands.push_back({input[part]});
+    run_whole(step, training, same_for_all_parts, operands);
+    for (std::size_t i = 0; i < results.size() && i < operands.size(); ++i)
+      results[i].push_back(std::move(operands[i].tensor));
+  }
+  operands.clear();
+  for (std::vector<Tensor>& parts : results)
+    operands.push_back(parts.empty() ? Value() : joined(std::move(parts), batch));
+}
+
+Program::Results Program::run(const OnnxState& state, std::vector<Value> inputs, BatchChange batch) const {
+  std::vector<Value> values = initial_values_, operands;
+  std::size_t place = 1;
+  for (const Tensor& tensor : state.tensors) values[place++].tensor = tensor;
+  for (Value& input : inputs) values[place++] = std::move(input);
+
+  Results results;
+  for (const Step& step : steps_) {
+    operands.clear();
+    for (const Source& source : step.sources)
+      operands.push_back(source.is_last_use ? std::exchange(values[source.place], {}) : values[source.place]);
+    const bool training = is_training(step, state);
+    const auto follow = [&] { return follow_batch(*step.op, step.node, opset_, training, operands, batch); };
+    if (step.is_transposition && operands[0].parts.empty()) {
+      transpose_value(step.node, operands[0]);
+    } else {
+      std::optional<int64_t> axis = follow();
+      if (!axis) rejoin_by_rows(operands, batch), axis = follow();
+      axis ? run_whole(step, training, *axis, operands) : run_in_parts(step, training, batch, operands);
+      results.needed_parts = results.needed_parts || !axis;
+    }
+    for (std::size_t i = 0; i < step.targets.size(); ++i) {
+      if (step.targets[i] != 0) values[step.targets[i]] = std::move(operands[i]);
+    }
+  }
+  for (const std::size_t result : results_) {
+    const Value& value = values[result];
+    results.values.push_back(value.parts.empty() ? Value(value).permuted() : stack(value.parts));
+  }
   return results;
 }
 

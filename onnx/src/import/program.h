@@ -2,7 +2,7 @@
 
 #include <reelgrad/onnx/import.h>
 
-#include "onnx/src/import/operators.h"
+#include "onnx/src/import/batching.h"
 #include "onnx/src/import/preparation.h"
 
 namespace reelgrad::detail::onnx {
@@ -13,20 +13,14 @@ class Program {
  public:
   Program(const PreparedGraph& prepared, const Names& wanted);
 
-  std::vector<Tensor> run(const OnnxState& state, const std::vector<Tensor>& inputs,
-                          BatchChange batch = {}) const;
-  /// Whether a batch norm would take the statistics of the batch.
-  bool uses_batch_statistics(const OnnxState& state) const;
+  struct Results {
+    std::vector<Tensor> values;
+    /// Whether a node ran once for each part of the batch.
+    bool needed_parts = false;
+  };
+  Results run(const OnnxState& state, std::vector<Value> inputs, BatchChange batch) const;
 
  private:
-  /// A transposition is only noted, so that the next one can undo it.
-  struct Value {
-    Tensor tensor;
-    Dims order = {};
-
-    Tensor permuted() &&;
-  };
-
   struct Source {
     std::size_t place;
     bool is_last_use = false;
@@ -38,7 +32,6 @@ class Program {
     std::vector<Source> sources = {};
     std::vector<std::size_t> targets = {};
     bool is_transposition = false;
-    bool has_fixed_sizes_for_batch = false;
     bool owns_statistics = false;
   };
 
@@ -46,8 +39,10 @@ class Program {
   void assign_places(const PreparedGraph& prepared, const Names& wanted);
   void mark_last_uses();
   bool is_training(const Step& step, const OnnxState& state) const;
-  static Value read(std::vector<Value>& values, const Source& source);
-  static Dims shared_order(const Step& step, const std::vector<Value>& values);
+  static Dims shared_order(const Step& step, const std::vector<Value>& operands);
+  /// Both turn `operands` into the step's results.
+  void run_whole(const Step& step, bool training, int64_t axis, std::vector<Value>& operands) const;
+  void run_in_parts(const Step& step, bool training, BatchChange batch, std::vector<Value>& operands) const;
 
   int64_t opset_;
   std::vector<Step> steps_;

@@ -76,10 +76,7 @@ class Resizer {
           "its scales, sizes or region do not fit its input {}", x.shape());
     for (std::size_t i = 0; i < count; ++i) {
       const int64_t dim = call_.dim(axes[i]), input = x.size(dim);
-      const bool is_batch = dim == 0 && call_.batch.declared != call_.batch.actual;
-      const double scale = is_batch || input == 0 ? 1
-                           : sizes.empty()        ? scales[i]
-                                                  : sizes[i] / static_cast<double>(input);
+      const double scale = input == 0 ? 1 : sizes.empty() ? scales[i] : sizes[i] / static_cast<double>(input);
       stretches_.push_back(
           {dim, input, 0, scale, is_cropping() ? crop[i] : 0, is_cropping() ? crop[count + i] : 1});
     }

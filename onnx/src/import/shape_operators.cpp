@@ -52,7 +52,6 @@ Tensor run_shape(Call& c) {
 
 Tensor run_reshape(Call& c) {
   Shape shape = c.input(1).to_vector<int64_t>();
-  if (!shape.empty() && shape[0] <= c.input().numel()) shape[0] = c.batch.scaled(shape[0]);
   for (int64_t d = 0; d < shape.size(); ++d) {
     if (shape[d] == 0 && c.node.integer("allowzero", 0) == 0) shape[d] = c.input().size(d);
   }
@@ -67,8 +66,7 @@ Tensor run_flatten(Call& c) {
                             Shape(std::span(shape.begin() + first, shape.end())).numel()});
 }
 
-Tensor run_squeeze(Call& c) {
-  Dims dims = c.integers(1, "axes");
+Tensor squeezed(const Call& c, Dims dims) {
   const bool all = dims.empty();
   for (int64_t& dim : dims) dim = c.dim(dim);
   Tensor result = c.input();
@@ -78,6 +76,10 @@ Tensor run_squeeze(Call& c) {
     result = result.squeeze(d);
   }
   return result;
+}
+
+Tensor run_squeeze_if(Call& c) {
+  return c.input(1).item() != 0 ? squeezed(c, c.node.integers("axes")) : c.take();
 }
 
 Tensor run_unsqueeze(Call& c) {
@@ -272,7 +274,8 @@ std::span<const Operator> shape_operators() {
       {"Slice", run_slice, sum_of_inputs, Reordered::first},
       {"SpaceToDepth", [](Call& c) { return run_block_move(c, false); }},
       {"Split", run_split},
-      {"Squeeze", run_squeeze, view},
+      {"Squeeze", [](Call& c) { return squeezed(c, c.integers(1, "axes")); }, view},
+      {squeeze_if_operator, run_squeeze_if, view},
       {"Tile", [](Call& c) { return repeat(c.input(), c.input(1).to_vector<int64_t>()); }},
       {"Transpose", [](Call& c) { return c.input().permute(transposition(c.node, c.input().dim())); }, view},
       {"Unsqueeze", run_unsqueeze, view},

@@ -211,12 +211,23 @@ Tensor run_average_pool(Call& c) {
   return pool_by_taps(x, s, is_ceil_mode(c), 0, 0, add) / counts;
 }
 
+Tensor run_resize_like(Call& c) {
+  const std::vector<int64_t> sides = {c.input(1).size(2), c.input(1).size(3)};
+  if (c.input().size(2) == sides[0] && c.input().size(3) == sides[1]) return c.take();
+  return interpolate(c.input(), {.size = sides, .mode = InterpolateMode::bilinear});
+}
+
 }  // namespace
 
 std::span<const Operator> window_operators() {
   static constexpr Operator table[] = {
-      {"AveragePool", run_average_pool}, {"Conv", run_conv},     {"ConvTranspose", run_conv_transpose},
-      {"MaxPool", run_max_pool},         {"Resize", run_resize}, {"Upsample", run_resize},
+      {"AveragePool", run_average_pool},
+      {"Conv", run_conv},
+      {"ConvTranspose", run_conv_transpose},
+      {"MaxPool", run_max_pool},
+      {"Resize", run_resize},
+      {"Upsample", run_resize},
+      {resize_like_operator, run_resize_like},
   };
   return table;
 }

@@ -16,6 +16,7 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -171,13 +172,14 @@ class Module {
 
   void check_not_moved() const;
   detail::ModuleHooks& hooks();
-  void check_new_name(const std::string& name) const;
+  void claim_name(const std::string& name);
   /// Appends those of the whole tree, repeats included.
   void collect_slots(const std::string& prefix, std::vector<Slot>& slots) const;
   Named<Tensor> named_tensors(bool parameters) const;
 
   std::vector<Slot> slots_;
   Named<std::shared_ptr<Module>> children_;
+  std::set<std::string> part_names_;            // of both
   std::shared_ptr<detail::ModuleHooks> hooks_;  // null until the first
   bool training_ = true;
   detail::MoveMark mark_;

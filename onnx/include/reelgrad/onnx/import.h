@@ -57,6 +57,10 @@ class OnnxModel : public nn::Module {
  public:
   explicit OnnxModel(detail::onnx::Graph graph);
 
+  /// Its graph and its weights, in a form that only reelgrad is sure to read.
+  std::string to_bytes() const;
+  static OnnxModel from_bytes(std::string_view bytes);
+
   /// For a file with one input and one output.
   Tensor forward(const Tensor& input) const override;
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override { return run(inputs); }
@@ -65,6 +69,9 @@ class OnnxModel : public nn::Module {
                           const std::vector<std::string>& values = {}) const;
   std::vector<Tensor> run_with(const OnnxState& state, const std::vector<Tensor>& inputs,
                                const std::vector<std::string>& values = {}) const;
+
+  /// Runs the model, and says whether some node took the batch in parts of the file's size.
+  bool runs_in_parts(const std::vector<Tensor>& inputs) const;
 
   OnnxDescription description() const;
   /// What the nodes compute, in their order.
@@ -81,6 +88,8 @@ class OnnxModel : public nn::Module {
   std::string extra_repr() const override;
 
  private:
+  OnnxState own_state() const;
+
   std::shared_ptr<const detail::onnx::Network> network_;
   std::vector<Tensor> state_;
   std::vector<const nn::Module*> holders_;  // of each tensor of the state; null for this module

@@ -29,6 +29,8 @@ struct Classifier {
   /// Whether its weights came from elsewhere, which changes the defaults of training.
   bool pretrained = false;
   std::shared_ptr<Learnt> learnt = std::make_shared<Learnt>();
+  /// Why `preprocessing` is not known yet, if it is not. Until this is cleared, the model cannot be used.
+  std::string input_question = {};
 };
 
 /// A new ready-made model that fits the images, the task and the classes of `dataset`. For masks, any but
@@ -88,5 +90,8 @@ Tensor predict_batch(const Classifier& classifier, const Tensor& inputs);
 /// size.
 Tensor likeliest_mask(const Classifier& classifier, const Tensor& probabilities, std::int64_t height,
                       std::int64_t width);
+/// What stands for each class in a mask's picture: its name, if all are numbers as in the masks of training,
+/// or else its position.
+std::vector<std::uint8_t> mask_values(const Classifier& classifier);
 
 }  // namespace reelgrad::nn

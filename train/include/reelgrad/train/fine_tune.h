@@ -24,23 +24,37 @@ inline constexpr std::string_view onnx_architecture = "onnx";
 struct ImportClassifierOptions {
   /// Height and width. If left out, the file's, or 224 where the file takes any.
   std::optional<std::array<std::int64_t, 2>> image_size = {};
-  /// One value, or one per channel. If left out, those in the file's metadata, or else ImageNet's.
+  /// Of red, green and blue from 0 to 1: one value, or one per channel. If left out, what the file shows.
   std::vector<double> mean = {};
   std::vector<double> std = {};
+  /// The file takes blue first, though it does not show that.
+  bool bgr = false;
+  /// The name of a value. The graph ends there, and that is taken for its features.
+  std::string features = {};
+  /// For outputs that no activation explains.
+  std::optional<Task> task = {};
+  /// Where the file leaves the mean or the deviation open, set `Classifier::input_question` rather than
+  /// throw.
+  bool may_leave_open = false;
+  /// For a run that version 0.2 began.
+  bool as_version_0_2 = false;
 };
 
 struct ImportedClassifier {
-  /// It takes [N, C, H, W], whatever the file's layout, and gives logits. A file with no head has no classes,
-  /// and gives features until `replace_head` adds one.
+  /// It takes [N, C, H, W] in the order red, green, blue, whatever the file's layout, and gives logits. A
+  /// file with no head has no classes, and gives features until `replace_head` adds one.
   Classifier classifier;
-  /// What was found, assumed and changed, a line each.
+  /// What was found and changed, a line each.
   std::vector<std::string> notes;
 };
 
-/// Reads an ONNX file with one input of images, and finds its head. A closing sigmoid makes its task tags,
-/// and a single plain number makes it values.
+/// Reads an ONNX file with one input of images or signals, and finds its head. A closing sigmoid makes its
+/// task tags, a single plain number values, and maps of the image's size masks.
 ImportedClassifier import_classifier(const std::filesystem::path& path,
                                      const ImportClassifierOptions& options = {});
+
+/// What an ONNX file holds, and what `import_classifier` makes of it, a line each. It runs nothing large.
+std::vector<std::string> describe_onnx(const std::filesystem::path& path);
 
 /// Gives an imported or a ready-made classifier a new model, with the old one's backbone and a new, random
 /// head for `classes`. For masks, the head is a small decoder. Frozen layers stay frozen. Returns a line that
@@ -81,10 +95,13 @@ struct ModelParts {
 /// Nothing unless the model is an imported one that ends in a linear layer, as it does after `replace_head`.
 std::optional<ModelParts> split_at_head(const Classifier& classifier);
 
-/// Writes an ONNX file from normalised images [N, C, H, W] to logits, or to values in their own units.
-/// Its metadata is that of a model file,
-/// with `metadata` on top.
+/// Writes an ONNX file from normalised images [N, C, H, W] to logits, or to values in their own units. Its
+/// metadata is that of a model file, with `metadata` on top.
 void export_classifier(const Classifier& classifier, const std::filesystem::path& path,
                        Metadata metadata = {});
+/// The same from bytes [N, H, W, C] of any size to what `predict` gives: "probabilities", "values", or a
+/// "mask" [N, H, W] of `mask_values`.
+void export_with_preprocessing(const Classifier& classifier, const std::filesystem::path& path,
+                               Metadata metadata = {});
 
 }  // namespace reelgrad::nn

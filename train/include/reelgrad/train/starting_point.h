@@ -25,6 +25,10 @@ struct ModelRecipe {
   std::optional<Fit> fit = {};
   /// One value, or one per channel.
   std::vector<double> mean = {}, std = {};
+  /// For an ONNX file, as in `ImportClassifierOptions`.
+  bool bgr = false;
+  std::string features = {};
+  bool as_version_0_2 = false;
   /// For the new weights.
   std::uint64_t seed = 0;
   /// A model file of the run that is being resumed. If it exists, it stands in for the ONNX file.
@@ -46,7 +50,7 @@ class StartingPoint {
   Classifier classifier_for(const Dataset& train) const;
 
  private:
-  void read_init();
+  void read_init(bool is_onnx);
   void read_onnx();
   Fit fit() const;
   Preprocessing preprocessing_for(const Dataset& train) const;
@@ -55,7 +59,6 @@ class StartingPoint {
   ClassifierFile init_;
   std::string fingerprint_;
   std::optional<Classifier> imported_;
-  std::vector<std::string> import_notes_;
   bool needs_head_ = false;
   ImageHistory history_;
   /// The input that the weights were trained on, if their file says so; or else what their keys suggest.
