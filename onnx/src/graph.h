@@ -100,6 +100,7 @@ struct Graph {
 
 // Operators that only import makes.
 inline constexpr const char* squeeze_if_operator = "reelgrad.SqueezeIf";    // (x, condition), with `axes`
+inline constexpr const char* split_at_operator = "reelgrad.SplitAt";        // (x, sizes, which piece)
 inline constexpr const char* resize_like_operator = "reelgrad.ResizeLike";  // (maps, other maps)
 
 /// Hands out names that no other value has.

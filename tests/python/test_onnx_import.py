@@ -207,7 +207,7 @@ STEPS = [
     lambda x: x @ x.mean(1)[0],
     lambda x: x.repeat(2, 1, 1, 1)[1:],
     lambda x: nn.functional.pad(x, (1, -1, 0, 0, 0, 0, 1, 0)).amax(0, keepdim=True),
-    lambda x: nn.functional.layer_norm(x, x.shape),
+    lambda x: nn.functional.layer_norm(x, (1, 4, 4, 4)),
     lambda x: nn.functional.interpolate(x[..., :2, :2], size=(4, 4), mode="bilinear"),
     lambda x: x.reshape(1, 2, 2, 16).permute(1, 0, 2, 3).unbind()[1].repeat(1, 2, 1).reshape(1, 4, 4, 4),
     lambda x: x + x.topk(2, 3)[0].sum(3, keepdim=True),
@@ -251,7 +251,7 @@ def test_batch_norm_without_running_statistics_trains_behind_a_node_that_runs_in
 def test_merged_weights_part_and_fixed_ones_stay(tmp_path):
     class Mixed(nn.Sequential):
         def forward(self, x):
-            return super().forward(nn.functional.conv2d(x, self.colours))
+            return super().forward(nn.functional.conv2d(x, self.colours).tanh())
 
     theirs = Mixed(nn.BatchNorm2d(3), nn.Tanh(), nn.BatchNorm2d(3), nn.Tanh(), nn.GroupNorm(3, 3, affine=False))
     theirs.register_buffer("colours", torch.rand(3, 3, 1, 1))

@@ -48,9 +48,6 @@ def test_family_predicts_and_trains_as_its_source(name, exporter, perturbed, tmp
 
     # In float64, where no ReLU is on the other side of 0 by rounding.
     source = exports.build(name, perturbed).double().train()
-    for module in source.modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.eval()  # the file has none
     logits = source(exports.pictures(4).double())
     torch.nn.functional.cross_entropy(logits, torch.from_numpy(LABELS)).backward()
     theirs = {key: value.grad.numpy() for key, value in source.named_parameters() if value.grad is not None}

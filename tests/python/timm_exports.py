@@ -30,7 +30,7 @@ def pictures(batch):
 def build(name, perturbed):
     """Without dropout. Unless perturbed, it has timm's first weights, many of which are equal."""
     torch.manual_seed(0)
-    model = timm.create_model(name, num_classes=10)
+    model = timm.create_model(name, num_classes=10, drop_rate=0)
     norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
     if perturbed:
         with torch.no_grad():

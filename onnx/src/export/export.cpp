@@ -158,7 +158,13 @@ void check_on_examples(const ExportedModel& model, std::vector<Tensor> examples,
   }
   const StateKeeper keeper(options.names);
   for (Tensor& example : examples) example = raw_copy(example);
-  check(std::ranges::equal(actual, run_traced(model, 0, examples).outputs, agree),
+  const auto copying =
+      [&](const std::vector<Tensor>& inputs) {  // as the trace undoes what was written in place
+        std::vector<Tensor> outputs = model(inputs);
+        for (Tensor& output : outputs) output = raw_copy(output);
+        return outputs;
+      };
+  check(std::ranges::equal(actual, run_traced(copying, 0, examples).outputs, agree),
         "export_onnx: for the example {}, the file would give {}, as the model treats a batch of that size "
         "in another "
         "way than smaller ones; try dynamic_batch = false",

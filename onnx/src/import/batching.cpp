@@ -128,6 +128,7 @@ class BatchFollower {
     if (node_.type.starts_with("Reduce")) return beside(integers(1, "axes"), drops);
     if (node_.is_one_of({"ArgMax", "ArgMin"})) return beside({node_.integer("axis", 0)}, drops);
     if (node_.type == "Split") return beside({node_.integer("axis", 0)}, false);
+    if (node_.type == split_at_operator) return beside({node_.integer("axis", 0)}, drops && !has(1));
     if (node_.type == "CumSum") return beside(integers(1), false);
     if (node_.type == "Squeeze") return beside(integers(1, "axes"), true);
     if (node_.type == squeeze_if_operator && has(1))

@@ -15,8 +15,12 @@ class Lowerer {
   void run() {
     const std::vector<bool> needed = needed_nodes(graph_);
     std::vector<Node> old = std::exchange(graph_.nodes, {});
+    for (const Node& node : old) {
+      if (node.type == "SplitToSequence" && !node.outputs.empty()) splits_[node.outputs[0]] = node;
+    }
     for (std::size_t i = 0; i < old.size(); ++i) {
       Node& node = old[i];
+      if (node.type == "SplitToSequence") continue;
       if (const auto* scales = node.type == "Upsample" ? node.find<std::vector<double>>("scales") : nullptr)
         node.inputs.push_back(constant(*scales));
       if (!needed[i] || !is_lowered(node.type)) {
@@ -46,7 +50,14 @@ class Lowerer {
     const auto* listed =
         node.find<std::vector<double>>(node.type == "ImageScaler" ? "bias" : "activation_params");
     const std::vector<double> numbers = listed != nullptr ? *listed : std::vector<double>();
-    if (node.type == "ImageScaler") {
+    if (node.type == "SequenceAt") {
+      const auto split = splits_.find(in[0]);
+      check(split != splits_.end() && !split->second.inputs.empty(),
+            "it has sequences that no split has made");
+      const Names& source = split->second.inputs;
+      add(split_at_operator, {source[0], source.size() > 1 ? source[1] : "", in.back()},
+          split->second.attributes);
+    } else if (node.type == "ImageScaler") {
       const Name scaled = add("Mul", {in[0], constant({node.number("scale", 1)}, {})});
       if (!numbers.empty()) add("Add", {scaled, constant(numbers, {-1, 1, 1})});
     } else if (node.type == "com.microsoft.FusedConv") {
@@ -79,6 +90,7 @@ class Lowerer {
 
   Graph& graph_;
   NameSource names_;
+  std::unordered_map<Name, Node> splits_;
 };
 
 /// Follows values back through nodes of expected types.
@@ -144,9 +156,14 @@ void lower_squeezing_if(Node& node, const std::vector<Node>& then_branch,
 }
 
 bool is_lowered(std::string_view type) {
-  constexpr std::string_view types[] = {
-      "ImageScaler",        "com.microsoft.FusedConv", "com.microsoft.FusedGemm",
-      "com.microsoft.Gelu", "com.microsoft.BiasGelu",  "com.microsoft.QuickGelu"};
+  constexpr std::string_view types[] = {"ImageScaler",
+                                        "SequenceAt",
+                                        "SplitToSequence",
+                                        "com.microsoft.FusedConv",
+                                        "com.microsoft.FusedGemm",
+                                        "com.microsoft.Gelu",
+                                        "com.microsoft.BiasGelu",
+                                        "com.microsoft.QuickGelu"};
   return std::ranges::count(types, type) > 0;
 }
 

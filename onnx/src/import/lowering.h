@@ -15,7 +15,8 @@ void lower_squeezing_if(Node& node, const std::vector<Node>& then_branch,
 
 /// Whether `lower_operators` rewrites it.
 bool is_lowered(std::string_view type);
-/// Spells out ONNX Runtime's fused operators, and those that operator sets 7 and 8 wrote in another way.
+/// Spells out ONNX Runtime's fused operators, the pieces of a split, and those that operator sets 7 and 8
+/// wrote in another way.
 void lower_operators(Graph& graph);
 
 /// Leaves a batch norm that is given the statistics of its own input with only its first three inputs.

@@ -39,7 +39,10 @@ void rejoin_by_rows(std::vector<Value>& operands, BatchChange batch) {
 
 }  // namespace
 
-Program::Program(const PreparedGraph& prepared, const Names& wanted) : opset_(prepared.graph.opset) {
+Program::Program(const PreparedGraph& prepared, const Names& wanted)
+    : opset_(prepared.graph.opset),
+      takes_float32_(std::ranges::none_of(prepared.graph.inputs,
+                                          [](const ValueInfo& input) { return input.dtype == float64; })) {
   choose_steps(prepared, wanted);
   assign_places(prepared, wanted);
   mark_last_uses();
@@ -182,15 +185,21 @@ void Program::run_in_parts(const Step& step, bool training, BatchChange batch,
 
 Program::Results Program::run(const OnnxState& state, std::vector<Value> inputs, BatchChange batch) const {
   std::vector<Value> values = initial_values_, operands;
-  std::size_t place = 1;
-  for (const Tensor& tensor : state.tensors) values[place++].tensor = tensor;
-  for (Value& input : inputs) values[place++] = std::move(input);
+  std::size_t next = 1;
+  for (const Tensor& tensor : state.tensors) values[next++].tensor = tensor;
+  for (Value& input : inputs) values[next++] = std::move(input);
 
+  // A model that has been converted to float64 still has the file's constants and casts.
+  const bool widens = takes_float32_ && !state.tensors.empty() && state.tensors[0].dtype() == float64;
   Results results;
   for (const Step& step : steps_) {
     operands.clear();
     for (const Source& source : step.sources)
       operands.push_back(source.is_last_use ? std::exchange(values[source.place], {}) : values[source.place]);
+    for (std::size_t i = 0; widens && i < operands.size(); ++i) {
+      Tensor& values = operands[i].tensor;
+      if (values.defined() && values.dtype() == float32) values = values.to(float64);
+    }
     const bool training = is_training(step, state);
     const auto follow = [&] { return follow_batch(*step.op, step.node, opset_, training, operands, batch); };
     if (step.is_transposition && operands[0].parts.empty()) {
@@ -205,9 +214,13 @@ Program::Results Program::run(const OnnxState& state, std::vector<Value> inputs,
       if (step.targets[i] != 0) values[step.targets[i]] = std::move(operands[i]);
     }
   }
-  for (const std::size_t result : results_) {
-    const Value& value = values[result];
-    results.values.push_back(value.parts.empty() ? Value(value).permuted() : stack(value.parts));
+  for (const std::size_t place : results_) {
+    Value value = values[place];
+    const bool has_own_axis =
+        value.axis > 0 && value.size(0) != batch.declared && value.size(value.axis) == batch.actual;
+    if (value.axis > 0 && !has_own_axis && batch.actual % batch.declared == 0)
+      value = joined(parts_of(value, batch), batch);
+    results.values.push_back(value.parts.empty() ? std::move(value).permuted() : stack(value.parts));
   }
   return results;
 }

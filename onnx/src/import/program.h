@@ -45,6 +45,7 @@ class Program {
   void run_in_parts(const Step& step, bool training, BatchChange batch, std::vector<Value>& operands) const;
 
   int64_t opset_;
+  bool takes_float32_;
   std::vector<Step> steps_;
   // Place 0 is for what is left out. Then come the state, the inputs, and the rest.
   std::vector<Value> initial_values_;

@@ -104,6 +104,18 @@ Tensor run_split(Call& c) {
   return all[0];
 }
 
+Tensor run_split_at(Call& c) {
+  const int64_t dim = c.dim(c.node.integer("axis", 0));
+  const bool lists_sizes = c.has(1) && c.input(1).dim() > 0;
+  const std::vector<Tensor> pieces = lists_sizes
+                                         ? split_with_sizes(c.input(), c.integers(1), dim)
+                                         : split(c.input(), c.has(1) ? c.input(1).item<int64_t>() : 1, dim);
+  const int64_t count = std::ssize(pieces), place = c.input(2).item<int64_t>();
+  check(place >= -count && place < count, "it has no piece {} among {}", place, count);
+  const Tensor& piece = pieces[(place + count) % count];
+  return c.has(1) || c.node.integer("keepdims", 1) != 0 ? piece : piece.squeeze(dim);
+}
+
 Tensor slice_backwards(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
   const int64_t size = x.size(dim);
   if (size == 0) return x;
@@ -274,6 +286,7 @@ std::span<const Operator> shape_operators() {
       {"Slice", run_slice, sum_of_inputs, Reordered::first},
       {"SpaceToDepth", [](Call& c) { return run_block_move(c, false); }},
       {"Split", run_split},
+      {split_at_operator, run_split_at},
       {"Squeeze", [](Call& c) { return squeezed(c, c.integers(1, "axes")); }, view},
       {squeeze_if_operator, run_squeeze_if, view},
       {"Tile", [](Call& c) { return repeat(c.input(), c.input(1).to_vector<int64_t>()); }},
