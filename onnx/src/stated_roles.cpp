@@ -1,7 +1,5 @@
 #include "onnx/src/stated_roles.h"
 
-#include <reelgrad/core/factory.h>
-
 #include <algorithm>
 #include <set>
 
@@ -44,20 +42,6 @@ std::pair<Name, Pairs> read_value_notes(Message message) {
   return notes;
 }
 
-/// The exporter leaves out a bias that is still zero.
-void restore_biases(Graph& graph, const std::set<Name>& parameters) {
-  for (Node& node : graph.nodes) {
-    const bool has_rows = node.type == "Conv" || (node.type == "Gemm" && node.integer("transB", 0) != 0);
-    if (!has_rows || node.inputs.size() != 2 || !node.inputs[1].ends_with("weight")) continue;
-    const Name bias = node.inputs[1].substr(0, node.inputs[1].rfind("weight")) + "bias";
-    const auto weight = graph.initializers.find(node.inputs[1]);
-    if (weight == graph.initializers.end() || weight->second.dim() < 2 || !parameters.contains(bias))
-      continue;
-    const Tensor none = zeros({weight->second.size(0)}, {.dtype = weight->second.dtype()});
-    if (graph.initializers.emplace(bias, none).second) node.inputs.push_back(bias);
-  }
-}
-
 }  // namespace
 
 void read_stated_roles(std::string_view body, Graph& graph) {
@@ -81,7 +65,6 @@ void read_stated_roles(std::string_view body, Graph& graph) {
 
   const Names parameters = quoted_after(signature->second, "PARAMETER target='");
   const std::set<Name> trained(parameters.begin(), parameters.end());
-  restore_biases(graph, trained);
   for (const auto& [name, values] : graph.initializers) {
     if (values.numel() <= 1) graph.roles[name] = Role::constant;
   }

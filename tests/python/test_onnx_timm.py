@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import reelgrad
+import timm
 import timm_exports as exports
 import torch
 from test_onnx_torchvision import runtime_logits
@@ -26,10 +27,16 @@ def gradients(path, dtype):
 
 
 def folded_values(model):
-    """Exporters merge a batch norm's two vectors into the layer before it, and a gain into its weight."""
+    """What an exporter may leave no trace of.
+
+    It merges a batch norm into the layer before it, and a gain into its weight. It computes a layer ahead that
+    reads no picture, and drops a bias of zeros beside a weight that it computes.
+    """
     norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
-    gains = [value for key, value in model.named_parameters() if key.endswith(".gain")]
-    return sum(2 * norm.num_features for norm in norms) + sum(gain.numel() for gain in gains)
+    scaled = [module for module in model.modules() if isinstance(module, timm.layers.ScaledStdConv2d)]
+    ahead = [value for key, value in model.named_parameters() if key.endswith("token_projection.bias")]
+    gone = [*ahead, *(layer.gain for layer in scaled), *(layer.bias for layer in scaled if not layer.bias.any())]
+    return sum(2 * norm.num_features for norm in norms) + sum(value.numel() for value in gone)
 
 
 @pytest.mark.parametrize("perturbed", [False, True], ids=["first", "perturbed"])

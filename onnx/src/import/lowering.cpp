@@ -169,6 +169,19 @@ bool is_lowered(std::string_view type) {
 
 void lower_operators(Graph& graph) { Lowerer(graph).run(); }
 
+void restore_biases(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    const bool has_rows = node.type == "Conv" || (node.type == "Gemm" && node.integer("transB", 0) != 0);
+    if (!has_rows || node.inputs.size() != 2 || !node.inputs[1].ends_with("weight")) continue;
+    const Name bias = node.inputs[1].substr(0, node.inputs[1].rfind("weight")) + "bias";
+    const auto weight = graph.initializers.find(node.inputs[1]);
+    if (weight == graph.initializers.end() || weight->second.dim() < 2 || !graph.roles.contains(bias))
+      continue;
+    const Tensor none = zeros({weight->second.size(0)}, {.dtype = weight->second.dtype()});
+    if (graph.initializers.emplace(bias, none).second) node.inputs.push_back(bias);
+  }
+}
+
 void lower_batch_statistics(Graph& graph) {
   const Makers makers(graph);
   std::unordered_set<Name> read;

@@ -19,6 +19,9 @@ bool is_lowered(std::string_view type);
 /// wrote in another way.
 void lower_operators(Graph& graph);
 
+/// PyTorch's default exporter lists a bias that is still zero, but leaves it out.
+void restore_biases(Graph& graph);
+
 /// Leaves a batch norm that is given the statistics of its own input with only its first three inputs.
 void lower_batch_statistics(Graph& graph);
 

@@ -117,6 +117,7 @@ PreparedGraph prepare(Graph graph) {
   NameSource names(graph);
   sort_and_prune(graph);
   if (graph.role_source == RoleSource::use) {
+    restore_biases(graph);
     lower_batch_statistics(graph);
     sort_and_prune(graph);
   }
