@@ -3,6 +3,7 @@ project(reelgrad VERSION 0.3.0 DESCRIPTION "Trains CNNs on a CPU" LANGUAGES C CX
 
 include(cmake/optional.cmake)
 option(REELGRAD_INSTALL "Install the libraries, headers, packages and program" ${PROJECT_IS_TOP_LEVEL})
+option(REELGRAD_WITH_OPENBLAS "Run matrix products on OpenBLAS, rather than on the library's own kernels" ON)
 option(REELGRAD_ALWAYS_OPTIMIZE "Optimise the libraries in a Debug build, or one with no build type, too" ON)
 option(REELGRAD_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(REELGRAD_BUILD_TESTS "Build the test suite" OFF)

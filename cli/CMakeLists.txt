@@ -1,6 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(NOT REELGRAD_WITH_OPENBLAS)
+  list(FILTER sources EXCLUDE REGEX "/memory_limit\\.cpp$")
+endif()
 add_executable(reelgrad_cli ${sources})
 target_link_libraries(reelgrad_cli PRIVATE reelgrad::images CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 if(TARGET reelgrad_mpi)

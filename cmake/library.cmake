@@ -35,6 +35,7 @@ function(reelgrad_library target)
   foreach(layer IN LISTS arg_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${layer}/src/*.cpp)
     list(FILTER sources EXCLUDE REGEX "/(images|mpi)/")  # the optional components
+    list(FILTER sources EXCLUDE REGEX "/${unused_blas}\\.cpp$")
     if(layer IN_LIST cold_layers)
       target_sources(${target}_cold PRIVATE ${sources})
     else()
@@ -66,9 +67,16 @@ find_package(TBB CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
-pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+set(unused_blas openblas)
+if(REELGRAD_WITH_OPENBLAS)
+  pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+  set(unused_blas own_blas)
+  set(blas_target PkgConfig::OpenBLAS)
+  set(blas_module openblas)
+  set(find_blas "reelgrad_find_module(OpenBLAS openblas)")
+endif()
 
-reelgrad_library(reelgrad_core LAYERS ${core_layers} LINK TBB::tbb hwy::hwy spdlog::spdlog PkgConfig::OpenBLAS)
+reelgrad_library(reelgrad_core LAYERS ${core_layers} LINK TBB::tbb hwy::hwy spdlog::spdlog ${blas_target})
 # spdlog may bring its own fmt, which cannot share a file with ours.
 set_source_files_properties(core/src/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
@@ -83,8 +91,8 @@ endif()
 
 reelgrad_package(core DESCRIPTION "Tensors, gradients, ops, optimisers and modules of reelgrad"
   FIND "find_dependency(Threads)" "find_dependency(TBB CONFIG)" "find_dependency(hwy CONFIG)"
-       "find_dependency(fmt CONFIG)" "find_dependency(spdlog CONFIG)" "reelgrad_find_module(OpenBLAS openblas)"
-  MODULES tbb libhwy fmt spdlog openblas
+       "find_dependency(fmt CONFIG)" "find_dependency(spdlog CONFIG)" ${find_blas}
+  MODULES tbb libhwy fmt spdlog ${blas_module}
   LIBS ${cxx_runtime} -pthread -ldl)
 
 if(REELGRAD_CORE_ONLY)
@@ -92,10 +100,10 @@ if(REELGRAD_CORE_ONLY)
 endif()
 
 reelgrad_library(reelgrad LAYERS ${upper_layers} bindings/c
-  LINK $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::Libzip PkgConfig::Utf8proc)
+  LINK $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB PkgConfig::Utf8proc)
 target_include_directories(reelgrad_cold SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(reelgrad PUBLIC reelgrad_core)
 
 reelgrad_package(reelgrad DESCRIPTION "${PROJECT_DESCRIPTION}" BASE reelgrad-core
-  FIND "find_dependency(ZLIB)" "reelgrad_find_module(Libzip libzip)" "reelgrad_find_module(Utf8proc libutf8proc)"
-  MODULES zlib libzip libutf8proc)
+  FIND "find_dependency(ZLIB)" "reelgrad_find_module(Utf8proc libutf8proc)"
+  MODULES zlib libutf8proc)

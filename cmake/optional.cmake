@@ -7,11 +7,10 @@ option(REELGRAD_CORE_ONLY "Build reelgrad::core, which reads and writes no files
 if(NOT REELGRAD_CORE_ONLY)
   find_package(ZLIB QUIET)
   find_package(nlohmann_json CONFIG QUIET)
-  pkg_check_modules(Libzip QUIET IMPORTED_TARGET libzip)
   pkg_check_modules(Utf8proc QUIET IMPORTED_TARGET libutf8proc)
   find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)  # headers only, with no package file
   set(protozero_FOUND ${PROTOZERO_INCLUDE_DIR})
-  foreach(name IN ITEMS ZLIB nlohmann_json Libzip Utf8proc protozero)
+  foreach(name IN ITEMS ZLIB nlohmann_json Utf8proc protozero)
     if(NOT ${name}_FOUND)
       message(WARNING "${name} is not found, so only reelgrad::core is built. REELGRAD_CORE_ONLY=ON asks for that.")
       set(REELGRAD_CORE_ONLY ON)

@@ -229,8 +229,9 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
   const bool only_numbers = values && columns.size() == others;
   Columns titled = columns;
   std::erase_if(titled, [&](size_t c) {
-    return !has_title(c, titles_of_labels) && !(options.task.value_or(Task::tags) == Task::tags &&
-                                                has_title(c, std::array{std::string_view("tags")}));
+    const bool has_tags =
+        options.task.value_or(Task::tags) == Task::tags && has_title(c, std::array{std::string_view("tags")});
+    return !has_title(c, titles_of_labels) && !has_tags;
   });
   if (titled.size() == 1) return titled;
   std::erase_if(columns, [&](size_t c) {  // the pictures' names once more

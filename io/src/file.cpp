@@ -56,6 +56,7 @@ void InputFile::check_range(int64_t offset, int64_t count) const {
 
 void InputFile::read(int64_t offset, int64_t count, void* out) const {
   check_range(offset, count);
+  if (descriptor_.number() < 0) return void(content_.copy(static_cast<char*>(out), count, offset));
   for (int64_t done = 0; done < count;) {
     const ssize_t got = ::pread(descriptor_.number(), static_cast<char*>(out) + done,
                                 std::min(count - done, max_transfer), offset + done);

@@ -24,6 +24,9 @@ void check_file(bool ok, const std::filesystem::path& path, fmt::string_view for
   if (!ok) fail_file(path, format, args...);
 }
 
+/// What errors call a file that is in memory.
+inline constexpr const char* name_of_memory = "the bytes in memory";
+
 /// Owns a file descriptor, which is negative if opening failed.
 class Descriptor {
  public:
@@ -42,6 +45,9 @@ class Descriptor {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  /// Bytes in memory, which must outlive it. `name` is for error messages.
+  InputFile(std::filesystem::path name, std::string_view content)
+      : path_(std::move(name)), descriptor_(-1), size_(std::ssize(content)), content_(content) {}
 
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const { return size_; }
@@ -55,6 +61,7 @@ class InputFile {
   std::filesystem::path path_;
   Descriptor descriptor_;
   std::int64_t size_ = 0;
+  std::string_view content_;
 };
 
 /// Replaces the file with the pieces, one after another, and creates missing folders. After a crash or an

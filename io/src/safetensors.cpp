@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "core/src/tensor_impl.h"
 #include "io/src/encoding.h"
@@ -98,7 +99,7 @@ Metadata read_metadata(const Json& entry, const InputFile& file) {
 /// What else a file that starts so may be. Empty if it is of no known kind.
 std::string_view other_kind_of_file(std::string_view start) {
   constexpr std::pair<std::string_view, std::string_view> kinds[] = {
-      {"\x08", "an ONNX model"},    {"\x80", "a Python pickle; save it with safetensors.torch.save_file"},
+      {"\x08", "an ONNX model"},    {"\x80", "a Python pickle"},
       {"\x89HDF", "an HDF5 file"},  {"\x93NUMPY", "a NumPy array"},
       {"GGUF", "a GGUF model"},     {"\x1f\x8b", "a gzipped file"},
       {"\x89PNG", "a PNG picture"}, {"\xff\xd8\xff", "a JPEG picture"},
@@ -110,10 +111,23 @@ std::string_view other_kind_of_file(std::string_view start) {
   return {};
 }
 
+/// It takes the weights out of a checkpoint, and parts those that share memory, which safetensors refuses.
+std::string conversion_command(const std::string& path) {
+  std::string quoted;
+  for (const char c : path) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return fmt::format(
+      "python -c \"import sys, torch, safetensors.torch as s; d = torch.load(sys.argv[1], 'cpu', "
+      "weights_only=True); "
+      "d = next((d[k] for k in ('state_dict', 'model_state_dict', 'model') if k in d), d); "
+      "s.save_file({{k: v.contiguous().clone() for k, v in d.items()}}, sys.argv[1] + '.safetensors')\" '{}'",
+      quoted);
+}
+
 int64_t read_header_size(const InputFile& file) {
   const std::string start = file.read(0, 9);
-  check_file(!start.starts_with("PK\3\4"), file.path(),
-             "is a zip archive, as torch.save writes; save it with safetensors.torch.save_file instead");
+  check_file(!start.starts_with("PK\3\4") && !start.starts_with("\x80\2\x8a\n"), file.path(),
+             "is a file of torch.save. Where PyTorch and safetensors are installed, this converts it:\n{}",
+             conversion_command(file.path().string()));
   check_file(!start.starts_with("version h"), file.path(),
              "is a Git LFS pointer; fetch the file itself with git lfs pull");
   const std::uint64_t size = decode_unsigned(start.data(), 8, false);
@@ -174,60 +188,81 @@ std::string framed_header(const Json& header) {
   return std::string(reinterpret_cast<const char*>(&size), sizeof size) + text;
 }
 
-}  // namespace
-}  // namespace detail
-
-void save(const StateDict& tensors, const std::filesystem::path& path, const Metadata& metadata) {
+void write_pieces(const StateDict& tensors, const Metadata& metadata,
+                  const std::function<void(std::span<const std::string_view>)>& write) {
   std::vector<std::pair<std::string, Tensor>> ordered;
   for (const auto& [name, tensor] : tensors) {
-    detail::check(tensor.defined(), "save: tensor \"{}\" is undefined", name);
-    detail::check(name != detail::metadata_key, "save: the name \"{}\" is reserved", name);
-    ordered.emplace_back(name, detail::packed("save", tensor));
+    check(tensor.defined(), "save: tensor \"{}\" is undefined", name);
+    check(name != metadata_key, "save: the name \"{}\" is reserved", name);
+    ordered.emplace_back(name, packed("save", tensor));
   }
   // Widest elements first, so that each tensor is aligned.
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
     return element_size(a.second.dtype()) > element_size(b.second.dtype());
   });
 
-  detail::Json header = detail::Json::object();
-  if (!metadata.empty()) header[detail::metadata_key] = metadata;
+  Json header = Json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
   std::vector<std::string_view> pieces(1);
   int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     const int64_t bytes = tensor.numel() * element_size(tensor.dtype());
-    header[name] = {{"dtype", detail::stored_name(tensor.dtype())},
+    header[name] = {{"dtype", stored_name(tensor.dtype())},
                     {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
                     {"data_offsets", {offset, offset + bytes}}};
     pieces.emplace_back(static_cast<const char*>(tensor.data_ptr()), bytes);
     offset += bytes;
   }
-  const std::string start = detail::framed_header(header);
+  const std::string start = framed_header(header);
   pieces[0] = start;
-  detail::write_file(path, pieces);
+  write(pieces);
 }
 
-StateDict load(const std::filesystem::path& path, Metadata& metadata) {
-  const detail::InputFile file(path);
-  const int64_t header_size = detail::read_header_size(file);
-  const detail::Json header = detail::parse_json(file.read(8, header_size), path, "the safetensors header");
-  detail::check_file(header.is_object(), path, "the safetensors header is not a JSON object");
+StateDict read_tensors(const InputFile& file, Metadata& metadata) {
+  const std::filesystem::path& path = file.path();
+  const int64_t header_size = read_header_size(file);
+  const Json header = parse_json(file.read(8, header_size), path, "the safetensors header");
+  check_file(header.is_object(), path, "the safetensors header is not a JSON object");
 
   Metadata found;
-  std::vector<detail::StoredTensor> stored;
+  std::vector<StoredTensor> stored;
   for (const auto& item : header.items()) {
-    if (item.key() == detail::metadata_key) {
-      found = detail::read_metadata(item.value(), file);
+    if (item.key() == metadata_key) {
+      found = read_metadata(item.value(), file);
     } else {
-      stored.push_back(detail::read_entry(item.key(), item.value(), file));
+      stored.push_back(read_entry(item.key(), item.value(), file));
     }
   }
   const int64_t data_start = 8 + header_size;
-  detail::check_tiling(stored, file.size() - data_start, file);
+  check_tiling(stored, file.size() - data_start, file);
 
   StateDict tensors;
-  for (const auto& entry : stored) tensors[entry.name] = detail::read_tensor(entry, data_start, file);
+  for (const auto& entry : stored) tensors[entry.name] = read_tensor(entry, data_start, file);
   metadata = std::move(found);
   return tensors;
+}
+
+}  // namespace
+}  // namespace detail
+
+void save(const StateDict& tensors, const std::filesystem::path& path, const Metadata& metadata) {
+  detail::write_pieces(tensors, metadata, [&](auto pieces) { detail::write_file(path, pieces); });
+}
+
+std::string save_to_bytes(const StateDict& tensors, const Metadata& metadata) {
+  std::string bytes;
+  detail::write_pieces(tensors, metadata, [&](auto pieces) {
+    for (const std::string_view piece : pieces) bytes += piece;
+  });
+  return bytes;
+}
+
+StateDict load_from_bytes(std::string_view bytes, Metadata& metadata) {
+  return detail::read_tensors(detail::InputFile(detail::name_of_memory, bytes), metadata);
+}
+
+StateDict load(const std::filesystem::path& path, Metadata& metadata) {
+  return detail::read_tensors(detail::InputFile(path), metadata);
 }
 
 StateDict load(const std::filesystem::path& path) {

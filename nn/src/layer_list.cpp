@@ -105,14 +105,16 @@ nn::AnyModule make_listed_layer(std::string_view kind, LayerArguments& given, co
     weights_left -= static_cast<double>(weight.numel());
     check(weights_left >= 0, "a weight {} is more than this model can have", weight);
   };
-  if (kind == "Conv2d") {
+  if (kind == "Conv1d" || kind == "Conv2d") {
     const int64_t channels = given.size("out_channels"), kernel = given.size("kernel_size");
     given.require_names();
-    const nn::Conv2dOptions options = {given.size("stride", 1), given.size("padding", 0),
-                                       given.size("dilation", 1), given.size("groups", 1),
-                                       given.flag("bias", true)};
-    spend({channels, width / std::max<int64_t>(options.groups, 1), kernel, kernel});
-    return nn::Conv2d(width, channels, kernel, options);
+    const int64_t stride = given.size("stride", 1), padding = given.size("padding", 0);
+    const int64_t dilation = given.size("dilation", 1), groups = given.size("groups", 1);
+    const bool bias = given.flag("bias", true);
+    spend({channels, width / std::max<int64_t>(groups, 1), kind == "Conv1d" ? 1 : kernel, kernel});
+    if (kind == "Conv1d")
+      return nn::Conv1d(width, channels, kernel, {stride, padding, dilation, groups, bias});
+    return nn::Conv2d(width, channels, kernel, {stride, padding, dilation, groups, bias});
   }
   if (kind == "Linear") {
     check(input.size() == 2, "its input has {} dimensions, so Flatten() must come before it", input.size());
@@ -130,12 +132,15 @@ nn::AnyModule make_listed_layer(std::string_view kind, LayerArguments& given, co
     if (kind == "BatchNorm1d") return nn::BatchNorm1d(width, options);
     return nn::BatchNorm2d(width, options);
   }
-  if (kind == "MaxPool2d" || kind == "AvgPool2d") {
+  if (kind == "MaxPool1d" || kind == "AvgPool1d" || kind == "MaxPool2d" || kind == "AvgPool2d") {
     const int64_t kernel = given.size("kernel_size");
     const int64_t stride = given.size("stride", kernel), padding = given.size("padding", 0);
+    if (kind == "MaxPool1d") return nn::MaxPool1d(kernel, {.stride = stride, .padding = padding});
+    if (kind == "AvgPool1d") return nn::AvgPool1d(kernel, {.stride = stride, .padding = padding});
     if (kind == "MaxPool2d") return nn::MaxPool2d(kernel, {.stride = stride, .padding = padding});
     return nn::AvgPool2d(kernel, {.stride = stride, .padding = padding});
   }
+  if (kind == "AdaptiveAvgPool1d") return nn::AdaptiveAvgPool1d(given.size("output_size"));
   if (kind == "AdaptiveAvgPool2d") return nn::AdaptiveAvgPool2d(given.size("output_size"));
   if (kind == "Dropout") return nn::Dropout(given.number("p", 0.5));
   if (kind == "Dropout2d") return nn::Dropout2d(given.number("p", 0.5));
@@ -148,11 +153,23 @@ nn::AnyModule make_listed_layer(std::string_view kind, LayerArguments& given, co
   if (kind == "Tanh") return nn::Tanh();
   if (kind == "Flatten") return nn::Flatten();
   fail(
-      "choose from Conv2d, Linear, BatchNorm1d, BatchNorm2d, MaxPool2d, AvgPool2d, AdaptiveAvgPool2d, "
+      "choose from Conv2d, BatchNorm2d, MaxPool2d, AvgPool2d, AdaptiveAvgPool2d, their 1d forms, Linear, "
       "Dropout, Dropout2d, LeakyReLU, ReLU, ReLU6, GELU, SiLU, Sigmoid, Tanh, Flatten");
 }
 
 }  // namespace
+
+std::string with_output_size(std::string_view text, int64_t classes) {
+  size_t open = text.npos;
+  for (size_t at = text.find('('); at != text.npos; at = text.find('(', at + 1)) {
+    const std::string_view before = text.substr(0, text.find_last_not_of(" \t\r\n(", at) + 1);
+    if (before.ends_with("Linear") || before.ends_with("Conv1d") || before.ends_with("Conv2d")) open = at;
+  }
+  if (open == text.npos) return std::string(text);
+  const size_t named = text.substr(0, text.find(')', open)).find("out_", open);
+  const size_t begin = named == text.npos ? open + 1 : text.find('=', named) + 1;
+  return fmt::format("{}{}{}", text.substr(0, begin), classes, text.substr(text.find_first_of(",)", begin)));
+}
 
 nn::Sequential build_layer_list(std::string_view text, const Shape& image_shape, int64_t classes,
                                 int64_t max_weights) {
@@ -161,13 +178,18 @@ nn::Sequential build_layer_list(std::string_view text, const Shape& image_shape,
   Tensor batch =
       empty({0, image_shape[0], image_shape[1], image_shape[2]});  // no images: only the shape flows
   auto weights_left = static_cast<double>(max_weights);
-  while (!(text = without_spaces(text)).empty()) {
-    check(model.size() < max_listed_layers, "a list has at most {} layers", max_listed_layers);
+  for (int64_t count = 0; !(text = without_spaces(text)).empty(); ++count) {
+    check(count < max_listed_layers, "a list has at most {} layers", max_listed_layers);
     check(text.find(')') != text.npos && text.find('(') < text.find(')'),
           "layer {} of the list starts with \"{:.40}\", but must be a name with brackets, such as ReLU()",
-          model.size(), text);
+          count, text);
     const std::string_view kind = take_until(text, '(');
     try {
+      if (kind.ends_with("1d") && batch.dim() == 4) {  // under a name, so that the keys stay PyTorch's
+        check(batch.size(2) == 1, "it takes a signal, which is an image of one row, but there are {}",
+              batch.size(2));
+        batch = model.register_module("signal", nn::Flatten(2)).forward(batch);
+      }
       LayerArguments given(take_until(text, ')'));
       const nn::AnyModule layer = make_listed_layer(kind, given, batch.shape(), weights_left);
       given.check_all_used();
@@ -177,9 +199,9 @@ nn::Sequential build_layer_list(std::string_view text, const Shape& image_shape,
       one.erase(0);
       check(one.numel() <= max_values_per_image, "it gives {} for each image, and the limit is {} values",
             one, max_values_per_image);
-      model.append(layer);
+      model.register_module(std::to_string(count), layer);
     } catch (const ArgumentError& error) {
-      fail("layer {} of the list, {:.40}: {}", model.size(), kind, error.what());
+      fail("layer {} of the list, {:.40}: {}", count, kind, error.what());
     }
     text = without_spaces(text);
     if (text.starts_with(',')) text.remove_prefix(1);

@@ -1,7 +1,7 @@
 # Tests of the library inside other programs and projects.
 
 target_sources(test_embedding PRIVATE support/failing_new.cpp)
-target_link_libraries(test_embedding PRIVATE PkgConfig::OpenBLAS)
+target_link_libraries(test_embedding PRIVATE ${blas_target})
 
 add_library(test_plugin MODULE plugin/plugin.cpp)
 target_link_libraries(test_plugin PRIVATE reelgrad)
@@ -22,11 +22,29 @@ endif()
 # Debian installs its three builds of OpenBLAS side by side.
 foreach(build IN ITEMS pthread OpenMP serial)
   string(TOLOWER /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-${build} folder)
-  if(EXISTS ${folder}/libopenblas.so.0)
+  if(REELGRAD_WITH_OPENBLAS AND EXISTS ${folder}/libopenblas.so.0)
     add_test(NAME embedding/blas_${build} COMMAND test_embedding --source-file=*/blas_test.cpp)
     set_tests_properties(embedding/blas_${build} PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${folder};REELGRAD_TEST_BLAS=${build}")
   endif()
 endforeach()
+
+# Linked before the static library, the library's own products take the place of OpenBLAS's.
+if(REELGRAD_WITH_OPENBLAS AND NOT BUILD_SHARED_LIBS)
+  add_library(own_blas OBJECT ${PROJECT_SOURCE_DIR}/ops/src/dense/kernels/own_blas.cpp)
+  target_include_directories(own_blas PRIVATE $<TARGET_PROPERTY:reelgrad_core,INCLUDE_DIRECTORIES>)
+  target_compile_definitions(own_blas PRIVATE $<TARGET_PROPERTY:reelgrad_core,COMPILE_DEFINITIONS>)
+  target_compile_features(own_blas PRIVATE cxx_std_20)
+  add_executable(test_own_products ../ops/linear_test.cpp)
+  target_link_libraries(test_own_products PRIVATE own_blas reelgrad_test_support)
+  target_compile_options(test_own_products PRIVATE -O0)
+  add_test(NAME embedding/own_products COMMAND test_own_products)
+  add_executable(test_small_host ${PROJECT_SOURCE_DIR}/examples/adapt.c)
+  target_link_libraries(test_small_host PRIVATE own_blas reelgrad)
+  target_link_options(test_small_host PRIVATE LINKER:--as-needed)
+  add_test(NAME embedding/small_host COMMAND env -i sh -c "ulimit -v 102400 && exec \"$0\"" $<TARGET_FILE:test_small_host>)
+  set_target_properties(own_blas test_own_products test_small_host PROPERTIES UNITY_BUILD OFF)
+  set_target_properties(test_own_products test_small_host PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
 
 find_program(QEMU_X86_64 qemu-x86_64)
 if(QEMU_X86_64 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT REELGRAD_TARGETS)

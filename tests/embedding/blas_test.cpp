@@ -10,7 +10,7 @@
 #include <mutex>
 #include <thread>
 
-#include "ops/src/dense/kernels/blas_call.h"
+#include "ops/src/dense/kernels/openblas.h"
 #include "tests/support/testing.h"
 
 using namespace rg::testing;
@@ -99,4 +99,15 @@ TEST_CASE("more threads than OpenBLAS has buffers wait their turn") {
   const std::string config = openblas_get_config();
   const std::size_t limit = config.rfind("MAX_THREADS=");
   CHECK(most_inside <= (limit == std::string::npos ? 1 : std::max(34, std::stoi(config.substr(limit + 12)))));
+}
+
+TEST_CASE("the host's thread count changes no bits, and is there again afterwards") {
+  const rg::Tensor x = rg::randn({200, 200}), expected = rg::matmul(x, x);
+  openblas_set_num_threads(2);
+  CHECK(same_bits(rg::matmul(x, x), expected));
+  if (openblas_get_parallel() == OPENBLAS_OPENMP) {
+    CHECK(reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"))() == 2);
+  } else {
+    CHECK(openblas_get_num_threads() == (openblas_get_parallel() == OPENBLAS_THREAD ? 2 : 1));
+  }
 }

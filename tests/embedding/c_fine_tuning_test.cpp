@@ -89,7 +89,7 @@ TEST_CASE("from C, an ONNX backbone gives features, gets classes, trains its las
   CHECK(largest_step("head.weight") == doctest::Approx(0.05).epsilon(1e-4));
   CHECK(largest_step("3.weight") == doctest::Approx(0.005).epsilon(1e-4));
   CHECK(d.train(10) < first_loss);
-  CHECK(largest_step("4.running_mean") > 0);
+  CHECK(largest_step("4.running_mean") == 0);  // four pictures are too few for statistics
   for (const char* key : {"0.weight", "1.weight", "1.running_mean"}) CHECK(largest_step(key) == 0);
 
   expect_ok(rg_model_predict(d.model, &d.images, probabilities.data(), 12));

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# On a machine without zlib, libzip, utf8proc, JSON or protozero, the core builds, and so does a program on it.
+# On a machine without zlib, utf8proc, JSON or protozero, the core builds, and so does a program on it.
 # shellcheck source=tests/embedding/common.sh
 source "$(dirname "$0")/common.sh"
 
 cat >pkg-config-without <<'END'
 #!/usr/bin/env bash
-[[ ! $* =~ zlib|libzip|utf8proc ]] && exec pkg-config "$@"
+[[ ! $* =~ zlib|utf8proc ]] && exec pkg-config "$@"
 END
 chmod +x pkg-config-without
 absent=(--no-warn-unused-cli -DPKG_CONFIG_EXECUTABLE="$work/pkg-config-without" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON
@@ -25,7 +25,7 @@ cp app/build/CMakeFiles/app.dir/main.cpp.o main.o
 run_through_pkg_config() {
   local links
   read -ra links < <(pkg-config --libs reelgrad-core)
-  [[ ! " ${links[*]} " =~ \ -l(z|zip|utf8proc|reelgrad)\  ]] || fail "the core links ${links[*]}"
+  [[ ! " ${links[*]} " =~ \ -l(z|utf8proc|reelgrad)\  ]] || fail "the core links ${links[*]}"
   "$CXX" main.o -o linked "${links[@]}" -Wl,-rpath,"$libraries"
   ./linked
 }
@@ -35,11 +35,11 @@ run_through_pkg_config
 mkdir sources
 cp -r "$root"/{CMakeLists.txt,cmake,include,core,autograd,ops,optim,nn,io,data,onnx,distributed,train,bindings} sources
 configure_to_reuse sources '^$' "${absent[@]}" -DBUILD_SHARED_LIBS=ON 2>log || fail "$(cat log)"
-for name in ZLIB nlohmann_json Libzip Utf8proc protozero; do
+for name in ZLIB nlohmann_json Utf8proc protozero; do
   grep -q "$name is not found" log || fail "$name is not named as missing: $(cat log)"
 done
 "$CMAKE" --build sources/build --parallel 2 >log || fail "$(cat log)"
-! readelf -d sources/build/libreelgrad_core.so | grep -E 'NEEDED.*lib(z|zip|utf8proc)\.' || fail "the core needs these"
+! readelf -d sources/build/libreelgrad_core.so | grep -E 'NEEDED.*lib(z|utf8proc)\.' || fail "the core needs these"
 
 rm -r prefix app/build
 build=$work/sources/build install_and_move

@@ -1,6 +1,5 @@
 // The library as a guest of a host that is busy, short of memory or particular about its settings.
 
-#include <cblas.h>
 #include <dlfcn.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
@@ -69,17 +68,8 @@ TEST_CASE("the host's TBB tasks can each train a model, and keep their arena") {
   for (int i = 0; i < 6; ++i) CHECK(same_bits(results[i], trained_weights(i)));
 }
 
-TEST_CASE(
-    "the host may change the thread counts of OpenBLAS and of the library while another thread trains") {
+TEST_CASE("the host may change the thread count while another thread trains") {
   const rg::Tensor expected = trained_weights(0);
-  openblas_set_num_threads(2);
-  CHECK(same_bits(trained_weights(0), expected));
-  if (openblas_get_parallel() == OPENBLAS_OPENMP) {
-    CHECK(reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"))() == 2);
-  } else {
-    CHECK(openblas_get_num_threads() == (openblas_get_parallel() == OPENBLAS_THREAD ? 2 : 1));
-  }
-
   const int threads = rg::get_num_threads();
   std::atomic<bool> done = false;
   std::thread changer([&] {

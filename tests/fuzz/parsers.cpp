@@ -2,6 +2,7 @@
 
 #include <reelgrad/reelgrad.h>
 
+#include "data/src/array_dataset.h"
 #include "data/src/data_sources.h"
 #include "onnx/src/graph.h"
 #include "tests/support/files.h"

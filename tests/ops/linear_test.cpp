@@ -120,7 +120,6 @@ TEST_CASE("matmul") {
 
 TEST_CASE("host threads that multiply at once get the bits that they get alone") {
   INFO(rg::blas_info());
-  CHECK(rg::blas_info().starts_with("OpenBLAS"));
   const rg::Tensor x = rg::randn({128, 128}), alone = linear(x, x);
   int wrong[4] = {};
   std::vector<std::thread> threads;

@@ -9,6 +9,7 @@
 
 #include "data/src/pixels.h"
 #include "io/src/text.h"
+#include "nn/src/layer_list.h"
 #include "train/src/graph_head.h"
 #include "train/src/mask_decoder.h"
 #include "train/src/pretrained.h"
@@ -89,8 +90,10 @@ std::string replace_head(Classifier& classifier, const std::vector<std::string>&
   }
   const auto* imported = dynamic_cast<const OnnxModel*>(&old);
   Classifier changed = classifier;
+  if (imported == nullptr && task != Task::masks && detail::is_layer_list(changed.architecture))
+    changed.architecture = detail::with_output_size(changed.architecture, count);
   changed.model = imported != nullptr ? with_new_graph_head(*imported, classifier, count, task)
-                                      : with_new_layer_head(classifier, count, task);
+                                      : with_new_layer_head(changed, count, task);
   changed.classes = classes, changed.task = task;
   changed.learnt = std::make_shared<Learnt>(Learnt{classifier.learnt->images, {}, {}});
 

@@ -191,7 +191,7 @@ class InputProbe {
 InputScale scale_without_numbers(const onnx::Graph& graph, const Shape& image_shape, bool takes_bytes,
                                  bool as_version_0_2) {
   if (takes_bytes) return byte_range("as the file takes bytes");
-  const InputScale usual = imagenet_scale(image_shape[0], "ImageNet's, as the file shows no other");
+  InputScale usual = imagenet_scale(image_shape[0], "ImageNet's, as the file shows no other");
   if (as_version_0_2) return usual;
   if (const auto stated = scale_in_metadata(graph)) return *stated;
   const auto guard = no_grad();

@@ -23,7 +23,10 @@ std::vector<std::string> texts_in_dictionary(const std::string& text) {
   for (size_t at = text.find_first_of("'\""); at != text.npos; at = text.find_first_of("'\"", at + 1)) {
     const char quote = text[at];
     texts.emplace_back();
-    while (++at < text.size() && text[at] != quote) texts.back() += text[text[at] == '\\' ? ++at : at];
+    for (++at; at < text.size() && text[at] != quote; ++at) {
+      if (text[at] == '\\') ++at;
+      texts.back() += text[at];
+    }
     texts.back() = valid_utf8(texts.back());
   }
   return texts;
@@ -320,9 +323,27 @@ nn::ImportedClassifier classifier_of_graph(onnx::Graph graph, const std::filesys
 
 }  // namespace reelgrad::detail
 
-reelgrad::nn::ImportedClassifier reelgrad::nn::import_classifier(const std::filesystem::path& path,
-                                                                 const ImportClassifierOptions& options) {
-  const auto outputs =
-      options.features.empty() ? detail::onnx::Names() : detail::onnx::Names{options.features};
-  return detail::classifier_of_graph(detail::onnx::read_graph_file(path, outputs), path, options);
+namespace reelgrad::nn {
+namespace {
+
+detail::onnx::Names outputs_for(const ImportClassifierOptions& options) {
+  return options.features.empty() ? detail::onnx::Names() : detail::onnx::Names{options.features};
 }
+
+}  // namespace
+
+ImportedClassifier import_classifier(const std::filesystem::path& path,
+                                     const ImportClassifierOptions& options) {
+  return detail::classifier_of_graph(detail::onnx::read_graph_file(path, outputs_for(options)), path,
+                                     options);
+}
+
+ImportedClassifier import_classifier_from_bytes(std::string_view bytes,
+                                                const ImportClassifierOptions& options) try {
+  return detail::classifier_of_graph(detail::onnx::read_graph(bytes, {}, outputs_for(options)),
+                                     detail::name_of_memory, options);
+} catch (const ArgumentError& error) {
+  detail::fail_file(detail::name_of_memory, "{}", error.what());
+}
+
+}  // namespace reelgrad::nn

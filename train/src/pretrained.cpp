@@ -139,6 +139,23 @@ bool nn::load_pretrained(Module& model, StateDict weights) {
   return kept_head;
 }
 
+Preprocessing nn::pretrained_preprocessing(Preprocessing input, std::string_view architecture,
+                                           const ClassifierFile& file, const std::filesystem::path& path) {
+  const Shape shape = input.image_shape;
+  if (const std::optional<Classifier> source = classifier_from_metadata(file.metadata, path)) {
+    input = source->preprocessing;
+  } else if (architecture != onnx_architecture) {
+    StateDict weights = file.tensors;
+    detail::drop_key_prefix(weights);
+    const PretrainedInput likely = pretrained_input(architecture, weights);
+    if (!likely.mean.empty()) input.mean = likely.mean, input.std = likely.std;
+  }
+  input.image_shape = shape;
+  detail::check(std::ssize(input.mean) == shape[0], "the weights are for images of {} channels, not {}",
+                input.mean.size(), shape[0]);
+  return input;
+}
+
 nn::PretrainedChanges nn::load_pretrained(Classifier& classifier, ClassifierFile file,
                                           const std::filesystem::path& path) {
   detail::check(classifier.model != nullptr, "load_pretrained: the classifier has no model");

@@ -103,6 +103,12 @@ DataOptions StartingPoint::data_options(DataOptions options) const {
 /// with.
 Preprocessing StartingPoint::preprocessing_for(const Dataset& train) const {
   Shape shape = train.image_shape();
+  if (known_input_ && known_input_->image_shape[1] == 1 && shape[1] == 1) {
+    detail::check(train.image(0).size(1) == 1,
+                  "the model takes signals, so the data must be arrays [N, channels, 1, length], "
+                  "but it has images {}",
+                  train.image(0).shape());
+  }
   if (likely_input_.channels > 0) shape[0] = likely_input_.channels;
   if (known_input_) shape[0] = known_input_->image_shape[0];
   Preprocessing input = known_input_ ? Preprocessing{shape, known_input_->mean, known_input_->std}

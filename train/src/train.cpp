@@ -176,7 +176,7 @@ class Trainer {
 
   /// False if it was stopped.
   bool train_epoch() {
-    enter_training_mode(model_);
+    enter_training_mode(classifier_, *options_.batch_size);
     const int64_t end = std::min(epoch_end(), last_step_);
     ReadAhead batches(loader_, epochs_done(), end - epoch_start(), processes_, data_.train.streams());
     while (position_.step < end) {

@@ -33,7 +33,7 @@ double TrainingStep::operator()(const Batch& batch) const {
     optimizer_->zero_grad();
   };
   try {
-    enter_training_mode(model);
+    enter_training_mode(classifier_, batch.images.size(0));
     const double loss = on_share([&] { return model(batch.images); }, batch.labels, batch.images.size(0));
     leave();
     return loss;

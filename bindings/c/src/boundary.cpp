@@ -1,6 +1,5 @@
 #include "bindings/c/src/boundary.h"
 
-#include <reelgrad/core/factory.h>
 #include <reelgrad/core/random.h>
 #include <reelgrad/core/runtime.h>
 
@@ -39,25 +38,6 @@ rg_status status_of_exception(const char* function) noexcept {
   }
 }
 
-std::vector<Tensor> image_views(const rg_images* images) {
-  const rg_pixel_format format = given(images, "images")->format;
-  require(format >= RG_UINT8_CHW && format <= RG_FLOAT32_HWC, "there is no pixel format {}", format);
-  const std::int64_t count = images->count;
-  const auto [channels, height, width] = images->shape;
-  require(count >= 0 && channels > 0 && height > 0 && width > 0,
-          "there cannot be {} images with {} channels of {}x{} pixels", count, channels, height, width);
-  if (count == 0) return {};
-
-  void* pixels = const_cast<void*>(given(images->pixels, "pixels"));
-  const DType dtype = format == RG_UINT8_CHW || format == RG_UINT8_HWC ? uint8 : float32;
-  const Tensor batch = format == RG_UINT8_CHW || format == RG_FLOAT32_CHW
-                           ? from_blob(pixels, dtype, {count, channels, height, width})
-                           : from_blob(pixels, dtype, {count, height, width, channels}).permute({0, 3, 1, 2});
-  std::vector<Tensor> views(count);
-  for (std::int64_t i = 0; i < count; ++i) views[i] = batch.select(0, i);
-  return views;
-}
-
 // C linkage gives these the same symbols as the global declarations.
 extern "C" {
 
@@ -75,6 +55,10 @@ rg_status rg_get_num_threads(int* count) {
 
 rg_status rg_manual_seed(uint64_t seed) {
   return guarded(__func__, [&] { manual_seed(seed); });
+}
+
+rg_status rg_set_cache_limit(int64_t bytes) {
+  return guarded(__func__, [&] { set_cache_limit(bytes); });
 }
 
 rg_status rg_set_log_level(rg_log_level level) {

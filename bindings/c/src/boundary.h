@@ -8,9 +8,15 @@
 #include <reelgrad/core/error.h>
 #include <reelgrad/train/classifier.h>
 
+#include <list>
+
 struct rg_model {
   /// In evaluation mode between calls, and shared with its optimisers.
   std::shared_ptr<reelgrad::nn::Classifier> classifier;
+  /// What the host has set itself, which weights then leave as it is.
+  bool has_own_normalization = false, has_own_fit = false;
+  /// Each that it has had, as the host may still hold the text.
+  std::list<std::string> architectures;
 };
 
 namespace reelgrad::c_api {
@@ -52,11 +58,11 @@ inline void require_classes(const nn::Classifier& classifier) {
 
 rg_model* new_handle(nn::Classifier classifier);
 
-/// What `save_classifier` writes, and a mark for each frozen parameter.
+/// What `save_classifier` writes, a mark for each frozen parameter, and whether the model is new.
 nn::ClassifierFile pack_with_frozen(const nn::Classifier& classifier);
 nn::Classifier unpack_with_frozen(const nn::ClassifierFile& file, const char* path);
 
-/// A view [C, H, W] of each image.
-std::vector<Tensor> image_views(const rg_images* images);
+/// Each image as [C, H, W], with values that suit the model. They may be views of the host's memory.
+std::vector<Tensor> images_for(const nn::Classifier& classifier, const rg_images* images);
 
 }  // namespace reelgrad::c_api

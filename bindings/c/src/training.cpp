@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 #include <reelgrad/core/factory.h>
 #include <reelgrad/core/random.h>
-#include <reelgrad/ops/join.h>
+#include <reelgrad/ops.h>
 #include <reelgrad/optim/algorithms.h>
 #include <reelgrad/train/fine_tune.h>
 #include <reelgrad/train/training_step.h>
@@ -20,6 +20,8 @@ struct rg_optimizer {
   /// It has the classifier's model, until that gets new classes.
   reelgrad::nn::TrainingStep step;
   double backbone_scale = 1;
+  /// [classes]: how often each has lately come in small batches.
+  reelgrad::Tensor seen = reelgrad::zeros({std::ssize(classifier->classes)}, {.dtype = reelgrad::float64});
 };
 
 namespace reelgrad::c_api {
@@ -31,6 +33,7 @@ constexpr const char* head_key = "head";
 constexpr std::string_view optimizer_prefix = ".optimizer.";
 constexpr const char* backbone_scale_key = ".backbone_scale";
 constexpr const char* class_weights_key = ".class_weights";
+constexpr const char* seen_key = ".seen";
 constexpr const char* random_key = ".random";
 
 template <class Optimizer>
@@ -51,6 +54,8 @@ void scale_backbone_rate(rg_optimizer& optimizer, double scale) {
 
 void weigh_classes(rg_optimizer& optimizer, const std::vector<double>& weights) {
   const std::size_t classes = optimizer.classifier->classes.size();
+  require(optimizer.classifier->task == Task::classes, "class weights are not for {}",
+          to_string(optimizer.classifier->task));
   require(weights.size() == classes, "there are {} weights, but {} classes", weights.size(), classes);
   for (const double weight : weights)
     require(std::isnormal(static_cast<float>(weight)) && weight > 0,
@@ -61,10 +66,6 @@ void weigh_classes(rg_optimizer& optimizer, const std::vector<double>& weights) 
 const nn::Classifier& trainable(const rg_model* model) {
   const nn::Classifier& classifier = classifier_of(model);
   require_classes(classifier);
-  require(
-      classifier.task == Task::classes,
-      "the model's task is {}, but the C API trains classes; rg_model_set_classes gives it a head for them",
-      to_string(classifier.task));
   return classifier;
 }
 
@@ -76,8 +77,10 @@ std::unique_ptr<rg_optimizer> new_optimizer(const rg_model* model, const std::st
     (std::ranges::count(head, key) > 0 ? first : others).push_back(parameter);
   std::unique_ptr<optim::Optimizer> method = optim::make_optimizer(name, first, {{"lr", lr}});
   if (!others.empty()) method->add_group(others);
+  nn::Classifier stepped = classifier;
+  stepped.input_question.clear();  // the host may still answer it
   auto optimizer = std::make_unique<rg_optimizer>(
-      rg_optimizer{model->classifier, name, head, nn::TrainingStep(classifier, std::move(method))});
+      rg_optimizer{model->classifier, name, head, nn::TrainingStep(stepped, std::move(method))});
   scale_backbone_rate(*optimizer, nn::default_backbone_scale(classifier));
   return optimizer;
 }
@@ -97,11 +100,17 @@ std::unique_ptr<rg_optimizer> restored_optimizer(const rg_model* model, const nn
   require(file.metadata.contains(optimizer_name_key) && tensors.contains(backbone_scale_key) &&
               tensors.contains(random_key),
           "it holds no training state; rg_training_save writes one");
+  if (!file.metadata.contains(head_key))
+    model->classifier->pretrained = false;  // its small batches go on as they began
   auto optimizer =
       new_optimizer(model, file.metadata.at(optimizer_name_key), 1, stored_head(model, file.metadata));
   scale_backbone_rate(*optimizer, tensors.at(backbone_scale_key).item());
   if (tensors.contains(class_weights_key))
     weigh_classes(*optimizer, tensors.at(class_weights_key).to_vector<double>());
+  if (tensors.contains(seen_key)) {
+    require(tensors.at(seen_key).shape() == optimizer->seen.shape(), "its counts of the classes are damaged");
+    optimizer->seen.copy_(tensors.at(seen_key));
+  }
   StateDict state;
   for (const auto& [key, values] : tensors) {
     if (key.starts_with(optimizer_prefix)) state[key.substr(optimizer_prefix.size())] = values;
@@ -111,6 +120,88 @@ std::unique_ptr<rg_optimizer> restored_optimizer(const rg_model* model, const nn
   require(random.size() == 2, "its state of the random numbers is damaged");
   set_rng_state({static_cast<std::uint64_t>(random[0]), static_cast<std::uint64_t>(random[1])});
   return optimizer;
+}
+
+/// A model that has no scale yet would take very long to reach values that are far from its outputs.
+void check_within_reach(const nn::Classifier& classifier, const Batch& batch) {
+  constexpr double reach = 100;
+  if (classifier.task != Task::values || !classifier.learnt->value_mean.empty() ||
+      amax(abs(batch.labels)).item() <= reach)
+    return;
+  const Tensor outputs = nn::predict_batch(classifier, batch.images);
+  require(amax(abs(batch.labels)).item() <= reach * std::max(1.0, amax(abs(outputs)).item()),
+          "the values are far larger than the model's outputs; give their scale to rg_model_set_value_scale");
+}
+
+/// A camera sees mostly one class. With the logarithms of the classes' shares added to the logits in the
+/// loss, those shares are nothing that the model has to learn.
+Tensor stream_offsets(rg_optimizer& optimizer) {
+  Tensor shares = optimizer.seen + 0.25;
+  if (const Tensor& weights = optimizer.step.options().class_weights; weights.defined())
+    shares = optimizer.seen * weights / mean(weights) + 0.25;
+  return log(shares);
+}
+
+void count_labels(rg_optimizer& optimizer, const std::vector<std::int64_t>& labels) {
+  constexpr double remembered_per_class = 50;
+  for (const std::int64_t label : labels) {
+    optimizer.seen.mul_(1 - 1 / (remembered_per_class * static_cast<double>(optimizer.seen.numel())));
+    optimizer.seen.mutable_data<double>()[label] += 1;
+  }
+}
+
+/// `targets` are the host's, one image's after another's.
+template <class Target>
+void take_step(rg_optimizer* optimizer, Task task, const rg_images* images, const Target* targets,
+               double* loss) {
+  nn::Classifier& classifier = *usable(optimizer).classifier;
+  constexpr std::array<const char*, 4> calls = {"step", "tags", "values", "masks"};
+  require(classifier.task == task,
+          "the model's task is {}; call rg_optimizer_train_{}, or rg_model_set_task for another head",
+          to_string(classifier.task), calls.at(static_cast<std::size_t>(classifier.task)));
+  const std::vector<Tensor> pictures = images_for(classifier, images);
+  require(!pictures.empty(), "there are no images");
+  given(targets, task == Task::classes ? "labels" : calls.at(static_cast<std::size_t>(task)));
+  const std::int64_t count = std::ssize(pictures), classes = std::ssize(classifier.classes);
+  DatasetParts parts = {.image_shape = classifier.preprocessing.image_shape,
+                        .image = [&](std::int64_t i) { return pictures[i]; },
+                        .classes = numbered_classes(classes),
+                        .task = task,
+                        .size = count};
+  std::vector<Tensor> own_targets;
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (task == Task::classes) {
+      require(targets[i] >= 0 && targets[i] < classes, "image {} has label {}, but there are {} classes", i,
+              targets[i], classes);
+      parts.labels.push_back(static_cast<std::int64_t>(targets[i]));
+      continue;
+    }
+    const Shape shape =
+        task == Task::masks ? Shape{pictures[i].size(1), pictures[i].size(2)} : Shape{classes};
+    require(task != Task::tags ||
+                std::all_of(targets, targets + classes, [](Target tag) { return tag == 0 || tag == 1; }),
+            "a tag of image {} is not 0 or 1", i);
+    own_targets.push_back(from_blob(const_cast<Target*>(std::exchange(targets, targets + shape.numel())),
+                                    dtype_of<Target>, shape));
+  }
+  if (task != Task::classes) parts.target = [&](std::int64_t i) { return own_targets[i]; };
+  const DataLoader loader(Dataset(std::move(parts)),
+                          {.batch_size = count, .preprocessing = classifier.preprocessing});
+  const Batch batch = loader.epoch(0).batch(0);
+  check_within_reach(classifier, batch);
+  nn::Classifier& stepped = optimizer->step.classifier();
+  stepped.pretrained = classifier.pretrained;
+  const bool streams =
+      task == Task::classes && classifier.pretrained && count < nn::least_batch_for_statistics;
+  optimizer->step.options().logit_offsets = streams ? stream_offsets(*optimizer) : Tensor();
+  try {
+    const double value = optimizer->step(batch);
+    if (streams) count_labels(*optimizer, batch.labels.to_vector<std::int64_t>());
+    if (loss != nullptr) *loss = value;
+  } catch (const DivergenceError& error) {
+    throw DivergenceError(fmt::format("{}; lower the learning rate", error.what()));
+  }
+  classifier.pretrained = classifier.pretrained || count >= nn::least_batch_for_statistics;
 }
 
 }  // namespace
@@ -151,24 +242,22 @@ rg_status rg_optimizer_set_class_weights(rg_optimizer* optimizer, const double* 
 
 rg_status rg_optimizer_train_step(rg_optimizer* optimizer, const rg_images* images, const int64_t* labels,
                                   double* loss) {
-  return guarded(__func__, [&] {
-    const nn::Classifier& classifier = *usable(optimizer).classifier;
-    std::vector<Tensor> inputs = image_views(images);
-    require(!inputs.empty(), "there are no images");
-    const std::vector<std::int64_t> targets(labels, given(labels, "labels") + inputs.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      require(targets[i] >= 0 && targets[i] < std::ssize(classifier.classes),
-              "image {} has label {}, but there are {} classes", i, targets[i], classifier.classes.size());
-      inputs[i] = preprocess(inputs[i], classifier.preprocessing);
-    }
+  return guarded(__func__, [&] { take_step(optimizer, Task::classes, images, labels, loss); });
+}
 
-    try {
-      const double value = optimizer->step({cat(inputs), tensor(targets)});
-      if (loss != nullptr) *loss = value;
-    } catch (const DivergenceError& error) {
-      throw DivergenceError(fmt::format("{}; check the pixels, or lower the learning rate", error.what()));
-    }
-  });
+rg_status rg_optimizer_train_tags(rg_optimizer* optimizer, const rg_images* images, const uint8_t* tags,
+                                  double* loss) {
+  return guarded(__func__, [&] { take_step(optimizer, Task::tags, images, tags, loss); });
+}
+
+rg_status rg_optimizer_train_values(rg_optimizer* optimizer, const rg_images* images, const double* values,
+                                    double* loss) {
+  return guarded(__func__, [&] { take_step(optimizer, Task::values, images, values, loss); });
+}
+
+rg_status rg_optimizer_train_masks(rg_optimizer* optimizer, const rg_images* images, const uint8_t* masks,
+                                   double* loss) {
+  return guarded(__func__, [&] { take_step(optimizer, Task::masks, images, masks, loss); });
 }
 
 void rg_optimizer_destroy(rg_optimizer* optimizer) { delete optimizer; }
@@ -183,6 +272,7 @@ rg_status rg_training_save(const rg_optimizer* optimizer, const char* path) {
     file.tensors[backbone_scale_key] = full({}, optimizer->backbone_scale, {.dtype = float64});
     if (const Tensor& weights = optimizer->step.options().class_weights; weights.defined())
       file.tensors[class_weights_key] = weights;
+    file.tensors[seen_key] = optimizer->seen;
     const RngState random = get_rng_state();
     file.tensors[random_key] =
         tensor(std::vector{static_cast<std::int64_t>(random.seed), static_cast<std::int64_t>(random.draws)});

@@ -124,7 +124,11 @@ bool is_onnx_file(const std::filesystem::path& path) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent)) return false;
   const detail::InputFile file(path);
-  const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 9));
+  return is_onnx_content(file.read(0, std::min<std::int64_t>(file.size(), 9)));
+}
+
+bool is_onnx_content(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 9);
   // The first field is a small version number. A safetensors file has its header at byte 8.
   return start.size() == 9 && start[0] == 8 && start[1] > 0 && start[1] < 64 && start[2] >= 0x10 &&
          start.substr(4) != std::string_view("\0\0\0\0{", 5);

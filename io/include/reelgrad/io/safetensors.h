@@ -20,4 +20,8 @@ StateDict load(const std::filesystem::path& path);
 /// The same, and sets `metadata`.
 StateDict load(const std::filesystem::path& path, Metadata& metadata);
 
+// The same for the content of such a file.
+std::string save_to_bytes(const StateDict& tensors, const Metadata& metadata = {});
+StateDict load_from_bytes(std::string_view bytes, Metadata& metadata);
+
 }  // namespace reelgrad

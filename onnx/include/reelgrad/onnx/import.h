@@ -103,5 +103,6 @@ std::vector<std::string> onnx_operators();
 
 /// Whether the file starts as ONNX files do.
 bool is_onnx_file(const std::filesystem::path& path);
+bool is_onnx_content(std::string_view bytes);
 
 }  // namespace reelgrad

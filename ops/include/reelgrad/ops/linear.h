@@ -24,7 +24,7 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 /// `matmul` for two matrices only.
 Tensor mm(const Tensor& a, const Tensor& b);
 
-/// The BLAS library in use, for example "OpenBLAS 0.3.21 (SkylakeX, pthread build)".
+/// The BLAS library in use, for example "OpenBLAS 0.3.21 (SkylakeX, pthread build)", or "its own products".
 std::string blas_info();
 
 }  // namespace reelgrad

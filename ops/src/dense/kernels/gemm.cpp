@@ -1,10 +1,8 @@
-// Our threads share a product block by block, and OpenBLAS computes each block on the thread that calls it.
+// Our threads share a product block by block, and each block is computed on the thread that takes it.
 
 #include "ops/src/dense/kernels/gemm.h"
 
-#include <cblas.h>
-
-#include "ops/src/dense/kernels/blas_call.h"
+#include "ops/src/dense/kernels/blas.h"
 #include "ops/src/kernels/typed_dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -37,15 +35,6 @@ namespace {
 
 using detail::Range;
 
-template <class T, class Single, class Double>
-constexpr auto by_precision(Single for_float, Double for_double) {
-  if constexpr (std::is_same_v<T, float>) {
-    return for_float;
-  } else {
-    return for_double;
-  }
-}
-
 struct Block {
   Range rows;
   Range columns;
@@ -54,26 +43,12 @@ struct Block {
 
 /// Writes or adds the block's part of a * b to `output`, which is laid out like the whole result.
 template <class T>
-void multiply_block(const Product<T>& product, const Block& block, T* output, bool accumulate) {
-  const Matrix<T>&a = product.a, &b = product.b;
-  const T *a_data = a.at(block.rows.begin, block.depth.begin),
-          *b_data = b.at(block.depth.begin, block.columns.begin);
-  const int64_t rows = block.rows.size(), columns = block.columns.size(), depth = block.depth.size();
+void multiply_part(const Product<T>& product, const Block& block, T* output, bool accumulate) {
+  Matrix<T> a = product.a, b = product.b;
+  a.data = a.at(block.rows.begin, block.depth.begin), b.data = b.at(block.depth.begin, block.columns.begin);
   output += block.rows.begin * product.columns + block.columns.begin;
-  const BlasCall call;
-  if (rows == 1) {  // gemm would copy all of b to use each element once
-    if (!accumulate) std::fill_n(output, columns, T(0));
-    static const auto gemv = from_openblas(by_precision<T>(cblas_sgemv, cblas_dgemv),
-                                           by_precision<T>("cblas_sgemv", "cblas_dgemv"));
-    gemv(b.transposed ? CblasColMajor : CblasRowMajor, CblasTrans, depth, columns, 1, b_data, b.stride,
-         a_data, a.transposed ? a.stride : 1, 1, output, 1);
-    return;
-  }
-  static const auto gemm =
-      from_openblas(by_precision<T>(cblas_sgemm, cblas_dgemm), by_precision<T>("cblas_sgemm", "cblas_dgemm"));
-  gemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans,
-       rows, columns, depth, 1, a_data, a.stride, b_data, b.stride, accumulate ? 1 : 0, output,
-       product.columns);
+  multiply_block(BlockProduct<T>{block.rows.size(), block.columns.size(), block.depth.size(), a, b, output,
+                                 product.columns, accumulate});
 }
 
 /// How many parts each side is cut into.
@@ -83,7 +58,7 @@ struct Split {
   int64_t depth = 1;
 };
 
-/// OpenBLAS packs both operands anew for each call, at a cost that grows as blocks get thinner. So blocks
+/// Operands are packed anew for each block, at a cost that grows as blocks get thinner. So blocks
 /// stay near square and large, and only a product that would otherwise keep to one thread is cut finer.
 Split plan_split(int64_t rows, int64_t columns, int64_t depth) {
   constexpr int64_t least_area = 128 * 128, ample_area = 512 * 512, ample_blocks = 16;
@@ -148,10 +123,10 @@ void gemm(const Product<T>& product) {
                          aligned_part(product.columns, split.columns, task % split.columns),
                          aligned_part(product.depth, split.depth, layer)};
     if (block.rows.size() == 0 || block.columns.size() == 0) return;
-    if (layer > 0) return multiply_block(product, block, partial + (layer - 1) * size, false);
+    if (layer > 0) return multiply_part(product, block, partial + (layer - 1) * size, false);
     const bool prefill = !product.accumulate && (product.bias != nullptr || product.depth == 0);
     if (prefill) start_rows(product, block.rows, block.columns);
-    if (product.depth > 0) multiply_block(product, block, product.output, product.accumulate || prefill);
+    if (product.depth > 0) multiply_part(product, block, product.output, product.accumulate || prefill);
     if (split.depth == 1) finish_rows(product, block.rows, block.columns);
   });
   if (split.depth == 1) return;

@@ -1,6 +1,6 @@
 #pragma once
 
-// All use of BLAS.
+// Matrix products, shared among the threads.
 
 #include <string>
 

@@ -26,7 +26,7 @@ struct Classifier {
   std::vector<std::string> classes;
   Preprocessing preprocessing;
   Task task = Task::classes;
-  /// Whether its weights came from elsewhere, which changes the defaults of training.
+  /// Whether its weights have been trained before, which changes the defaults of training.
   bool pretrained = false;
   std::shared_ptr<Learnt> learnt = std::make_shared<Learnt>();
   /// Why `preprocessing` is not known yet, if it is not. Until this is cleared, the model cannot be used.
@@ -36,6 +36,9 @@ struct Classifier {
 /// A new ready-made model that fits the images, the task and the classes of `dataset`. For masks, any but
 /// "unet" gets a small decoder in the place of its head.
 Classifier make_classifier(std::string_view architecture, const Dataset& dataset);
+/// The same for images [C, H, W], with numbered classes and no normalisation.
+Classifier make_classifier(std::string_view architecture, const Shape& image_shape, std::int64_t classes,
+                           Task task);
 
 /// Writes the state dict as a safetensors file, with the other members in its metadata. The file
 /// of an imported model holds its graph too. So does that of your own, if it can be exported.
@@ -74,11 +77,22 @@ struct PretrainedChanges {
 PretrainedChanges load_pretrained(Classifier& classifier, ClassifierFile file,
                                   const std::filesystem::path& path);
 
+/// The input that the weights in `file` were trained on, as far as it or its keys show, and otherwise
+/// `input`. The shape stays.
+Preprocessing pretrained_preprocessing(Preprocessing input, std::string_view architecture,
+                                       const ClassifierFile& file, const std::filesystem::path& path);
+
 /// Leaves only the head to be trained.
 void freeze_backbone(Module& model);
 /// Like `train()`, but layers whose parameters are all frozen evaluate, so they keep their running
 /// statistics.
 void enter_training_mode(Module& model);
+
+/// The fewest images whose statistics stand for those of the data.
+inline constexpr std::int64_t least_batch_for_statistics = 8;
+/// The same for batches of that size. If they are too small for statistics, batch norms use their running
+/// ones, unless a new model has none yet.
+void enter_training_mode(const Classifier& classifier, std::int64_t batch_size);
 
 /// For images [C, H, W] of any sizes: the probabilities of classes or tags, or the values in their own units,
 /// as [N, classes]. For masks, probabilities [N, classes, H, W] at the model's size. Puts the model in

@@ -53,6 +53,10 @@ struct ImportedClassifier {
 ImportedClassifier import_classifier(const std::filesystem::path& path,
                                      const ImportClassifierOptions& options = {});
 
+/// The same for the content of a file that has no weights beside it.
+ImportedClassifier import_classifier_from_bytes(std::string_view bytes,
+                                                const ImportClassifierOptions& options = {});
+
 /// What an ONNX file holds, and what `import_classifier` makes of it, a line each. It runs nothing large.
 std::vector<std::string> describe_onnx(const std::filesystem::path& path);
 
@@ -61,6 +65,10 @@ std::vector<std::string> describe_onnx(const std::filesystem::path& path);
 /// says what it did.
 std::string replace_head(Classifier& classifier, const std::vector<std::string>& classes,
                          Task task = Task::classes);
+
+/// Gives the classifier a new model with one more class, tag or value, which it does not predict yet. The
+/// others keep what they have learnt.
+void add_class(Classifier& classifier, const std::string& name);
 
 /// The names of the parameters of each layer that has some, from the input to the output.
 std::vector<std::vector<std::string>> layer_keys(const Module& model);

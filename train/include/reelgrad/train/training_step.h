@@ -35,6 +35,8 @@ class TrainingStep {
                   std::int64_t batch_size) const;
 
   const Classifier& classifier() const { return classifier_; }
+  /// All but its model may change between steps.
+  Classifier& classifier() { return classifier_; }
   optim::Optimizer& optimizer() const { return *optimizer_; }
   StepOptions& options() { return options_; }
   const StepOptions& options() const { return options_; }

@@ -3,7 +3,7 @@
 // table runs out, it corrupts its memory. So we have buffers mapped at a safe moment, and admit one call for
 // each.
 
-#include "ops/src/dense/kernels/blas_call.h"
+#include "ops/src/dense/kernels/openblas.h"
 
 #include <cblas.h>
 #include <dlfcn.h>
@@ -18,7 +18,7 @@
 
 #include "core/src/check.h"
 #include "core/src/page_heap.h"
-#include "ops/src/dense/kernels/gemm.h"
+#include "ops/src/dense/kernels/blas.h"
 
 // Most builds of OpenBLAS export these, but no header declares them.
 extern "C" __attribute__((weak)) void* blas_memory_alloc(int);
@@ -103,7 +103,38 @@ struct Openblas {
   }
 };
 
+template <class T, class Single, class Double>
+constexpr auto by_precision(Single for_float, Double for_double) {
+  if constexpr (std::is_same_v<T, float>) {
+    return for_float;
+  } else {
+    return for_double;
+  }
+}
+
+template <class T>
+void call_openblas(const BlockProduct<T>& p) {
+  const Matrix<T>&a = p.a, &b = p.b;
+  const BlasCall call;
+  if (p.rows == 1) {  // gemm would copy all of b to use each element once
+    if (!p.accumulate) std::fill_n(p.output, p.columns, T(0));
+    static const auto gemv = from_openblas(by_precision<T>(cblas_sgemv, cblas_dgemv),
+                                           by_precision<T>("cblas_sgemv", "cblas_dgemv"));
+    gemv(b.transposed ? CblasColMajor : CblasRowMajor, CblasTrans, p.depth, p.columns, 1, b.data, b.stride,
+         a.data, a.transposed ? a.stride : 1, 1, p.output, 1);
+    return;
+  }
+  static const auto gemm =
+      from_openblas(by_precision<T>(cblas_sgemm, cblas_dgemm), by_precision<T>("cblas_sgemm", "cblas_dgemm"));
+  gemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans,
+       p.rows, p.columns, p.depth, 1, a.data, a.stride, b.data, b.stride, p.accumulate ? 1 : 0, p.output,
+       p.output_stride);
+}
+
 }  // namespace
+
+void multiply_block(const BlockProduct<float>& product) { call_openblas(product); }
+void multiply_block(const BlockProduct<double>& product) { call_openblas(product); }
 
 void* openblas_symbol(const char* name) {
   Dl_info library = {};
