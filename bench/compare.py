@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import backend
 import imported
 import profiles
 import training
@@ -36,10 +37,15 @@ def make_parser() -> argparse.ArgumentParser:
     add("--isa", choices=ISA_NAMES, help="hold both sides to an instruction set")
     add("--avx2", dest="isa", action="store_const", const="avx2", help="the same as --isa avx2")
     add("--steps-only", action="store_true", help="leave out evaluation and memory")
-    add("--compile", action="store_true", help="give PyTorch torch.compile")
+    add("--compile", action="store_true", help="give PyTorch its own compiler, Inductor")
     add("--chart", type=Path, help="write an SVG chart of the step times here")
     add = parser.add_argument_group("in place of the comparison with PyTorch").add_argument
     add("--against", metavar="COMMIT", help="compare with a commit, or with another build folder")
+    add(
+        "--backend",
+        action="store_true",
+        help="time our torch.compile backend, against our module and PyTorch",
+    )
     add("--onnx", action="store_true", help="time imported ONNX files, against ONNX Runtime")
     add(
         "--ops",
@@ -55,7 +61,9 @@ def make_parser() -> argparse.ArgumentParser:
 def parse_options() -> argparse.Namespace:
     parser = make_parser()
     options = parser.parse_args()
-    default = imported.MODELS if options.onnx else ("torchvision", "held-out", "layers")
+    default: tuple[str, ...] = imported.MODELS if options.onnx else ("torchvision", "held-out", "layers")
+    default = ("torchvision",) if options.backend else default
+    options.compiler = "inductor" * options.compile
     words = options.networks + ["sweep"] * options.sweep or default
     options.networks = list(dict.fromkeys(name for word in words for name in GROUPS.get(word, [word])))
     if unknown := set(options.networks) - set(NETWORKS):
@@ -64,11 +72,21 @@ def parse_options() -> argparse.Namespace:
         parser.error(
             "--onnx takes torchvision's and timm's models only, and ONNX Runtime has no switch for --isa"
         )
-    if not options.onnx and set(options.networks) & set(SMALL):
-        parser.error("timm's models go with --onnx only")
-    if sum(map(bool, (options.against, options.replay, options.onnx or options.profile))) > 1:
-        parser.error("--against and --replay go with no other kind of run")
-    others = options.against, options.replay, options.onnx, options.profile, words is not default
+    if not options.onnx and not options.backend and set(options.networks) & set(SMALL):
+        parser.error("timm's models go with --onnx or --backend only")
+    if (
+        sum(map(bool, (options.against, options.backend, options.replay, options.onnx or options.profile)))
+        > 1
+    ):
+        parser.error("--against, --backend and --replay go with no other kind of run")
+    others = (
+        options.against,
+        options.backend,
+        options.replay,
+        options.onnx,
+        options.profile,
+        words is not default,
+    )
     if options.ops is not None and any(others):
         parser.error("--ops goes with no network and no other kind of run")
     options.threads = sorted(set(options.threads or [len(os.sched_getaffinity(0))]))
@@ -90,6 +108,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as options.folder:
         if options.ops is not None:
             ops.run(options)
+        elif options.backend:
+            backend.run(options)
         elif options.onnx:
             imported.run(options)
         elif options.profile:

@@ -80,13 +80,16 @@ def make_model(
 class Training:
     """A model, its batch and its optimiser."""
 
-    def __init__(self, model: Any, batch: dict[str, Any], channels_last: bool, compiled: bool) -> None:
+    def __init__(self, model: Any, batch: dict[str, Any], channels_last: bool, compiled: str) -> None:
         self.images, self.labels = batch["images"], batch["labels"]
         if channels_last:
             model.to(memory_format=torch.channels_last)
             self.images = self.images.contiguous(memory_format=torch.channels_last)
         self.sgd = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
-        self.model = torch.compile(model) if compiled else model
+        backend: Any = compiled
+        if compiled == "reelgrad":  # a build folder has no entry point
+            backend = importlib.import_module("reelgrad.pytorch").backend
+        self.model = torch.compile(model, backend=backend) if compiled else model
 
     def set_mode(self, training: bool, random: bool = True) -> None:
         self.model.train(training)
@@ -131,7 +134,7 @@ class Peer(Worker):
         folder: str,
         threads: int,
         layouts: tuple[str, ...] = ("NCHW",),
-        compiled: bool = False,
+        compiled: str = "",
         create: dict[str, Any] | None = None,
         **recipe: Any,
     ) -> None:

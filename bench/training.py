@@ -70,7 +70,7 @@ class Comparison:
                 self.rival_memory = self.rival.watch_memory()
             else:
                 create(
-                    self.rival, self.name, self.options, seed, layouts=LAYOUTS, compiled=self.options.compile
+                    self.rival, self.name, self.options, seed, layouts=LAYOUTS, compiled=self.options.compiler
                 )
                 self.rival.ask("set_threads", threads=threads)
             self.load(self.ours, threads)
@@ -102,7 +102,7 @@ def pytorch_memory(comparison: Comparison, threads: int, layout: str) -> int:
     """What three steps add to a fresh process that holds the model, with glibc's defaults."""
     peer = comparison.rival
     with peer.forked():
-        comparison.load(peer, threads, layouts=[layout], compiled=comparison.options.compile)
+        comparison.load(peer, threads, layouts=[layout], compiled=comparison.options.compiler)
         added = peer.watch_memory()
         for _ in range(3):
             peer.ask("step", layout=layout)

@@ -127,7 +127,7 @@ Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions&
   auto storage = std::make_shared<detail::Storage>();
   storage->owner = options.owner;
   storage->data = data;
-  storage->changes_unseen = true;
+  storage->changes_unseen = !options.is_steady;
   std::uint64_t last = 0;  // the offset of the last element
   for (int64_t d = 0; d < shape.size(); ++d) last += static_cast<std::uint64_t>(shape[d] - 1) * strides[d];
   if (shape.numel() > 0) storage->blob_bytes = static_cast<int64_t>((last + 1) * element_size(dtype));

@@ -19,6 +19,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/src/check.h"
 #include "core/src/denormals.h"
 #include "core/src/op_timer.h"
 #include "core/src/page_heap.h"
@@ -35,6 +36,8 @@ struct InsideTask {
   InsideTask() { inside_task = true; }
   ~InsideTask() { inside_task = false; }
 };
+
+thread_local const ThreadPool* host_pool = nullptr;
 
 // TBB does not survive a fork, so a child of a process that has used it computes on one thread.
 std::atomic<bool> forked = false;
@@ -234,13 +237,21 @@ void run_tasks(int64_t count, const void* body, void (*call)(const void*, int64_
     const InsideTask inside;
     return OpTimer::replay(count, body, call);
   }
-  const int threads = shared ? Team::instance().allowed_size() : 1;
+  int threads = 1;
+  if (shared) threads = host_pool != nullptr ? host_pool->size : Team::instance().allowed_size();
   if (threads == 1) {
     for (int64_t task = 0; task < count; ++task) call(body, task);
     return;
   }
   Loop loop(count, threads, body, call);
-  Team::instance().run(loop, threads);
+  if (host_pool != nullptr) {
+    host_pool->run([&loop](int thread) {
+      const FlushDenormals flush_there;
+      loop.work(thread);
+    });
+  } else {
+    Team::instance().run(loop, threads);
+  }
   loop.rethrow_error();
 }
 
@@ -253,7 +264,16 @@ void set_num_threads(int count) {
 
 int get_num_threads() {
   if (const int imagined = detail::OpTimer::imagined_threads()) return imagined;
+  if (detail::host_pool != nullptr) return detail::host_pool->size;
   return detail::forked ? 1 : detail::Team::instance().size();
 }
+
+ThreadPoolGuard::ThreadPoolGuard(ThreadPool pool) : pool_(std::move(pool)), previous_(detail::host_pool) {
+  detail::check_thread_count("ThreadPoolGuard", pool_.size);
+  detail::check(pool_.run != nullptr, "ThreadPoolGuard: the pool has no function");
+  detail::host_pool = &pool_;
+}
+
+ThreadPoolGuard::~ThreadPoolGuard() { detail::host_pool = previous_; }
 
 }  // namespace reelgrad

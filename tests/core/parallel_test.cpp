@@ -67,6 +67,27 @@ TEST_CASE("a second thread takes part in a loop") {
   check_error([] { rg::set_num_threads(0); }, {"0", "1024"});
 }
 
+TEST_CASE("loops run on a host's pool while its guard lives") {
+  int launches = 0;
+  const auto run = [&](const std::function<void(int)>& work) {
+    ++launches;
+    const std::jthread other(work, 2);
+    work(0);
+  };
+  const int before = reelgrad::get_num_threads();
+  std::atomic<std::int64_t> total = 0;
+  const auto loop = [&] { reelgrad::detail::parallel_for(100, [&](std::int64_t task) { total += task; }); };
+  {
+    const reelgrad::ThreadPoolGuard guard({3, run});
+    CHECK(reelgrad::get_num_threads() == 3);
+    loop();
+  }
+  loop();
+  CHECK(launches == 1);
+  CHECK(total == 2 * 4950);
+  CHECK(reelgrad::get_num_threads() == before);
+}
+
 TEST_CASE("an exception in a task reaches the caller, and the next loop works") {
   on_each_thread_count([] {
     for (const std::int64_t bad : {0, 50, 99}) {

@@ -12,9 +12,9 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=200, help="how many random programs of each family to run")
-    parser.addoption(
-        "--all-exports", action="store_true", help="import every family of torchvision and timm"
-    )
+    parser.addoption("--all-exports", action="store_true", help="import every family of torchvision and timm")
+
+    parser.addoption("--all-models", action="store_true", help="compile every model with the backend")
 
 
 @pytest.fixture(autouse=True)

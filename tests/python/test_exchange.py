@@ -3,7 +3,6 @@
 import copy
 import gc
 import pickle
-import re
 import weakref
 
 import numpy as np
@@ -152,8 +151,9 @@ def test_a_checkpoint_keeps_its_structure(tmp_path):
         "epoch": 4,
     }
     for value in checkpoint, rg.ones(1), [], {}:
-        rg.save(value, tmp_path / "é.pt")
-        assert repr(rg.load(tmp_path / "é.pt", map_location="cpu")) == repr(value)
+        for name in "é.safetensors", "é.pt":
+            rg.save(value, tmp_path / name)
+            assert repr(rg.load(tmp_path / name, map_location="cpu")) == repr(value)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -180,16 +180,8 @@ def test_truth_values_that_are_255_count_as_1():
     assert rg.tensor(array).sum().item() == rg.tensor(array, dtype=rg.float).sum().item() == 1
 
 
-def test_bad_files(tmp_path, monkeypatch):
+def test_bad_files(tmp_path):
     with pytest.raises(FileNotFoundError):
         rg.load(tmp_path / "none")
-    for zipped in True, False:
-        torch.save({"w": torch.ones(1)}, tmp_path / "pickle.pt", _use_new_zipfile_serialization=zipped)
-        with pytest.raises(rg.FileError, match=r"pickle\.pt is a pickle") as refusal:
-            rg.load(tmp_path / "pickle.pt")
-        with monkeypatch.context() as patch:  # the conversion that it advises works
-            patch.chdir(tmp_path)
-            exec(re.search(r"installed: (.*\))\. ", str(refusal.value))[1])
-        assert rg.load(tmp_path / "model.safetensors")["w"].tolist() == [1]
     with pytest.raises(TypeError, match="state_dict"):
         rg.save(rg.nn.ReLU(), tmp_path / "model")

@@ -177,7 +177,9 @@ def test_batch_that_the_nodes_would_mix_runs_in_parts(tmp_path):
 def test_batch_that_cannot_be_taken_says_why(tmp_path):
     path = graph_file(tmp_path, "(float[2, 4] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }")
     assert reelgrad.onnx.load(path)(reelgrad.ones(4, 4)).tolist() == [8, 8]
-    with pytest.raises(RuntimeError, match=r"written for batches of 2.*ReduceSum.*mix the samples.*dynamic batch"):
+    with pytest.raises(
+        RuntimeError, match=r"written for batches of 2.*ReduceSum.*mix the samples.*dynamic batch"
+    ):
         reelgrad.onnx.load(path)(reelgrad.ones(3, 4))
 
 
@@ -238,7 +240,9 @@ def check_gradients(theirs, path, *shape):
 
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_batch_norm_without_running_statistics_trains_behind_a_node_that_runs_in_parts(dynamo, tmp_path):
-    theirs = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, track_running_stats=False), nn.Conv2d(4, 2, 1))
+    theirs = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, track_running_stats=False), nn.Conv2d(4, 2, 1)
+    )
     check_gradients(theirs, torch_file(tmp_path, theirs, 3, 6, 6, dynamo=dynamo), 3, 6, 6)
     check_batch_of_three(tmp_path / "model.onnx", 3, 6, 6)
     scaled = nn.Sequential(Apply(STEPS[0]), nn.BatchNorm2d(3))
@@ -253,7 +257,9 @@ def test_merged_weights_part_and_fixed_ones_stay(tmp_path):
         def forward(self, x):
             return super().forward(nn.functional.conv2d(x, self.colours).tanh())
 
-    theirs = Mixed(nn.BatchNorm2d(3), nn.Tanh(), nn.BatchNorm2d(3), nn.Tanh(), nn.GroupNorm(3, 3, affine=False))
+    theirs = Mixed(
+        nn.BatchNorm2d(3), nn.Tanh(), nn.BatchNorm2d(3), nn.Tanh(), nn.GroupNorm(3, 3, affine=False)
+    )
     theirs.register_buffer("colours", torch.rand(3, 3, 1, 1))
     ours = check_gradients(theirs, torch_file(tmp_path, theirs, 3, 5, 5, dynamo=True), 3, 5, 5)
     assert "colours" in dict(ours.named_buffers())
@@ -263,7 +269,9 @@ def test_merged_weights_part_and_fixed_ones_stay(tmp_path):
 
 
 def test_length_of_a_dead_channel_has_a_finite_gradient(tmp_path):
-    model = reelgrad.onnx.load(graph_file(tmp_path, "(float[1, 4] x) => (float[1, 1] y) { y = ReduceL2<axes = [1]>(x) }"))
+    model = reelgrad.onnx.load(
+        graph_file(tmp_path, "(float[1, 4] x) => (float[1, 1] y) { y = ReduceL2<axes = [1]>(x) }")
+    )
     x = reelgrad.zeros(2, 4, requires_grad=True)
     model(x).sum().backward()
     assert x.grad.tolist() == [[0] * 4] * 2
@@ -281,18 +289,30 @@ def test_old_operator_sets(opset, tmp_path):
 
 def test_file_that_onnx_runtime_has_optimised(tmp_path):
     layers = nn.Conv2d(3, 4, 3), nn.ReLU6(), nn.Conv2d(4, 4, 1), nn.LeakyReLU(0.3), nn.SiLU(), nn.Flatten()
-    source = torch_file(tmp_path, nn.Sequential(*layers, nn.Linear(16, 5), nn.ReLU(), nn.GELU()), 3, 4, 4, dynamo=False, opset_version=13)
+    source = torch_file(
+        tmp_path,
+        nn.Sequential(*layers, nn.Linear(16, 5), nn.ReLU(), nn.GELU()),
+        3,
+        4,
+        4,
+        dynamo=False,
+        opset_version=13,
+    )
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(source, options)
-    assert {"FusedConv", "FusedGemm"} <= {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert {"FusedConv", "FusedGemm"} <= {
+        node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node
+    }
     assert len(check_batch_of_three(tmp_path / "fused.onnx", 3, 4, 4).layers) == 3
 
 
 def test_if_that_squeezes_and_unused_zip_map(tmp_path):
     axes = {"x": {0: "n", 2: "w"}}
-    path = torch_file(tmp_path, Apply(lambda x: x.squeeze(2)), 3, 1, dynamo=False, input_names=["x"], dynamic_axes=axes)
+    path = torch_file(
+        tmp_path, Apply(lambda x: x.squeeze(2)), 3, 1, dynamo=False, input_names=["x"], dynamic_axes=axes
+    )
     assert "If" in {node.op_type for node in onnx.load(path).graph.node}
     assert [reelgrad.onnx.load(path)(reelgrad.ones(2, 3, n)).shape for n in (1, 4)] == [(2, 3), (2, 3, 4)]
 
@@ -307,7 +327,9 @@ def test_export_checks_the_example_itself(tmp_path):
         return reelgrad.cat([part - part.mean(0) for part in x.split(8)])
 
     with pytest.raises(RuntimeError, match=r"example \[16, 3\].*other values"):
-        reelgrad.onnx.export(centred, (reelgrad.randn(16, 3),), tmp_path / "a.onnx", dynamic_axes={"input": [0]})
+        reelgrad.onnx.export(
+            centred, (reelgrad.randn(16, 3),), tmp_path / "a.onnx", dynamic_axes={"input": [0]}
+        )
     assert not (tmp_path / "a.onnx").exists()
 
 

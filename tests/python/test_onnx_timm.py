@@ -29,13 +29,17 @@ def gradients(path, dtype):
 def folded_values(model):
     """What an exporter may leave no trace of.
 
-    It merges a batch norm into the layer before it, and a gain into its weight. It computes a layer ahead that
+    It merges a batch norm into the layer before it, and a gain into its weight. It computes ahead what
     reads no picture, and drops a bias of zeros beside a weight that it computes.
     """
     norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
     scaled = [module for module in model.modules() if isinstance(module, timm.layers.ScaledStdConv2d)]
     ahead = [value for key, value in model.named_parameters() if key.endswith("token_projection.bias")]
-    gone = [*ahead, *(layer.gain for layer in scaled), *(layer.bias for layer in scaled if not layer.bias.any())]
+    gone = [
+        *ahead,
+        *(layer.gain for layer in scaled),
+        *(layer.bias for layer in scaled if not layer.bias.any()),
+    ]
     return sum(2 * norm.num_features for norm in norms) + sum(value.numel() for value in gone)
 
 
@@ -51,7 +55,9 @@ def test_family_predicts_and_trains_as_its_source(name, exporter, perturbed, tmp
     for batch in 1, 4:
         with reelgrad.no_grad():
             actual = model(reelgrad.from_numpy(images[:batch])).numpy()
-        np.testing.assert_allclose(actual, expected[:batch], rtol=0, atol=1e-4 * np.abs(expected).max(), strict=True)
+        np.testing.assert_allclose(
+            actual, expected[:batch], rtol=0, atol=1e-4 * np.abs(expected).max(), strict=True
+        )
 
     # In float64, where no ReLU is on the other side of 0 by rounding.
     source = exports.build(name, perturbed).double().train()

@@ -36,7 +36,16 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_no_op_computes_through_numpy():
     """Only these take arrays in, hand them out, or ask for a dtype's limits."""
-    converters = {"_factories", "_in_place", "_methods", "_random", "_serialization", "_settings", "_tensor"}
+    converters = {
+        "_factories",
+        "_in_place",
+        "_methods",
+        "_random",
+        "_serialization",
+        "_settings",
+        "_tensor",
+        "_torch_files",
+    }
     allowed = {"reelgrad", "reelgrad.utils.data.dataloader", *(f"reelgrad.{name}" for name in converters)}
     assert {module for module in SOURCES if "numpy" in imported_by(module)} <= allowed
 
@@ -53,7 +62,7 @@ import sys
 order = []
 sys.addaudithook(lambda event, arguments: event == "import" and order.append(arguments[0]))
 import reelgrad
-assert order.index("numpy") < order.index("reelgrad._C")
+assert order.index("numpy") < order.index("reelgrad._C") and "torch" not in sys.modules
 print(reelgrad.rand(4).tolist())
 """
     assert len({subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)}) == 2

@@ -11,12 +11,14 @@ import timm
 import torch
 
 # A small one of each.
-FAMILIES = """
-convnext_atto convnextv2_atto cs3darknet_s dla46_c dpn48b ecaresnet26t edgenext_xx_small ese_vovnet19b_slim
-fasternet_t0 gernet_s ghostnet_050 hgnetv2_b0 inception_next_atto lcnet_035 mixnet_s mnasnet_small
-mobilenetv3_small_050 mobilenetv4_conv_small nf_regnet_b0 poolformer_s12 regnety_002 repghostnet_050 repvgg_a0
-resnest14d resnetblur18 resnetv2_50x1_bit rexnet_100 skresnet18 starnet_s050 tf_efficientnet_lite0
-""".split()
+FAMILIES = [
+    "convnext_atto", "convnextv2_atto", "cs3darknet_s", "dla46_c", "dpn48b", "ecaresnet26t",
+    "edgenext_xx_small", "ese_vovnet19b_slim", "fasternet_t0", "gernet_s", "ghostnet_050", "hgnetv2_b0",
+    "inception_next_atto", "lcnet_035", "mixnet_s", "mnasnet_small", "mobilenetv3_small_050",
+    "mobilenetv4_conv_small", "nf_regnet_b0", "poolformer_s12", "regnety_002", "repghostnet_050", "repvgg_a0",
+    "resnest14d", "resnetblur18", "resnetv2_50x1_bit", "rexnet_100", "skresnet18", "starnet_s050",
+    "tf_efficientnet_lite0",
+]  # fmt: skip
 SIDE = 64
 
 
@@ -49,7 +51,7 @@ def build(name, perturbed):
 
 
 def exported(name, exporter, perturbed, folder):
-    """The file that the exporter writes by default, and one with nothing folded. Both are for a batch of 1."""
+    """The exporter's default file, and one with nothing folded. Both are for a batch of 1."""
     folder = Path(os.environ.get("REELGRAD_ONNX_CACHE", folder))
     stem = f"timm-{name}-{exporter}-{'perturbed' if perturbed else 'first'}"
     usual, unfolded = folder / f"{stem}.onnx", folder / f"{stem}-unfolded.onnx"

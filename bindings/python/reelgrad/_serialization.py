@@ -1,14 +1,14 @@
-"""`save` and `load`. Files are safetensors, never pickles, so loading one runs no code."""
+"""`save` and `load`, for safetensors files and for PyTorch's own."""
 
-import contextlib
 import json
 import os
+import pathlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from . import _C
+from . import _C, _torch_files
 from ._errors import FileError
 from ._tensor import Tensor
 from ._types import device
@@ -72,9 +72,15 @@ def _rebuild(node: Any, tensors: dict[str, Tensor]) -> Any:
 
 
 def save(obj: Any, f: Path) -> None:
-    """Writes a state dict, or any dicts, lists and tuples of tensors, numbers and strings."""
+    """Writes a state dict, or any dicts, lists and tuples of tensors, numbers and strings.
+
+    A name that ends in `.pt` or `.pth` gets the format of `torch.save`, and any other gets safetensors.
+    """
     tensors: dict[str, Tensor] = {}
     structure = _flatten(obj, "", tensors)
+    if os.fsdecode(f).lower().endswith((".pt", ".pth")):
+        _torch_files.write(obj, pathlib.Path(os.fsdecode(f)))
+        return
     is_flat = structure == {"dict": [[name, {"tensor": name}] for name in tensors]}
     metadata = (
         {"format": "pt", _ORDER_KEY: json.dumps(list(tensors))}
@@ -84,31 +90,19 @@ def save(obj: Any, f: Path) -> None:
     _C.save(tensors, encoded_path(f), metadata)
 
 
-def _refuse_pickle(path: Path) -> None:
-    with contextlib.suppress(IsADirectoryError, PermissionError), open(path, "rb") as file:
-        start = file.read(9)
-        if start.startswith((b"PK\3\4", b"\x80")) and not start.endswith(b"{"):
-            raise FileError(
-                f"{path} is a pickle, as torch.save writes, and loading one can run any code. "
-                "Convert it where "
-                f"PyTorch is installed: safetensors.torch.save_file(torch.load({os.fspath(path)!r}, "
-                "map_location='cpu', weights_only=True), 'model.safetensors'). Of a checkpoint that holds "
-                "more than tensors, pass only the state dict."
-            ) from None
-
-
 def load(
     f: Path, map_location: object = None, *, weights_only: bool | None = None, mmap: bool | None = None
 ) -> Any:
-    """Reads what `save` wrote, or any safetensors file as a dict of tensors."""
+    """Reads what `save` or `torch.save` wrote, or any safetensors file as a dict of tensors.
+
+    The file's content says which it is. Unlike PyTorch's, this never runs code, whatever `weights_only` says.
+    """
     if not callable(map_location) and not isinstance(map_location, Mapping):  # those only move to the CPU
         device(map_location)
     os.stat(f)  # for FileNotFoundError
-    try:
-        tensors, metadata = _C.load(encoded_path(f))
-    except FileError:
-        _refuse_pickle(f)
-        raise
+    if os.path.isfile(f) and _torch_files.is_torch_file(path := pathlib.Path(os.fsdecode(f))):
+        return _torch_files.read(path)
+    tensors, metadata = _C.load(encoded_path(f))
     try:
         if _STRUCTURE_KEY not in metadata:
             order = json.loads(metadata.get(_ORDER_KEY, "[]"))

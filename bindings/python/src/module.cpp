@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "binding.h"
 
 namespace reelgrad::python {
@@ -37,7 +39,25 @@ nb::list profile(const nb::callable& action, int imagined_threads) {
   return rows;
 }
 
+/// Calls `action` with its ops on the host's OpenMP threads. The addresses are those of `GOMP_parallel`,
+/// which every OpenMP library for Linux has, and of `omp_get_thread_num`.
+nb::object call_on_openmp(const nb::callable& action, int threads, std::uintptr_t parallel,
+                          std::uintptr_t thread_number) {
+  using Parallel = void (*)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
+  const auto run = [=](const std::function<void(int)>& work) {
+    auto body = [&] { work(std::bit_cast<int (*)()>(thread_number)()); };
+    std::bit_cast<Parallel>(parallel)([](void* data) { (*static_cast<decltype(body)*>(data))(); }, &body,
+                                      threads, 0);
+  };
+  const ThreadPoolGuard guard({threads, run});
+  return action();
+}
+
 void bind_runtime(nb::module_& m) {
+  m.def(
+      "call_on_openmp", call_on_openmp,
+      nb::sig("def call_on_openmp(action: collections.abc.Callable[[], object], threads: int, parallel: int, "
+              "thread_number: int, /) -> typing.Any"));
   m.def("profile", profile,
         nb::sig("def profile(action: collections.abc.Callable[[], object], imagined_threads: int, /) -> "
                 "list[typing.Any]"));

@@ -4,6 +4,7 @@
 
 #include "core/src/isa_scope.h"
 #include "core/src/op_timer.h"
+#include "ops/src/conv/kernels/fingerprint.h"
 #include "ops/src/conv/kernels/prepared_weights.h"
 #include "ops/src/fusion/lane_ops.h"
 #include "ops/src/rule.h"
@@ -12,10 +13,13 @@ namespace reelgrad::detail {
 namespace {
 
 struct KeptWeights final : DerivedValues {
-  KeptWeights(int64_t first, const Shape& sizes) : offset(first), shape(sizes) {}
+  KeptWeights(int64_t first, const Shape& sizes, std::uint64_t hash)
+      : offset(first), shape(sizes), fingerprint(hash) {}
 
   int64_t offset;
   Shape shape;
+  /// Of the values, if they are in the caller's memory, whose changes nothing counts.
+  std::uint64_t fingerprint;
   kernels::PreparedWeights forms;
 };
 
@@ -29,10 +33,12 @@ struct Weight {
     if (!is_frozen || !weight.is_contiguous() || storage.changes_unseen || storage.is_lent ||
         !is_fusion_enabled())
       return;
+    const std::uint64_t hash =
+        storage.blob_bytes > 0 ? kernels::fingerprint(values.data<float>(), values.numel()) : 0;
     const std::lock_guard lock(storage.dependents_mutex);
     kept = std::dynamic_pointer_cast<KeptWeights>(storage.derived);
-    if (!kept || kept->offset != self.offset || kept->shape != self.shape)
-      storage.derived = kept = std::make_shared<KeptWeights>(self.offset, self.shape);
+    if (!kept || kept->offset != self.offset || kept->shape != self.shape || kept->fingerprint != hash)
+      storage.derived = kept = std::make_shared<KeptWeights>(self.offset, self.shape, hash);
   }
 
   kernels::ConvWeights for_kernel() const { return {values.data<float>(), kept ? &kept->forms : nullptr}; }

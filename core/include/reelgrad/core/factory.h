@@ -55,6 +55,9 @@ struct BlobOptions {
   std::optional<Shape> strides = {};
   /// Kept until the last tensor that uses the memory is gone. Without it, the memory must outlive them.
   std::shared_ptr<void> owner = {};
+  /// A promise to change the memory only when no result of it is still to be read or differentiated. Ops may
+  /// then read it late, and keep a weight's packed form for as long as its values stay the same.
+  bool is_steady = false;
 };
 
 /// Wraps the caller's memory, aligned to its element size, with no copy.

@@ -20,6 +20,28 @@ int get_num_threads();
 /// The count that `REELGRAD_NUM_THREADS` asks for, if it is set.
 std::optional<int> num_threads_from_environment();
 
+/// Threads of the host's own, such as an OpenMP team.
+struct ThreadPool {
+  int size = 1;
+  /// Calls `work` at most once with each number below `size`, each on a thread of its own, and returns when
+  /// they all have. One call is enough to finish the work, and none throws.
+  std::function<void(const std::function<void(int thread)>& work)> run;
+};
+
+/// While it lives, the calling thread's ops run on that pool in place of the library's threads, so that two
+/// sets of waiting threads do not compete for the cores.
+class ThreadPoolGuard {
+ public:
+  explicit ThreadPoolGuard(ThreadPool pool);
+  ThreadPoolGuard(const ThreadPoolGuard&) = delete;
+  ThreadPoolGuard& operator=(const ThreadPoolGuard&) = delete;
+  ~ThreadPoolGuard();
+
+ private:
+  ThreadPool pool_;
+  const ThreadPool* previous_;
+};
+
 /// Instruction sets, in rising order on each architecture.
 enum class Isa { scalar, neon, sse4, avx2, avx512 };
 
