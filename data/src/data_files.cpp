@@ -38,7 +38,10 @@ class SplitOpener {
   }
 
   Dataset open(Split split) {
-    check_file(sources.contains(split), path_, "has no {} split", to_string(split));
+    check_file(sources.contains(split), path_,
+               "has no {} split. A word such as train or test in the name of a folder, a file or a table of "
+               "labels says which split that is",
+               to_string(split));
     const Dataset whole(open_parts(sources.at(split)));
     const std::optional<ImageSet>& only = options.earlier_run;
     return only && !only->empty() ? marked_part(whole, only->find(whole)) : whole;

@@ -289,9 +289,11 @@ Dataset Dataset::with_classes(std::vector<std::string> classes) const {
     std::iota(positions.begin(), positions.end(), int64_t{0});
   } else if (stray >= 0) {
     const int64_t image = std::ranges::find(labels(), stray) - labels().begin();
-    detail::fail("{} \"{}\", which is not among the {} {} of the training data",
-                 task() == Task::classes ? name(image) + " is of class" : "the data has",
-                 this->classes()[stray], count, task() == Task::tags ? "tags" : "classes");
+    detail::fail(
+        "{} \"{}\", which is not among the {} {} of the training data{}",
+        task() == Task::classes ? name(image) + " is of class" : "the data has", this->classes()[stray],
+        count, task() == Task::tags ? "tags" : "classes",
+        to_numbers ? ". The model has no names for them, so label the data by their numbers, from 0" : "");
   }
 
   DatasetParts parts = *parts_;

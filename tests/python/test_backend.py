@@ -161,7 +161,22 @@ def with_a_graph_break(net, y):
     return net.second(y.relu() if y.sum().item() > -1e9 else y)
 
 
+def change_what_pytorch_does_not_save(net, y):
+    z = y.cumsum(1)
+    z += F.linear(z, torch.ones(6, 6)) * net.second(y)
+    return z
+
+
 MIXED = {
+    "tuples": lambda n, y: n.second(y.cumsum(1).unbind(0)[1][None] - torch.var_mean(y)[1]),
+    "a tuple that leaves": lambda n, y: ((parts := y.chunk(2))[0], n.second(parts[1])),
+    "after a checkpoint": lambda n, y: n.second(
+        torch.utils.checkpoint.checkpoint(n.second, y, use_reentrant=False)
+    ),
+    "negated views": lambda n, y: (
+        (torch.complex(n.second(torch.fft.fft2(y).conj().imag), y).conj() * 2j).real
+    ),
+    "unsaved inputs": change_what_pytorch_does_not_save,
     "unknown ops": lambda n, y: n.second(torch.cumsum(y, 1).relu_()).sort().values,
     "unknown options": lambda n, y: (
         n.second(F.interpolate(torch.add(y, y, alpha=2), 4, mode="bicubic")).double().float()

@@ -68,18 +68,25 @@ CASES = {name: lambda name=name: timm_case(name) for name in timm_exports.FAMILI
 CASES |= {case.__name__: case for case in (unet, faster_rcnn, yolo)}
 
 
-def step(model, loss_of, wrap=lambda model: model, layout=torch.contiguous_format):
+def step(model, loss_of, wrap=lambda model: model):
     """Gives the loss, the gradients and the buffers."""
-    twin = copy.deepcopy(model).train().to(memory_format=layout)
+    twin = copy.deepcopy(model).train()
+    call = wrap(twin)
     torch.manual_seed(0)
-    (loss := loss_of(wrap(twin))).backward()
+    (loss := loss_of(call)).backward()
     gradients = torch.cat([p.grad.flatten() for p in twin.parameters() if p.grad is not None])
     return loss.detach(), gradients, torch.cat([b.flatten() for b in (torch.ones(1), *twin.buffers())])
 
 
+def rounded_otherwise(model):
+    for parameter in model.to(memory_format=torch.channels_last).parameters():
+        parameter.data = parameter.data.nextafter(torch.randn_like(parameter))
+    return model
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_loss_and_gradients(name, monkeypatch, tmp_path):
-    """Rounding tips the odd ReLU of a deep network, and PyTorch's two layouts show how much that can matter.
+    """Rounding tips the odd ReLU of a deep network, and PyTorch itself shows how much that can matter.
 
     It happens with some batches, whereas a wrong gradient shows with all.
     """
@@ -89,12 +96,11 @@ def test_loss_and_gradients(name, monkeypatch, tmp_path):
         torch.manual_seed(seed)
         case = CASES[name]()
         ours = step(*case, lambda model: torch.compile(model, backend=backend))
-        sides = zip(ours, step(*case), step(*case, layout=torch.channels_last), strict=True)
+        sides = zip(ours, step(*case), step(*case, rounded_otherwise), strict=True)
         errors = [[((x - theirs).norm() / theirs.norm()).item() for x in (a, b)] for a, theirs, b in sides]
-        print(name, errors)
-        if all(error <= 1e-3 + 3 * between_layouts for error, between_layouts in errors):
+        if all(error <= 1e-3 + 3 * noise for error, noise in errors):
             return
-    pytest.fail("the loss, the gradients or the buffers differ with every seed")
+    pytest.fail(f"the loss, the gradients or the buffers differ with every seed: {errors}")
 
 
 class Classifier(lightning.LightningModule):
@@ -122,6 +128,7 @@ def test_a_lightning_fit(tmp_path):
         trainer = lightning.Trainer(
             max_epochs=2, default_root_dir=tmp_path, logger=False, enable_progress_bar=False
         )
-        trainer.fit(wrap(model), torch.utils.data.DataLoader(data, batch_size=8, shuffle=True))
-        states.append(model.state_dict())
+        model.net = wrap(model.net)
+        trainer.fit(model, torch.utils.data.DataLoader(data, batch_size=8, shuffle=True))
+        states.append(list(model.state_dict().values()))
     torch.testing.assert_close(*states, rtol=1e-4, atol=1e-5)

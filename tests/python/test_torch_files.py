@@ -1,5 +1,6 @@
 """`save` and `load` with the files of `torch.save`."""
 
+import argparse
 import collections
 import contextlib
 import os
@@ -9,6 +10,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import reelgrad as rg
 import safetensors.torch
@@ -59,6 +61,12 @@ def test_a_checkpoint_goes_both_ways(zipped, tmp_path):
     assert torch.load(tmp_path / "new/b.pth", mmap=True)["model"]["0.bias"].data_ptr() % 64 == 0
     ours["views"][0][0] = -1
     assert ours["views"][1][2, 0] == -1
+
+
+def test_the_notes_of_a_checkpoint(tmp_path):
+    notes = [torch.__version__, np.float32(0.5), np.int64(3), argparse.Namespace(lr=1), b"", b"\xff", {1}]
+    torch.save([*notes, torch.float16, torch.device("cuda:1")], tmp_path / "a")
+    assert rg.load(tmp_path / "a") == [*notes, "float16", "cuda:1"]
 
 
 def test_narrow_types_load_as_they_do_from_safetensors(tmp_path):

@@ -142,6 +142,17 @@ TEST_CASE("the closing activation keeps its meaning") {
                       as_imagenet);
 }
 
+TEST_CASE("what follows a softmax hides no head") {
+  ImportedFile file;
+  const auto probabilities = [&](const Tensor& x) { return softmax(file.logits(x), 1); };
+  const Tensor picture = rand({3, 8, 8}), expected = nn::predict(file.ending(probabilities), {picture});
+  for (const Stage& after :
+       std::vector<Stage>{[&](const Tensor& x) { return clamp(probabilities(x), 1e-7, 1); },
+                          [&](const Tensor& x) { return log(probabilities(x)); },
+                          [&](const Tensor& x) { return probabilities(x) * 100; }})
+    CHECK(relative_error(nn::predict(file.ending(after), {picture}), expected) < 1e-6);
+}
+
 TEST_CASE("a segmentation network keeps its decoder, and gets a last layer for new masks") {
   ImportedFile file;
   nn::Classifier classifier = file.ending([&](const Tensor& x) { return sigmoid(file.pixel_logits(x, 1)); });

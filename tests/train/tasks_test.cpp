@@ -230,6 +230,15 @@ TEST_CASE("a head's rows go to the classes and values of the same names") {
   CHECK(nn::load_pretrained(sizes[1], nn::pack_classifier(sizes[0]), "").loaded_whole_head);
   CHECK(nn::predict_batch(sizes[1], input).item() ==
         doctest::Approx(nn::predict_batch(sizes[0], input)[0][1].item()));
+
+  *sizes[1].learnt = {{}, {0.2}, {0.03}};  // the same in other units
+  nn::load_pretrained(sizes[1], nn::pack_classifier(sizes[0]), "");
+  CHECK(nn::predict_batch(sizes[1], input).item() * 1000 ==
+        doctest::Approx(nn::predict_batch(sizes[0], input)[0][1].item()));
+
+  nn::Classifier unnamed = pair_of(Task::values, {"0"}, {"0", "1"})[1];
+  nn::load_pretrained(unnamed, nn::pack_classifier(sizes[0]), "");
+  CHECK(same_bits(nn::predict_batch(unnamed, input), nn::predict_batch(sizes[0], input)));
 }
 
 TEST_CASE("any other head is dropped, but a deeper backbone is refused") {

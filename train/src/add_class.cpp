@@ -52,7 +52,7 @@ void add_class(Classifier& classifier, const std::string& name) {
   constexpr double unlikely = -4;
   const bool competes = classifier.task == Task::classes || classifier.task == Task::masks;
   const std::vector<Tensor> from = head_rows(classifier), to = head_rows(grown);
-  bool fits = from.size() <= to.size();
+  bool fits = !from.empty() && from[0].dim() > 1 && from.size() <= to.size();
   for (std::size_t i = 0; fits && i < to.size(); ++i) {
     to[i].zero_();
     // A mask of two classes may have had one logit, that of the second.

@@ -42,12 +42,22 @@ class Ancestry {
 
   /// For a node that combines one value with a constant or with nothing: which input that value is.
   std::optional<std::size_t> sole_operand(const Node& node) const {
-    if (node.is_one_of({"Abs", "Clip", "Exp", "HardSigmoid", "Softplus", "Tanh"})) return 0;
+    if (node.is_one_of({"Abs", "Clip", "Exp", "HardSigmoid", "Log", "Softplus", "Tanh"})) return 0;
     if (!node.is_one_of({"Add", "Sub", "Mul", "Div"}) || node.inputs.size() != 2) return {};
     for (const std::size_t i : {0, 1}) {
       if (maker(node.inputs[1 - i]) == nullptr || !initializer(node, 1 - i).empty()) return i;
     }
     return {};
+  }
+
+  /// The softmax whose single probabilities the value is a function of, or else the value's own maker.
+  const Node* last_step(const Name& value) const {
+    for (const Node* node = maker(value); node != nullptr;) {
+      if (node->is_one_of({"Softmax", "LogSoftmax"})) return node;
+      const std::optional<std::size_t> next = only_moves_values(*node) ? 0 : sole_operand(*node);
+      node = next ? maker(node->inputs[*next]) : nullptr;
+    }
+    return maker(value);
   }
 
   /// The initializer that the node's input shows, or an empty name.
@@ -103,7 +113,7 @@ std::optional<GraphHead> find_head(const Graph& graph, const Name& output, bool 
   Name logits = output, bias;
   std::string closing;
   bool is_pooled = false, is_rectified = false;
-  const Node* node = ancestry.maker(output);
+  const Node* node = ancestry.last_step(output);
   while (node != nullptr && !node->is_one_of({"Conv", "Gemm", "MatMul"})) {
     std::size_t next = 0;
     const bool may_close = !is_pooled && !is_rectified && bias.empty();
@@ -179,7 +189,7 @@ bool is_list_of_findings(const Graph& graph, const Name& value) {
 
 std::string closing_operator(const Graph& graph) {
   const Ancestry ancestry(graph);
-  const Node* node = ancestry.maker(graph.outputs[0].name);
+  const Node* node = ancestry.last_step(graph.outputs[0].name);
   while (node != nullptr && Ancestry::only_moves_values(*node)) node = ancestry.maker(node->inputs[0]);
   return node != nullptr && node->is_one_of({"Softmax", "LogSoftmax", "TopK"}) ? node->type : "";
 }

@@ -10,6 +10,7 @@
 #include <reelgrad/train/fine_tune.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -73,6 +74,15 @@ std::vector<int64_t> source_rows(const nn::Classifier& classifier, const nn::Cla
   return rows;
 }
 
+/// Whether two values have scales that are near enough for that.
+bool has_same_units(const nn::Learnt& from, int64_t source, const nn::Learnt& to, int64_t target) {
+  constexpr double near = 10;
+  if (from.value_mean.empty() || to.value_mean.empty()) return false;
+  const double ratio = from.value_std[source] / to.value_std[target];
+  return ratio < near && ratio > 1 / near &&
+         std::abs(from.value_mean[source] - to.value_mean[target]) < near * to.value_std[target];
+}
+
 /// Gives the head of `weights` the classifier's classes. Those that the source lacks get the classifier's own
 /// rows. Returns how many it had.
 int64_t match_head_rows(const nn::Classifier& classifier, const nn::Classifier& source, StateDict& weights) {
@@ -93,7 +103,7 @@ int64_t match_head_rows(const nn::Classifier& classifier, const nn::Classifier& 
     for (int64_t c = 0; c < std::ssize(rows); ++c) {
       if (rows[c] < 0) continue;
       Tensor row = weights.at(key).select(0, rows[c]).to(merged.dtype());
-      if (!from.value_mean.empty() && !to.value_mean.empty()) {  // it goes on giving the same value
+      if (has_same_units(from, rows[c], to, c)) {  // it goes on giving the same value
         const double shift = merged.dim() == 1 ? from.value_mean[rows[c]] - to.value_mean[c] : 0;
         row = row * (from.value_std[rows[c]] / to.value_std[c]) + shift / to.value_std[c];
       }
@@ -188,9 +198,13 @@ nn::PretrainedChanges nn::load_pretrained(Classifier& classifier, ClassifierFile
   }
   classifier.pretrained = true;
   if (source) classifier.learnt->images = source->learnt->images;
-  if (source && classifier.learnt->value_mean.empty() && classifier.classes == source->classes &&
-      classifier.task == source->task)
-    *classifier.learnt = *source->learnt;
+  if (Learnt& learnt = *classifier.learnt;
+      source && kept > 0 && learnt.value_mean.empty() && !source->learnt->value_mean.empty()) {
+    for (const int64_t row : detail::source_rows(classifier, *source)) {
+      learnt.value_mean.push_back(row >= 0 ? source->learnt->value_mean[row] : 0);
+      learnt.value_std.push_back(row >= 0 ? source->learnt->value_std[row] : 1);
+    }
+  }
   return changes;
 }
 

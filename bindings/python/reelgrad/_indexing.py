@@ -110,6 +110,7 @@ def setitem(tensor: Tensor, index: Any, value: Any) -> None:
 
 
 def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """Of several writes to one place, the last always wins."""
     _picking(_C.index_put_, self, indices, values, accumulate)
     return self
 
@@ -125,6 +126,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Operand | None = None, *, value: float | None = None
 ) -> Tensor:
+    """Of several writes to one place, the last always wins."""
     if (source := value if src is None else src) is None:
         raise TypeError("scatter: give src or value")
     return _C.scatter(input, dim, index, source, False)

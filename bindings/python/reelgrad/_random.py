@@ -51,6 +51,7 @@ class Generator:
         return Generator, (), {"_state": self._read()}
 
     def manual_seed(self, seed: int) -> Generator:
+        """Seeds the calling thread's random numbers, which are others than PyTorch's."""
         self._write(operator.index(seed) % 2**64, 0)
         return self
 

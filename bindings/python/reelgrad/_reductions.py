@@ -145,11 +145,13 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 @numpy_names
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """If the result is NaN, the NaNs share the gradient. PyTorch gives NaN to every element."""
     return _C.amax(input, as_list(dim), keepdim)
 
 
 @numpy_names
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """If the result is NaN, the NaNs share the gradient. PyTorch gives NaN to every element."""
     return _C.amin(input, as_list(dim), keepdim)
 
 
@@ -189,10 +191,12 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 
 
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:
+    """Equal values always keep their order."""
     return ValuesAndIndices(*_C.sort(input, dim, descending))
 
 
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+    """Equal values always keep their order."""
     return ValuesAndIndices(*_C.topk(input, k, dim, largest))
 
 

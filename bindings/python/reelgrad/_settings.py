@@ -18,6 +18,7 @@ def get_default_dtype() -> dtype:
 
 
 def set_default_dtype(d: dtype) -> None:
+    """Only float32 is accepted."""
     if d is not float32:
         raise NotImplementedError(f"set_default_dtype: reelgrad's is float32; convert a model with .to({d})")
 

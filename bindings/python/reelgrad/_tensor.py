@@ -283,6 +283,7 @@ class Tensor(Methods):
     # Conversions. Some of these names hide built-in ones, so they come last.
 
     def to(self, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
+        """The only device is the CPU, and a `memory_format` copies but changes no layout."""
         dtype = target_dtype(args, **kwargs)
         if dtype is None or dtype is self.dtype:
             return _C.clone(self) if copy or kwargs.get("memory_format") in _CHANNELS_LAST else self

@@ -4,6 +4,7 @@ Such a file is a pickle, whose tensors point into storages that lie beside it in
 in the older layout. The pickle can name only what `_Reader` lists, so reading it runs no code of its own.
 """
 
+import argparse
 import collections
 import io
 import json
@@ -25,7 +26,7 @@ import numpy as np
 from . import _C
 from ._errors import FileError
 from ._tensor import Tensor
-from ._types import Size
+from ._types import DTYPES, Size
 from .nn.parameter import Parameter
 
 _ZIP_START, _OLDER_START = b"PK\3\4", b"\x80\2\x8a\nl\xfc\x9cF\xf9"
@@ -40,6 +41,9 @@ _STORAGES = {
     "HalfStorage": ("f2", "float32"), "BFloat16Storage": ("u2", "float32"), "ShortStorage": ("i2", "int64"),
     "CharStorage": ("i1", "int64"),
 }  # fmt: skip
+
+
+_DTYPE_NAMES = {*DTYPES, "float16", "bfloat16", "int16", "int8"}
 
 
 def _require(condition: bool, problem: str) -> None:
@@ -73,6 +77,20 @@ def _checked_pickle(file: IO[bytes]) -> bytes:
     return content.getvalue()[: content.tell()]
 
 
+class _NumberType:
+    """Stands for a NumPy dtype, whose own way of being unpickled trusts the file."""
+
+    def __init__(self, code: str) -> None:
+        self.code = code
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.code = state[1] + self.code  # the byte order
+
+    def number(self, content: bytes) -> Any:
+        _require(np.dtype(self.code).kind in "biuf", "it holds a NumPy value that is no number")
+        return np.frombuffer(content, self.code).item()
+
+
 class _Reader(pickle.Unpickler):
     """Without `storages` it makes no tensors, and only lists in `wanted` each storage's class and length."""
 
@@ -82,13 +100,19 @@ class _Reader(pickle.Unpickler):
         self.wanted: dict[str, tuple[str, int]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
-        if module == "torch" and name in _STORAGES:
+        if module == "torch" and (name in _STORAGES or name in _DTYPE_NAMES):
             return name
-        # Each is a new function, as a pickle may set attributes of what it names.
+        module = {"__builtin__": "builtins"}.get(module, module.replace("numpy._core", "numpy.core"))
+        # Each is made anew, as a pickle may set attributes of what it names.
         allowed: dict[str, Any] = {
             "collections.OrderedDict": lambda items=(): collections.OrderedDict(items),
             "collections.Counter": lambda counts: collections.Counter(dict(counts)),
-            "__builtin__.set": lambda items: set(items),
+            "builtins.set": lambda items: set(items),
+            "builtins.bytes": lambda: b"",
+            "argparse.Namespace": type("Namespace", (argparse.Namespace,), {}),
+            "numpy.dtype": lambda code, *_: _NumberType(code),
+            "numpy.core.multiarray.scalar": lambda kind, content: kind.number(content),
+            "torch.torch_version.TorchVersion": type("Version", (str,), {}),
             "_codecs.encode": lambda text, _: str.encode(text, "latin-1"),
             "torch.Size": lambda sizes: Size(sizes),
             "torch.device": lambda *parts: ":".join(map(str, parts)),
@@ -128,6 +152,7 @@ class _Reader(pickle.Unpickler):
         _require(
             0 in shape or last < self.wanted[key][1], f"a tensor of shape {list(shape)} exceeds its storage"
         )
+        _require(len(shape) <= 8, f"it holds a tensor of {len(shape)} dimensions, and the most is 8")
         _require(not flags, "it holds a negated view")
         if self.storages is None:
             return None

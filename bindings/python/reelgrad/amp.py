@@ -19,6 +19,8 @@ def _require_off(caller: str, device: object, enabled: bool) -> None:
 
 
 class autocast(contextlib.ContextDecorator):
+    """It works only when disabled. Enabled for a GPU it warns, and for the CPU it raises."""
+
     def __init__(
         self, device_type: str, dtype: object = None, enabled: bool = True, cache_enabled: bool | None = None
     ) -> None:

@@ -64,9 +64,11 @@ void bind_runtime(nb::module_& m) {
   m.def("version", [] { return std::string(version()); });
   m.def("set_num_threads", set_num_threads, "num"_a, Unlocked());
   m.def("get_num_threads", get_num_threads);
-  m.def("set_winograd_enabled", set_winograd_enabled, "enabled"_a);
+  m.def("set_winograd_enabled", set_winograd_enabled, "enabled"_a,
+        "On by default. Its error is within 2e-5 of the largest result, and it spreads a NaN to neighbours.");
   m.def("is_winograd_enabled", is_winograd_enabled);
-  m.def("set_fusion_enabled", set_fusion_enabled, "enabled"_a);
+  m.def("set_fusion_enabled", set_fusion_enabled, "enabled"_a,
+        "Whether ops share their passes over memory, which is faster and changes last bits. On by default.");
   m.def("is_fusion_enabled", is_fusion_enabled);
   m.def("memory_allocated", [] { return memory_stats().allocated_bytes; });
   m.def("empty_cache", empty_cache, Unlocked());

@@ -119,7 +119,7 @@ void bind_nn(nb::module_& m) {
         return linear(input, weight, or_undefined(bias), {relu, negative_slope});
       },
       "input"_a, "weight"_a, "bias"_a = nb::none(), nb::kw_only(), "relu"_a = false, "negative_slope"_a = 0.0,
-      Unlocked());
+      "Beyond PyTorch, relu applies a ReLU in the same pass, a leaky one with negative_slope.", Unlocked());
   m.def("call_with_backward_hooks", call_with_backward_hooks);
   for (const auto bind : {bind_windows, bind_activations, bind_norms, bind_losses, bind_init, bind_models})
     bind(m);

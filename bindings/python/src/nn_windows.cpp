@@ -75,15 +75,18 @@ template <int N, class Options, class Transposed, Convolution<Options> convolve,
           Convolution<Transposed> convolve_transposed>
 void bind_convolutions(nb::module_& m) {
   const std::string suffix = std::to_string(N) + "d";
-  m.def(("conv" + suffix).c_str(),
-        [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
-           const Padding& padding, const Sizes& dilation, int64_t groups) {
-          return convolve(input, weight, or_undefined(bias),
-                          {size_of<N>("stride", stride), padding_of<N>(padding),
-                           size_of<N>("dilation", dilation), groups});
-        },
-        "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
-        "groups"_a = 1, Unlocked());
+  m.def(
+      ("conv" + suffix).c_str(),
+      [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
+         const Padding& padding, const Sizes& dilation, int64_t groups) {
+        return convolve(
+            input, weight, or_undefined(bias),
+            {size_of<N>("stride", stride), padding_of<N>(padding), size_of<N>("dilation", dilation), groups});
+      },
+      "input"_a, "weight"_a, "bias"_a = nb::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
+      "groups"_a = 1,
+      "Beyond PyTorch, padding may be a pair for each dimension. See set_winograd_enabled for the algorithm.",
+      Unlocked());
   m.def(("conv_transpose" + suffix).c_str(),
         [](const Tensor& input, const Tensor& weight, const MaybeTensor& bias, const Sizes& stride,
            const Padding& padding, const Sizes& output_padding, int64_t groups, const Sizes& dilation) {
@@ -152,7 +155,8 @@ void bind_resizing(nb::module_& m) {
             {static_cast<PadMode>(choose("mode", mode, {"constant", "reflect", "replicate", "circular"})),
              value.value_or(0)});
       },
-      "input"_a, "pad"_a, "mode"_a = "constant", "value"_a = nb::none(), Unlocked());
+      "input"_a, "pad"_a, "mode"_a = "constant", "value"_a = nb::none(),
+      "Every mode takes any leading dimensions. Those other than constant take only floats.", Unlocked());
   m.def(
       "interpolate",
       [](const Tensor& input, const Ints& size, const std::vector<double>& scale_factor,

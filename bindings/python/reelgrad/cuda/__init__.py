@@ -14,6 +14,7 @@ __all__ = [
 
 
 def is_available() -> bool:
+    """Always false."""
     return False
 
 

@@ -16,7 +16,7 @@ from ._graph import NUMBERS, gives_numbers, name_of, tensors_of, value_of
 
 CONVOLUTIONS = {"conv1d", "conv2d", "conv_transpose2d"}
 PRODUCTS = {*CONVOLUTIONS, "linear"}
-LAYERS = {*PRODUCTS, "batch_norm", "group_norm", "layer_norm"}  # these save their operands in PyTorch too
+SAVING_LAYERS = {*CONVOLUTIONS, "batch_norm", "group_norm", "layer_norm"}  # in PyTorch, of their input
 
 _MOST_DIMENSIONS = 6
 _MOST_POOLED_PIXELS = 2**25

@@ -14,7 +14,7 @@ from .. import _C
 from .._grad_mode import set_grad_enabled
 from .._tensor import Tensor
 from ._graph import memory_of, order_in_memory, requires_grad, tensors_of, value_of
-from ._ops import CONVOLUTIONS, LAYERS, PRODUCTS, Call
+from ._ops import CONVOLUTIONS, PRODUCTS, SAVING_LAYERS, Call
 
 _library = ctypes.CDLL(torch._C.__file__)
 _OPENMP = [
@@ -39,7 +39,7 @@ def _on_pytorchs_threads(action: Callable[[], Any]) -> Any:
 
 
 def _borrowed(tensor: torch.Tensor, is_steady: bool = True) -> Tensor:
-    return _C.from_array(to_dlpack(tensor.detach()), is_steady)
+    return _C.from_array(to_dlpack(tensor.detach().resolve_neg()), is_steady)
 
 
 def _borrowed_weight(weight: torch.Tensor) -> Tensor:
@@ -79,16 +79,16 @@ class Part(torch.nn.Module):  # type: ignore[misc]
         self.keeping, self.is_weight, self.has_own_gradient = [], [], []
         for x in inputs:
             users = [user for user in x.users if user in run]
-            layers = [user for user in users if run[user].name in LAYERS]
+            products = [user for user in users if run[user].name in PRODUCTS]
             is_parameter = isinstance(value_of(x), torch.nn.Parameter)
+            is_saved = any(run[user].name in SAVING_LAYERS and requires_grad(user) for user in users)
             if memory_of([x]) & statistics:
                 self.keeping.append(_Keeping.SHARED)
-            elif is_parameter or (tensors_of(x) and any(map(requires_grad, layers))):
+            elif tensors_of(x) and (is_saved or (is_parameter and (products or requires_grad(x)))):
                 self.keeping.append(_Keeping.SAVED)
             else:
                 self.keeping.append(_Keeping.COPIED)
             self.is_weight.append(is_parameter and x in weights)
-            products = [user for user in users if run[user].name in PRODUCTS]
             self.has_own_gradient.append(products == users and any(t.dim() > 1 for t in tensors_of(x)))
 
     def forward(self, *inputs: Any) -> Sequence[Any]:
@@ -102,7 +102,7 @@ class Part(torch.nn.Module):  # type: ignore[misc]
 
         def ours(i: int, x: Any) -> Any:
             if not isinstance(x, torch.Tensor):
-                return [ours(i, item) for item in x] if isinstance(x, list) else x
+                return x
             if self.is_weight[i] and not trains[i]:
                 return _borrowed_weight(x)
             tensor = _borrowed(x, not records or self.keeping[i] is not _Keeping.SHARED)

@@ -85,6 +85,10 @@ def _runs(graph: fx.Graph) -> list[Run]:
             end_run()
         if target is not None and (target not in runs[-1] or memory_of([target]) & viewed):
             call = None
+        if any(
+            x not in runs[-1] and tensors_of(x) and isinstance(value_of(x), tuple | list) for x in operands
+        ):
+            call = None  # PyTorch's tape would not see the tensors in it
         if target is None and is_alias(node):
             viewed |= memory_of([node])
             call = None if requires_grad(node) and is_watched(node) else call

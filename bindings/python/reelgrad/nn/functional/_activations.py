@@ -73,6 +73,7 @@ def log_softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | 
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """A seed gives other masks than in PyTorch."""
     result = (_C.dropout_ if inplace and training else _C.dropout)(input, p, training)
     return input if result is None or not training else result
 

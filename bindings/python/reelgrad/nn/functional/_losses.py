@@ -47,6 +47,7 @@ def mse_loss(
     reduction: str = "mean",
     weight: None = None,
 ) -> Tensor:
+    """The input and the target must have one shape, where PyTorch broadcasts them."""
     refuse("mse_loss", weight=weight)
     return _C.mse_loss(input, target, _reduction(size_average, reduce, reduction))
 
@@ -84,6 +85,7 @@ def l1_loss(
     reduction: str = "mean",
     weight: None = None,
 ) -> Tensor:
+    """The input and the target must have one shape, where PyTorch broadcasts them."""
     refuse("l1_loss", weight=weight)
     return _C.l1_loss(input, target, _reduction(size_average, reduce, reduction))
 
@@ -96,12 +98,14 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
+    """The input and the target must have one shape, where PyTorch broadcasts them."""
     return _C.smooth_l1_loss(input, target, _reduction(size_average, reduce, reduction), beta)
 
 
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: None = None
 ) -> Tensor:
+    """The input and the target must have one shape, where PyTorch broadcasts them."""
     refuse("huber_loss", weight=weight)
     return _C.huber_loss(input, target, reduction, delta)
 

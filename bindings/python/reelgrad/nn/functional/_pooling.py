@@ -44,6 +44,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
+    """Beyond PyTorch, `padding` may be ((top, bottom), (left, right)), and more than half the kernel."""
     return _one_or_both(
         _C.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
     )

@@ -122,6 +122,8 @@ class BatchNorm1d(_BatchNorm):
 
 
 class BatchNorm2d(_BatchNorm):
+    """It also takes the options of `functional.batch_norm`, and `weight=False` or `bias=False`."""
+
     _rg_ranks = (4,)
 
 

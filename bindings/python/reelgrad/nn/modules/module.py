@@ -111,6 +111,7 @@ class Module:
         return add_hook(self._backward_hooks, Hook(hook), prepend)
 
     def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """It is `register_full_backward_hook`, with a warning."""
         warnings.warn(
             "register_backward_hook acts as register_full_backward_hook: grad_input is that of the module's "
             "inputs, where PyTorch gives that of its last op",
