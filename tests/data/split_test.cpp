@@ -32,11 +32,9 @@ std::int64_t count_shared(const std::vector<std::uint64_t>& a, const std::vector
 TEST_CASE("copies and groups stay on one side of the split") {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
     manual_seed(seed);
-    const Dataset all = dataset_showing(randint(0, 400, {300}).to_vector<std::int64_t>(), [&] {
-      const std::vector<std::int64_t> drawn =
-          randint(0, 250, {seed % 2 == 0 ? 0 : 300}).to_vector<std::int64_t>();
-      return std::vector<std::uint64_t>(drawn.begin(), drawn.end());
-    }());
+    const auto groups = randint(0, 250, {seed % 2 == 0 ? 0 : 300}).to_vector<std::int64_t>();
+    const auto contents = randint(0, 400, {300}).to_vector<std::int64_t>();
+    const Dataset all = dataset_showing(contents, {groups.begin(), groups.end()});
     const TrainingData data = stratified_split(all, 0.2, seed);
     CHECK(data.train.size() + data.validation.size() == 300);
     CHECK(std::abs(data.validation.size() - 60) <= 10);

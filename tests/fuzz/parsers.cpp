@@ -10,7 +10,7 @@
 namespace reelgrad::testing {
 
 void read_ends(const DatasetParts& parts) {
-  for (const int64_t index : {int64_t{0}, parts.size - 1}) {
+  for (const int64_t index : {int64_t{0}, std::max(parts.size, std::ssize(parts.labels)) - 1}) {
     const Tensor image = parts.image(index);
     resize_image(image, {image.size(0), 3, 5});
     if (parts.target) parts.target(index);
