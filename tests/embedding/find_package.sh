@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 install_and_move
 ! grep -rIl -e "$root" -e "$build" -e "$work/first" prefix || fail "these name the place where they were made"
 
-project_from_manual cpp 'find_package(reelgrad 0.1'
+project_from_manual cpp 'find_package(reelgrad 0.3 REQUIRED)'
 configure cpp
 check_no_inherited_flags cpp
 "$CMAKE" --build cpp/build
