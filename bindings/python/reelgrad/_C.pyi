@@ -252,7 +252,11 @@ def linear(
     *,
     relu: bool = False,
     negative_slope: float = 0.0,
-) -> reelgrad.Tensor: ...
+) -> reelgrad.Tensor:
+    """
+    Beyond PyTorch, relu applies a ReLU in the same pass, a leaky one with negative_slope.
+    """
+
 def call_with_backward_hooks(
     arg0: Callable[[Sequence[reelgrad.Tensor | None]], Sequence[reelgrad.Tensor | None]],
     arg1: Sequence[reelgrad.Tensor | None],
@@ -273,7 +277,11 @@ def conv1d(
     padding: int | str | Sequence[int | Sequence[int]] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-) -> reelgrad.Tensor: ...
+) -> reelgrad.Tensor:
+    """
+    Beyond PyTorch, padding may be a pair for each dimension. See set_winograd_enabled for the algorithm.
+    """
+
 def conv_transpose1d(
     input: reelgrad.Tensor,
     weight: reelgrad.Tensor,
@@ -292,7 +300,11 @@ def conv2d(
     padding: int | str | Sequence[int | Sequence[int]] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-) -> reelgrad.Tensor: ...
+) -> reelgrad.Tensor:
+    """
+    Beyond PyTorch, padding may be a pair for each dimension. See set_winograd_enabled for the algorithm.
+    """
+
 def conv_transpose2d(
     input: reelgrad.Tensor,
     weight: reelgrad.Tensor,
@@ -311,7 +323,11 @@ def conv3d(
     padding: int | str | Sequence[int | Sequence[int]] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-) -> reelgrad.Tensor: ...
+) -> reelgrad.Tensor:
+    """
+    Beyond PyTorch, padding may be a pair for each dimension. See set_winograd_enabled for the algorithm.
+    """
+
 def conv_transpose3d(
     input: reelgrad.Tensor,
     weight: reelgrad.Tensor,
@@ -390,7 +406,11 @@ def avg_pool3d(
 def adaptive_avg_pool3d(arg0: reelgrad.Tensor, arg1: int | Sequence[int], /) -> reelgrad.Tensor: ...
 def pad(
     input: reelgrad.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
-) -> reelgrad.Tensor: ...
+) -> reelgrad.Tensor:
+    """
+    Every mode takes any leading dimensions. Those other than constant take only floats.
+    """
+
 def interpolate(
     arg0: reelgrad.Tensor, arg1: Sequence[int], arg2: Sequence[float], arg3: str, arg4: bool, arg5: bool, /
 ) -> reelgrad.Tensor: ...
@@ -559,9 +579,17 @@ def profile(action: Callable[[], object], imagined_threads: int, /) -> list[Any]
 def version() -> str: ...
 def set_num_threads(num: int) -> None: ...
 def get_num_threads() -> int: ...
-def set_winograd_enabled(enabled: bool) -> None: ...
+def set_winograd_enabled(enabled: bool) -> None:
+    """
+    On by default. Its error is within 2e-5 of the largest result, and it spreads a NaN to neighbours.
+    """
+
 def is_winograd_enabled() -> bool: ...
-def set_fusion_enabled(enabled: bool) -> None: ...
+def set_fusion_enabled(enabled: bool) -> None:
+    """
+    Whether ops share their passes over memory, which is faster and changes last bits. On by default.
+    """
+
 def is_fusion_enabled() -> bool: ...
 def memory_allocated() -> int: ...
 def empty_cache() -> None: ...
