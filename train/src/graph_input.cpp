@@ -121,6 +121,7 @@ class InputProbe {
     InputScale unknown = {{}, {}, "its first nodes change the pixels in a way that is not understood"};
     if (!is_near(respond(pattern / 2) * 2 - black_, full)) return unknown;
     std::vector<Response> channels;
+    channels.reserve(shape_[1]);
     for (int64_t c = 0; c < shape_[1]; ++c) channels.push_back(response_to(c));
     const auto all = [&](const auto& test) { return std::ranges::all_of(channels, test); };
     const auto black_is = [&](double pixel, double least_gain, double most_gain) {
