@@ -9,7 +9,7 @@ cat >pkg-config-without <<'END'
 END
 chmod +x pkg-config-without
 absent=(--no-warn-unused-cli -DPKG_CONFIG_EXECUTABLE="$work/pkg-config-without" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON
-  -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON -DCMAKE_IGNORE_PATH="$(setting PROTOZERO_INCLUDE_DIR)")
+  -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON -DCMAKE_IGNORE_PATH="$(setting PROTOZERO_INCLUDE_DIR);/usr/include")
 
 # Its installation has the whole library too.
 install_and_move
