@@ -18,9 +18,8 @@ def backend(module: fx.GraphModule, example_inputs: object, **_options: object) 
     """Puts one call into reelgrad in the place of each run of nodes that holds a convolution."""
     runs = partition(module)
     ours = [node for run in runs for node in run]
-    taken = set(ours)
     known = {"placeholder", "output", "get_attr", "call_module"}
-    theirs = [node for node in module.graph.nodes if node.op not in known and node not in taken]
+    theirs = [node for node in module.graph.nodes if node.op not in known]
     parts = f"{len(runs)} part{'s' * (len(runs) != 1)}"
     _reports.append(f"  reelgrad, in {parts}: {_tally(ours)}\n  PyTorch: {_tally(theirs)}")
     return module.forward  # type: ignore[no-any-return]
