@@ -291,6 +291,18 @@ def test_retain_graph_and_changed_weights():
     compare(Net(), script)
 
 
+def test_an_input_may_change_once_a_hook_has_saved_a_copy():
+    def script(model, call, x):
+        x = x.clone()
+        with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+            result = call(x)
+        x.mul_(2)
+        loss_of(result).backward()
+        return [result]
+
+    compare(Net(), script)
+
+
 def test_autocast_is_right_and_second_derivatives_raise():
     def script(model, call, x):
         with torch.autocast("cpu", torch.bfloat16):

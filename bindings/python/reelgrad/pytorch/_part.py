@@ -99,14 +99,18 @@ class Part(torch.nn.Module):  # type: ignore[misc]
     def run(self, inputs: Sequence[Any], trains: Sequence[bool]) -> tuple[list[Any], list[Any], list[Any]]:
         """Gives our inputs, our outputs, and PyTorch's outputs."""
         records = any(trains)
+        # Under `saved_tensors_hooks`, PyTorch does not notice that a saved tensor has changed.
+        unguarded = records and torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
         def ours(i: int, x: Any) -> Any:
             if not isinstance(x, torch.Tensor):
                 return x
-            if self.is_weight[i] and not trains[i]:
+            if self.is_weight[i] and not trains[i] and not unguarded:
                 return _borrowed_weight(x)
             tensor = _borrowed(x, not records or self.keeping[i] is not _Keeping.SHARED)
-            if records and self.keeping[i] is _Keeping.COPIED:
+            if (records and self.keeping[i] is _Keeping.COPIED) or (
+                unguarded and self.keeping[i] is _Keeping.SAVED
+            ):
                 tensor = _C.clone(tensor)
             _C.set_requires_grad(tensor, trains[i])
             return tensor
