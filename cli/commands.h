@@ -13,6 +13,7 @@ struct DataArguments {
   bool skip_damaged = false;
   std::int64_t cache_mb = 1024;
   LabelOptions labels;
+  bool new_groups = false;
 };
 
 struct ModelArguments {

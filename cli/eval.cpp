@@ -36,6 +36,7 @@ Part open_part(const EvalArguments& arguments, const nn::Classifier& classifier)
     throw ArgumentError("--data is required, as no checkpoint beside the model remembers it");
   ImageHistory& history = classifier.learnt->images;
   if (history.trained.empty()) history = history_of_earlier_run(notes, classifier.preprocessing);
+  if (arguments.data.new_groups) history.groups.forget();
 
   std::error_code absent;
   const bool is_own =

@@ -100,8 +100,13 @@ void add_data_flags(CLI::App& command, DataArguments& data, const std::string& g
              "That of its column of labels, or several with commas");
   add_column("--split-column", data.labels.split_column,
              "That of its column of train, val and test; or none");
-  add_column("--group-column", data.labels.group_column,
-             "That of its column of patients or the like, which no split divides");
+  add_column(
+      "--group-column", data.labels.group_column,
+      "That of its column of patients or the like, which no split divides; default the model's; or none");
+  command
+      .add_flag("--new-groups", data.new_groups,
+                "The model has not trained on these groups, whatever their names")
+      ->group(group);
   command
       .add_flag("--skip-damaged", data.skip_damaged,
                 "Leave out pictures that are missing or cannot be read, and count them")
@@ -205,7 +210,7 @@ void remember_settings(CLI::App& command, TrainArguments& train) {
     if (flag->count() == 0 && earlier.contains(name)) flag->add_result(earlier.at(name))->run_callback();
     if (flag->count() == 0) continue;
     const std::string value = CLI::detail::join(flag->results(), ",");
-    const bool is_path = (name == "--data" || name == "--init" || name == "--labels" ||
+    const bool is_path = (name == "--data" || name == "--init" || (name == "--labels" && value != "none") ||
                           (name == "--model" && train.is_onnx())) &&
                          !value.empty();
     options.notes[name] = is_path ? std::filesystem::absolute(value).string() : value;

@@ -14,6 +14,12 @@ constexpr const char* decoding_note = "decoding";
 constexpr const char* trained_note = "training fingerprints";
 constexpr const char* held_out_note = "validation fingerprints";
 
+constexpr const char* trained_before_note = "trained before";
+constexpr const char* validated_before_note = "validated before";
+constexpr const char* group_title_note = "group title before";
+constexpr const char* known_groups_note = "known groups before";
+constexpr const char* unknown_groups_note = "unknown groups before";
+
 /// Makes the notes of an earlier version say in today's terms what that version did.
 void upgrade_notes(Metadata& notes) {
   const bool first = !notes.contains(decoding_note);
@@ -36,11 +42,11 @@ void check_first_release_could_read(const std::filesystem::path& path) {
     throw FileError(path.string() + ": version 0.1, which began this run, could not read it");
 }
 
-void add_noted_images(ImageSet& images, const Metadata& notes, const char* note) {
+std::vector<std::uint64_t> noted_hashes(const Metadata& notes, const char* note) {
   const std::string text = note_or(notes, note);
   std::vector<std::uint64_t> values(text.size() / sizeof(std::uint64_t));
   std::copy_n(text.data(), values.size() * sizeof(std::uint64_t), reinterpret_cast<char*>(values.data()));
-  images.add(values);
+  return values;
 }
 
 }  // namespace
@@ -73,7 +79,7 @@ void read_as_run(const Metadata& notes, DataOptions& options) {
   const std::string version = note_or(notes, version_note, this_version);
   if (version == this_version) return;
   ImageSet& images = options.earlier_run.emplace();
-  for (const char* note : {trained_note, held_out_note}) add_noted_images(images, notes, note);
+  for (const char* note : {trained_note, held_out_note}) images.add(noted_hashes(notes, note));
   if (version != "0.1") return;
   options.decode_image = [](const std::filesystem::path& path, std::int64_t) {
     Tensor image = decode_image(path, {.full_depth = false});
@@ -82,10 +88,33 @@ void read_as_run(const Metadata& notes, DataOptions& options) {
   };
 }
 
+void note_history(Metadata& notes, const ImageHistory& history) {
+  notes[trained_before_note] = history.trained.text();
+  notes[validated_before_note] = history.validated.text();
+  const GroupHistory& groups = history.groups;
+  if (!groups.title) return;
+  const std::vector<std::uint64_t> known(groups.known.begin(), groups.known.end());
+  notes[group_title_note] = *groups.title;
+  notes[known_groups_note].assign(reinterpret_cast<const char*>(known.data()),
+                                  known.size() * sizeof(std::uint64_t));
+  notes[unknown_groups_note] = std::to_string(groups.unknown);
+}
+
+ImageHistory noted_history(const Metadata& notes) {
+  ImageHistory history = {ImageSet(note_or(notes, trained_before_note)),
+                          ImageSet(note_or(notes, validated_before_note))};
+  if (!notes.contains(group_title_note)) return history;
+  const std::vector<std::uint64_t> known = noted_hashes(notes, known_groups_note);
+  history.groups = {notes.at(group_title_note),
+                    {known.begin(), known.end()},
+                    std::stoll(note_or(notes, unknown_groups_note, "0"))};
+  return history;
+}
+
 ImageHistory history_of_earlier_run(const Metadata& notes, const Preprocessing& input) {
   ImageHistory history;
-  add_noted_images(history.trained, notes, trained_note);
-  add_noted_images(history.validated, notes, held_out_note);
+  history.trained.add(noted_hashes(notes, trained_note));
+  history.validated.add(noted_hashes(notes, held_out_note));
   const DataArguments data = data_of_run(notes);
   if (!history.trained.empty() || !std::filesystem::exists(data.path)) return history;
 

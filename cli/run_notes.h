@@ -9,9 +9,6 @@ namespace reelgrad::cli {
 
 // Of the weights of --init. Every run of the program has it.
 inline constexpr const char* init_note = "init fingerprint";
-// The images that the model had met before the run, which shaped its split.
-inline constexpr const char* trained_before_note = "trained before";
-inline constexpr const char* validated_before_note = "validated before";
 // The version that began the run. It goes on reading its data as that version did.
 inline constexpr const char* version_note = "begun by";
 inline constexpr const char* this_version = "0.3";
@@ -27,6 +24,10 @@ std::string note_or(const Metadata& notes, const char* name, const std::string& 
 DataArguments data_of_run(const Metadata& notes);
 /// Makes `options` find, label and decode the run's data as the version that began it did.
 void read_as_run(const Metadata& notes, DataOptions& options);
+
+/// What the model had met before the run, which shaped its split.
+void note_history(Metadata& notes, const ImageHistory& history);
+ImageHistory noted_history(const Metadata& notes);
 
 /// The images that a model of version 0.1 or 0.2 has met, which its file does not say. `input` is the
 /// model's.

@@ -109,12 +109,12 @@ nn::StartingPoint starting_point(const TrainArguments& arguments, const std::opt
                     arguments.init));
   }
   if (earlier) {
-    start.history() = {ImageSet(note_or(*earlier, trained_before_note)),
-                       ImageSet(note_or(*earlier, validated_before_note))};
+    start.history() = noted_history(*earlier);
   } else if (const Metadata notes = start.history().trained.empty() ? notes_beside(init) : Metadata();
              !notes.empty()) {
     start.history() = history_of_earlier_run(notes, nn::load_classifier(init).preprocessing);
   }
+  if (arguments.data.new_groups) start.history().groups.forget();
   return start;
 }
 
@@ -200,8 +200,7 @@ int run_train(const TrainArguments& arguments) {
   const nn::Classifier classifier = start.classifier_for(data.train);
 
   options.notes[init_note] = start.fingerprint();
-  options.notes[trained_before_note] = start.history().trained.text();
-  options.notes[validated_before_note] = start.history().validated.text();
+  note_history(options.notes, start.history());
   options.feature_cache_bytes = feature_cache_bytes(arguments);
   options.augmentation = chosen_augmentation(arguments.augment, data.train.image_shape());
   // mpirun gives its ranks a terminal even when its own output goes to a file.

@@ -138,10 +138,12 @@ TrainingData open_training_data(const std::filesystem::path& path, const DataOpt
   if (options.earlier_run) return earlier_split();
 
   const bool holds_out = !given.contains(Split::validation);
-  ImageSet trained = options.history.trained;
-  if (!given.empty()) trained.add(all);
+  ImageHistory before = options.history;
+  for (const auto& entry : given) before.recall_groups(entry.second);
+  ImageHistory after = before;
+  if (!given.empty()) after.add_trained(all);
   const auto unseen = [&](Split split) {
-    const Dataset &whole = given.at(split), part = unseen_part(whole, trained, all.groups());
+    const Dataset &whole = given.at(split), part = unseen_part(whole, after);
     const char* const why = all.groups().empty() ? "the model trains on them, or has before"
                                                  : "the model trains on them or their groups, or has before";
     detail::check_file(part.size() > 0 || split == Split::test, path,
@@ -152,9 +154,8 @@ TrainingData open_training_data(const std::filesystem::path& path, const DataOpt
     }
     return part;
   };
-  TrainingData data = holds_out
-                          ? stratified_split(all, options.validation_fraction, options.seed, options.history)
-                          : TrainingData{all, unseen(Split::validation)};
+  TrainingData data = holds_out ? stratified_split(all, options.validation_fraction, options.seed, before)
+                                : TrainingData{all, unseen(Split::validation)};
   if (given.contains(Split::test)) data.test = unseen(Split::test);
   if (data.test && data.test->size() == 0) data.test.reset();
   data.earlier_split = earlier_split;

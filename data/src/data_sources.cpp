@@ -1,96 +1,14 @@
 #include "data/src/data_sources.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <set>
 
+#include "data/src/array_sources.h"
+#include "data/src/label_table.h"
 #include "data/src/labelled_pictures.h"
 
 namespace reelgrad::detail {
 namespace {
-
-/// What the words in a name such as "t10k-images-idx3-ubyte.gz" or "Y_train.npy" say about the file.
-struct FileName {
-  enum Role { other, images, labels, cifar_batch };
-
-  Role role = other;
-  Split split = Split::train;
-  bool is_array = false;
-  std::vector<std::string> common_words;  // those that images and their labels share
-
-  explicit FileName(const std::filesystem::path& path) {
-    const std::string name = lower_case(path.filename().string());
-    is_array = name.ends_with(".npy") || is_npz(path);
-    if (is_npz(path.parent_path())) {
-      split = split_in_name(path.parent_path()).value_or(split);
-      common_words = {path.parent_path().string()};
-      role = name == "arr_0.npy" ? images : name == "arr_1.npy" ? labels : other;  // saved without names
-      if (role != other) return;
-    }
-    for (const std::string& word : words_in_name(path)) {
-      split = split_named(word).value_or(split);
-      if (is_one_of(word, {"labels", "label", "targets", "y"})) {
-        role = labels;
-      } else if (is_one_of(word, {"images", "image", "imgs", "data", "x"})) {
-        if (role != labels) role = images;
-      } else if (is_one_of(word, {"idx", "idx1", "idx2", "idx3", "idx4", "ubyte"})) {
-        is_array = true;
-      } else if (word != "gz") {
-        common_words.push_back(word);
-      }
-    }
-    if (!is_array) role = name.ends_with(".bin") && name.find("batch") != name.npos ? cifar_batch : other;
-  }
-};
-
-/// The one file that `wanted` accepts, or an empty path. A gzipped copy beside it does not count.
-std::filesystem::path only_file(const Paths& files, const std::function<bool(const FileName&)>& wanted) {
-  std::filesystem::path found;
-  for (const std::filesystem::path& file : files) {
-    if (!wanted(FileName(file)) || file.string() == found.string() + ".gz") continue;
-    check_file(found.empty(), file.parent_path(), "has both {} and {}; keep one data set in a folder",
-               found.filename().string(), file.filename().string());
-    found = file;
-  }
-  return found;
-}
-
-/// The array that is named after a task, as "train_masks.npy" is beside "train_images.npy".
-std::filesystem::path array_for_task(const FileName& images, const Paths& files, Task task) {
-  const std::string plural = to_string(task), singular = plural.substr(0, plural.size() - 1);
-  return only_file(files, [&](const FileName& other) {
-    std::vector<std::string> words = other.common_words;
-    return other.is_array && other.role != FileName::images &&
-           std::erase(words, plural) + std::erase(words, singular) > 0 && words == images.common_words;
-  });
-}
-
-DataSource with_labels(const std::filesystem::path& images, const Paths& files, std::optional<Task> task) {
-  const FileName name(images);
-  DataSource source = {DataSource::arrays, {images}};
-  source.paths.push_back(only_file(files, [&](const FileName& other) {
-    return other.role == FileName::labels && other.common_words == name.common_words;
-  }));
-  std::filesystem::path& labels = source.paths[1];
-  for (const Task named : {Task::tags, Task::values, Task::masks}) {
-    const std::filesystem::path file =
-        task.value_or(named) == named ? array_for_task(name, files, named) : std::filesystem::path();
-    if (file.empty()) continue;
-    check_file(task || labels.empty(), images, "has both {} and {} beside it; choose with --task",
-               labels.filename().string(), file.filename().string());
-    labels = file, source.task = named;
-  }
-  check_file(!labels.empty(), images,
-             "has no labels beside it: a file with \"labels\" or \"y\" where this has \"images\" or \"x\"");
-  return source;
-}
-
-Paths files_in(const std::filesystem::path& folder) {
-  Paths files = list_folder(folder);
-  std::erase_if(files, is_folder);
-  return files;
-}
 
 bool holds_pictures(const std::filesystem::path& folder) {
   const Paths files = files_in(folder);
@@ -103,8 +21,7 @@ bool holds_data(const std::filesystem::path& folder, int depth = 0) {
   const Paths entries = list_folder(folder);
   return depth == deepest || std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
            if (is_folder(entry)) return holds_data(entry, depth + 1);
-           const FileName name(entry);
-           return name.is_array || name.role != FileName::other || is_picture(entry) ||
+           return is_array_or_batch(entry) || is_picture(entry) ||
                   (is_table(entry) && !is_table_of_predictions(entry));
          });
 }
@@ -113,34 +30,6 @@ Paths data_folders_in(const std::filesystem::path& folder) {
   Paths folders = list_folder(folder);
   std::erase_if(folders, [](const auto& entry) { return !is_folder(entry) || !holds_data(entry); });
   return folders;
-}
-
-/// The arrays of the .npz files. An archive of one array stands for it.
-Paths arrays_in_archives(const Paths& files) {
-  Paths arrays;
-  for (const std::filesystem::path& file : files) {
-    if (!is_npz(file)) continue;
-    const std::vector<std::string> names = npz_names(file);
-    for (const std::string& name : names) arrays.push_back(names.size() == 1 ? file : file / name);
-  }
-  return arrays;
-}
-
-Sources find_file_sources(const Paths& files, std::optional<Task> task) {
-  Sources sources;
-  for (const Split split : {Split::train, Split::validation, Split::test}) {
-    const std::filesystem::path images = only_file(
-        files, [&](const FileName& name) { return name.role == FileName::images && name.split == split; });
-    if (!images.empty()) sources[split] = with_labels(images, files, task);
-  }
-  if (!sources.empty()) return sources;
-  for (const std::filesystem::path& file : files) {
-    const FileName name(file);
-    if (name.role != FileName::cifar_batch) continue;
-    sources[name.split].kind = DataSource::cifar;
-    sources[name.split].paths.push_back(file);
-  }
-  return sources;
 }
 
 /// The data in a folder such as "train". There is none if it holds only pictures: then it is a class of
@@ -216,7 +105,6 @@ bool names_no_class(const std::filesystem::path& folder) {
 
 /// Those in the folder, and those beside the pictures of its folders.
 Paths tables_in(const std::filesystem::path& folder, const Paths& subfolders, const DataOptions& options) {
-  if (options.labels.file == "none") return {};
   Paths tables = files_in(folder);
   for (const std::filesystem::path& subfolder : subfolders) {
     for (const std::filesystem::path& file : files_in(subfolder)) tables.push_back(file);
@@ -269,16 +157,28 @@ Sources find_sorted_sources(const std::filesystem::path& folder, const Paths& su
   return sources.empty() ? Sources{{Split::train, {DataSource::class_folders, {folder}}}} : sources;
 }
 
-Sources find_folder_sources(const std::filesystem::path& folder, const DataOptions& options) {
-  const Paths files = files_in(folder);
-  Sources sources = find_file_sources(files, options.task);
-  if (!sources.empty()) return sources;
-  const Paths subfolders = data_folders_in(folder), tables = tables_in(folder, subfolders, options);
+/// Whether the table gives the pictures under `root` groups or splits, but they have their labels elsewhere.
+bool is_side_table(const std::filesystem::path& root, const std::filesystem::path& path,
+                   const DataOptions& options) {
+  if (options.earlier_run || !is_folder(root)) return false;
+  check_can_read(path, options);
+  const PictureIndex pictures(find_pictures(root), options);
+  const LabelTable table(path, pictures, options, nullptr,
+                         options.task == Task::masks ? LabelTable::beside_labels : LabelTable::for_labels);
+  return !table.has_labels() && (table.has_groups() || table.has_splits());
+}
+
+/// `tables` are those that may hold labels.
+Sources find_labelled_sources(const std::filesystem::path& folder, const Paths& files,
+                              const Paths& subfolders, const Paths& tables, const DataOptions& options) {
   const LabelOptions& labels = options.labels;
-  if (!(labels.file_column + labels.label_column + labels.split_column + labels.group_column).empty()) {
+  const auto has_labels = [&](const auto& table) { return !is_side_table(folder, table, options); };
+  const bool names_columns = !(labels.file_column + labels.split_column).empty();
+  if (!labels.label_column.empty() || (names_columns && std::ranges::any_of(tables, has_labels))) {
     check_file(!tables.empty(), folder, "has no CSV or TSV file for the columns that were named");
     return find_table_sources(folder, tables, options);
   }
+  Sources sources;
   if (options.task.value_or(Task::masks) == Task::masks) sources = find_mask_sources(folder);
   if (!sources.empty()) {
     if (!options.task) check_no_rival_to_masks(folder, tables, options);
@@ -294,11 +194,38 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
              "images/ beside masks/, IDX files, CIFAR-10 binary batches, images.npy and labels.npy, or an "
              ".npz archive of such arrays");
   sources = find_sorted_sources(folder, subfolders, options);
-  const DataSource& first = sources.begin()->second;
-  const bool by_folders = first.kind == DataSource::class_folders ||
-                          (first.kind == DataSource::listed_pictures && first.note.empty());
-  if (!by_folders || tables.empty() || options.earlier_run) return sources;
+  if (!sources.begin()->second.goes_by_folders() || tables.empty() || options.earlier_run) return sources;
   return weigh_tables_against_folders(folder, tables, std::move(sources), options);
+}
+
+Sources find_folder_sources(const std::filesystem::path& folder, const DataOptions& options) {
+  const Paths files = files_in(folder);
+  Sources sources = find_file_sources(files, options.task);
+  if (!sources.empty()) return sources;
+  const std::filesystem::path& named = options.labels.file;  // if it is a table, it has no labels
+  const Paths subfolders = data_folders_in(folder);
+  const Paths tables =
+      named.empty() || named == "none" ? tables_in(folder, subfolders, options) : Paths{named};
+  const LabelOptions& labels = options.labels;
+  check_file(!tables.empty() || (labels.file_column + labels.split_column).empty(), folder,
+             "has no CSV or TSV file for the columns that were named");
+  sources = find_labelled_sources(folder, files, subfolders, named.empty() ? tables : Paths(), options);
+  return apply_side_tables(folder, tables, std::move(sources), options);
+}
+
+Sources find_any_sources(const std::filesystem::path& path, const DataOptions& options) {
+  const std::filesystem::path& table = options.labels.file;
+  if (!table.empty() && table != "none" && !is_side_table(path, table, options))
+    return find_table_sources(path, {table}, options);
+  if (is_folder(path)) return find_folder_sources(path, options);
+  const InputFile readable(path);
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (is_table(path)) {
+    DataOptions with_table = options;
+    with_table.labels.file = path;
+    return find_any_sources(folder, with_table);
+  }
+  return find_sources_of_file(path, folder, options.task);
 }
 
 }  // namespace
@@ -331,28 +258,20 @@ std::optional<Split> split_in_name(const std::filesystem::path& path) {
 }
 
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options) {
-  const std::filesystem::path& table = options.labels.file;
-  if (!table.empty() && table != "none") return find_table_sources(path, {table}, options);
-  if (is_folder(path)) return find_folder_sources(path, options);
-  const InputFile readable(path);
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  if (is_table(path)) return find_table_sources(folder, {path}, options);
-  if (lower_case(path.extension().string()) == ".bin") return {{Split::train, {DataSource::cifar, {path}}}};
-  if (is_npz(path) && npz_names(path).size() > 1) {
-    Sources sources = find_file_sources(arrays_in_archives({path}), options.task);
-    check_file(!sources.empty(), path,
-               "holds {}, but images and labels need names such as \"images\" and \"labels\", or \"x_train\" "
-               "and \"y_train\"",
-               fmt::format("{}", fmt::join(npz_names(path), ", ")));
-    return sources;
+  Sources sources = find_any_sources(path, options);
+  for (const auto& [split, source] : sources) {
+    if (source.groups || !wants_groups(options)) continue;
+    check_file(
+        !names_groups(options), path,
+        "has no CSV or TSV file that gives the pictures of its {} split groups, as --group-column needs",
+        to_string(split));
+    const std::string title = options.history.groups.title.value_or("");
+    fail_file(path,
+              "the model has trained on groups{}, and the pictures of the {} split may be of the same ones. "
+              "Name a table's column of their groups with --group-column, or add --group-column none",
+              title.empty() ? "" : fmt::format(" from a column \"{:.40}\"", title), to_string(split));
   }
-  check_file(FileName(path).role == FileName::images, path,
-             "is not a data set: name a folder, a table of labels, a CIFAR-10 .bin batch, an .npz archive, "
-             "or an IDX or "
-             ".npy file with \"images\" or \"x\" in its name. Unpack other archives");
-  return {
-      {Split::train, with_labels(path, is_npz(path) ? arrays_in_archives(files_in(folder)) : files_in(folder),
-                                 options.task)}};
+  return sources;
 }
 
 }  // namespace reelgrad::detail

@@ -5,6 +5,8 @@
 #include <reelgrad/data/data_files.h>
 
 #include <map>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "data/src/array_file.h"
 
@@ -18,6 +20,15 @@ struct LabelledPicture {
   std::vector<std::string> classes = {};
   std::vector<double> values = {};
   std::optional<std::uint64_t> group = {};
+};
+
+/// Where the groups of a source's pictures come from.
+struct GroupSource {
+  std::filesystem::path table;
+  /// Of its column. Empty without a header.
+  std::string title;
+  /// By the pictures' names, unless they are listed with their groups.
+  std::unordered_map<std::string, std::uint64_t> of_picture = {};
 };
 
 struct DataSource {
@@ -39,10 +50,29 @@ struct DataSource {
   /// The same for each table's rows, which may be millions: the picture's name, and the initial of what the
   /// row lacks, its picture, label or group.
   std::map<std::filesystem::path, CsvTable> faulty_rows = {};
-  /// How the table was understood.
+  /// How its table was understood, if it has one.
   std::string note = {};
+
+  // These are for class folders and masks too.
+  std::optional<GroupSource> groups = {};
+  /// The names of its pictures, where a table gives others in its folder to other splits.
+  std::optional<std::unordered_set<std::string>> only = {};
+
+  /// Whether the pictures' folders are their classes, and no table has been read for it.
+  bool goes_by_folders() const { return (kind == class_folders || kind == listed_pictures) && note.empty(); }
+  bool has(const std::string& picture) const { return !only || only->contains(picture); }
 };
 using Sources = std::map<Split, DataSource>;
+
+/// Whether a column of groups is named, or the model has trained on groups.
+inline bool wants_groups(const DataOptions& options) {
+  const std::string& column = options.labels.group_column;
+  return column.empty() ? options.history.groups.title.has_value() : column != "none";
+}
+/// Whether the data must have groups.
+inline bool names_groups(const DataOptions& options) {
+  return wants_groups(options) && !options.labels.group_column.empty();
+}
 
 /// Never empty.
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options);
@@ -60,6 +90,8 @@ std::optional<Split> split_in_name(const std::filesystem::path& path);
 /// What a folder holds, sorted, without hidden files, those that desktops leave behind, a run's metrics and
 /// folders of predictions.
 Paths list_folder(const std::filesystem::path& folder);
+/// The same without its folders.
+Paths files_in(const std::filesystem::path& folder);
 /// Whether `predict` wrote it.
 bool is_table_of_predictions(const std::filesystem::path& file);
 /// Whether it is a run's table of metrics, or a folder that `predict` wrote.

@@ -259,6 +259,7 @@ Dataset Dataset::subset(std::vector<int64_t> indices) const {
                         .task = task(),
                         .size = std::ssize(*chosen),
                         .target = of_chosen(&DatasetParts::target),
+                        .group_title = group_title(),
                         .file_fingerprint = of_chosen(&DatasetParts::file_fingerprint)};
   for (const int64_t index : *chosen) {
     check_index(index);

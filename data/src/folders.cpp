@@ -63,6 +63,12 @@ Paths list_folder(const std::filesystem::path& folder) {
   return entries;
 }
 
+Paths files_in(const std::filesystem::path& folder) {
+  Paths files = list_folder(folder);
+  std::erase_if(files, is_folder);
+  return files;
+}
+
 bool is_camera_raw(const std::filesystem::path& file) {
   return is_one_of(
       lower_case(file.extension().string()),

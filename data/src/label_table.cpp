@@ -17,10 +17,18 @@ void LabelTable::require_labels() const {
 }
 
 std::string LabelTable::description(Task task) const {
-  return fmt::format("{}: pictures in column {}, {} in {}{}{}", path_.filename().string(),
-                     titles({file_column_.value_or(0)}), task == Task::classes ? "labels" : to_string(task),
-                     titles(label_columns_), split_column_ ? ", splits in " + titles({*split_column_}) : "",
-                     group_column_ ? ", groups in " + titles({*group_column_}) : "");
+  std::string text =
+      fmt::format("{}: pictures in column {}", path_.filename().string(), titles({file_column_.value_or(0)}));
+  if (has_labels())
+    text +=
+        fmt::format(", {} in {}", task == Task::classes ? "labels" : to_string(task), titles(label_columns_));
+  if (split_column_) text += ", splits in " + titles({*split_column_});
+  if (group_column_) text += ", groups in " + titles({*group_column_});
+  return text;
+}
+
+GroupSource LabelTable::group_source() const {
+  return {path_, header_.empty() ? "" : header_[group_column_.value_or(0)]};
 }
 
 bool LabelTable::has_titled_labels() const {
@@ -100,8 +108,12 @@ bool LabelTable::is_blank(const CsvRow& row) const {
   return std::ranges::all_of(label_columns_, [&](size_t c) { return cell_of(row, c).empty(); });
 }
 
-std::optional<std::string> LabelTable::group(const CsvRow& row) const {
-  return group_column_ ? std::optional(cell_of(row, *group_column_)) : std::nullopt;
+std::optional<std::uint64_t> LabelTable::group(const CsvRow& row) const {
+  if (!group_column_ || is_missing(cell_of(row, *group_column_))) return {};
+  std::string key = name_key(cell_of(row, *group_column_));
+  // A spreadsheet saves "007" as "7".
+  if (key.find_first_not_of("0123456789") == key.npos) key.erase(0, key.find_first_not_of('0'));
+  return hash_of_text(key);
 }
 
 std::optional<Split> LabelTable::split(const CsvRow& row) const {
@@ -120,7 +132,7 @@ std::optional<Split> LabelTable::split(const CsvRow& row) const {
   return split;
 }
 
-size_t LabelTable::column_called(const std::string& name) const {
+std::optional<size_t> LabelTable::find_column(const std::string& name) const {
   const std::string key = column_key(name);
   Columns found = with_first_name(all_columns(), std::array{std::string_view(key)});
   if (found.size() > 1) std::erase_if(found, [&](size_t c) { return header_[c] != name; });
@@ -128,6 +140,11 @@ size_t LabelTable::column_called(const std::string& name) const {
   for (size_t c = 0; c < width_; ++c) {
     if (name == std::to_string(c + 1)) return c;
   }
+  return {};
+}
+
+size_t LabelTable::column_called(const std::string& name) const {
+  if (const std::optional<size_t> column = find_column(name)) return *column;
   fail_file(path_, "has no single column \"{}\"; name one of {}, or give its number", name,
             titles(all_columns()));
 }

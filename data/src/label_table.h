@@ -9,9 +9,12 @@ namespace reelgrad::detail {
 /// A CSV or TSV file that labels pictures, with its header and columns worked out.
 class LabelTable {
  public:
+  /// A table that is read beside other labels has only groups and splits, whatever its columns hold.
+  enum Use { for_labels, beside_labels };
+
   /// `first` is the table of an earlier split, or null.
   LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
-             const LabelTable* first);
+             const LabelTable* first, Use use = for_labels);
 
   const std::filesystem::path& path() const { return path_; }
   /// False for a list of pictures to predict, or a table about something else.
@@ -20,6 +23,10 @@ class LabelTable {
   void require_labels() const;
   /// Says which columns are used.
   std::string description(Task task) const;
+  bool has_splits() const { return split_column_.has_value(); }
+  bool has_groups() const { return file_column_ && group_column_; }
+  /// For a table that has them.
+  GroupSource group_source() const;
   /// Whether each column of labels stands for a class or a tag, and holds 0 or 1.
   bool has_marks() const { return has_marks_; }
   /// Whether a title says that its column holds labels.
@@ -37,9 +44,10 @@ class LabelTable {
   std::vector<std::string> labels(const CsvRow& row) const;
   /// Whether all cells of its labels are empty.
   bool is_blank(const CsvRow& row) const;
-  // Nothing if there is no such column.
+  /// Nothing if there is no such column.
   std::optional<Split> split(const CsvRow& row) const;
-  std::optional<std::string> group(const CsvRow& row) const;
+  /// A hash of its name. Nothing if there is no such column, or the cell is empty.
+  std::optional<std::uint64_t> group(const CsvRow& row) const;
 
  private:
   using Columns = std::vector<size_t>;
@@ -60,12 +68,15 @@ class LabelTable {
   Columns possible_file_columns(Columns columns, const std::vector<size_t>& named,
                                 const PictureIndex& pictures, std::span<const CsvRow> sample) const;
   Columns earlier_file_columns(Columns columns, const std::vector<size_t>& named, const CsvRow& first) const;
-  std::optional<size_t> find_split_column(const std::vector<Content>& content,
-                                          const DataOptions& options) const;
+  std::optional<size_t> find_split_column(const std::vector<Content>& content, const DataOptions& options,
+                                          Use use) const;
   Columns find_label_columns(const std::vector<Content>& content, const PictureIndex& pictures,
                              std::span<const CsvRow> sample, const DataOptions& options) const;
+  std::optional<size_t> find_group_column(const DataOptions& options) const;
 
   /// By its name, or its number from 1.
+  std::optional<size_t> find_column(const std::string& name) const;
+  /// The same, and throws if there is none.
   size_t column_called(const std::string& name) const;
   /// One name, or several with commas between them.
   Columns columns_called(const std::string& names) const;

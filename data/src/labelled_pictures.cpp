@@ -24,11 +24,6 @@ bool is_named_labels(const std::filesystem::path& table) {
   return lower_case(table.stem().string()).find("label") != std::string::npos;
 }
 
-void check_can_read(const std::filesystem::path& table, const DataOptions& options) {
-  check(options.read_csv != nullptr,
-        "{} may label pictures: link reelgrad::images and start from picture_options()", table.string());
-}
-
 /// One for each split that has labels, in the splits' order.
 std::vector<SplitTable> open_tables(const std::filesystem::path& root, const Paths& paths,
                                     const PictureIndex& pictures, const DataOptions& options) {
@@ -98,15 +93,15 @@ class LabelCollector {
                 row.number, pictures_.name(found[0]), pictures_.name(found[1]));
     }
     DataSource& source = source_for(split, table);
-    const std::optional<std::string> group = table.group(row);
-    if (found.empty() || !picture || (group && is_missing(*group))) {
+    const std::optional<std::uint64_t> group = table.group(row);
+    if (found.empty() || !picture || (table.has_groups() && !group)) {
       return source.faulty_rows[table.path()].add({row.number,
                                                    {file, found.empty() ? "p"
                                                           : !picture    ? "l"
                                                                         : "g"}});
     }
     picture->name = pictures_.name(found[0]);
-    if (group) picture->group = hash_of_text(name_key(*group));
+    picture->group = group;
     const auto [first, is_new] =
         mentions_.emplace(found[0], Mention{&table, row.number, split, source.pictures.size()});
     if (!is_new) check_agrees(*picture, table, row, first->second);
@@ -143,10 +138,12 @@ class LabelCollector {
                        .task = reader_.task(),
                        .columns = reader_.columns(table),
                        .note = table.description(reader_.task())};
+      if (table.has_groups()) entry->second.groups = table.group_source();
       first_tables_[split] = &table;
     }
     const LabelTable& first = *first_tables_[split];
-    if (&first != &table && reader_.columns(table) != entry->second.columns) {
+    if (&first != &table &&
+        (reader_.columns(table) != entry->second.columns || table.has_groups() != first.has_groups())) {
       fail_file(table.path(), "has other columns than {}, and both have rows of the {} split",
                 first.path().filename().string(), to_string(split));
     }
@@ -164,10 +161,15 @@ class LabelCollector {
 
 }  // namespace
 
+void check_can_read(const std::filesystem::path& table, const DataOptions& options) {
+  check(options.read_csv != nullptr,
+        "{} may label pictures: link reelgrad::images and start from picture_options()", table.string());
+}
+
 TableSources read_label_tables(const std::filesystem::path& root, const Paths& tables,
                                const DataOptions& options) {
   check_can_read(tables[0], options);
-  const PictureIndex pictures(root, options);
+  const PictureIndex pictures(find_pictures(root), options);
   const std::vector<SplitTable> opened = open_tables(root, tables, pictures, options);
   const LabelReader reader(opened, options);
   LabelCollector collector(root, pictures, reader, options);
@@ -181,7 +183,7 @@ TableSources read_label_tables(const std::filesystem::path& root, const Paths& t
 Paths tables_about_pictures(const std::filesystem::path& root, Paths tables, const DataOptions& options) {
   if (tables.empty()) return tables;
   check_can_read(tables[0], options);
-  const PictureIndex pictures(root, options);
+  const PictureIndex pictures(find_pictures(root), options);
   std::erase_if(tables, [&](const std::filesystem::path& path) {
     return !LabelTable(path, pictures, options, nullptr).has_labels();
   });

@@ -16,6 +16,8 @@ struct TableSources {
   bool says_so = false;
 };
 
+void check_can_read(const std::filesystem::path& table, const DataOptions& options);
+
 /// Of several tables for a split, the one whose name says most counts. The sources are never empty.
 TableSources read_label_tables(const std::filesystem::path& root, const Paths& tables,
                                const DataOptions& options);
@@ -33,5 +35,10 @@ Sources weigh_tables_against_folders(const std::filesystem::path& root, const Pa
 /// Throws if a table labels the images that have masks.
 void check_no_rival_to_masks(const std::filesystem::path& root, const Paths& tables,
                              const DataOptions& options);
+
+/// For the sources that their folders or masks label: takes the pictures' groups and splits from those tables
+/// that have some.
+Sources apply_side_tables(const std::filesystem::path& root, const Paths& tables, Sources sources,
+                          const DataOptions& options);
 
 }  // namespace reelgrad::detail

@@ -109,6 +109,7 @@ using MaskFiles = std::map<std::filesystem::path, MaskFile>;
 MaskFiles survey_masks(const DataSource& source, const DataOptions& options, DataSource& listed) {
   const std::filesystem::path &pictures = source.paths[0], &masks = source.paths[1];
   std::vector<MaskFile> pairs = pair_masks(pictures, masks);
+  std::erase_if(pairs, [&](const MaskFile& pair) { return !source.has(pair.picture); });
   check_file(!pairs.empty(), pictures, "holds no pictures");
   parallel_for(std::ssize(pairs), [&](int64_t i) {
     MaskFile& file = pairs[i];
@@ -265,7 +266,8 @@ DatasetParts open_masks(const DataSource& source, DataOptions& options) {
   const std::filesystem::path& root = source.paths[0];
   check(options.decode_image != nullptr && options.decode_mask != nullptr,
         "{} holds masks: link reelgrad::images and start from picture_options()", source.paths[1].string());
-  DataSource listed = {.kind = DataSource::listed_pictures, .paths = {root}, .note = source.note};
+  DataSource listed = {
+      .kind = DataSource::listed_pictures, .paths = {root}, .note = source.note, .groups = source.groups};
   const auto masks = std::make_shared<const MaskFiles>(survey_masks(source, options, listed));
 
   DataOptions checking = options;

@@ -37,6 +37,26 @@ void report_faults(const DataSource& source, const DataOptions& options) {
   }
 }
 
+/// Those that a table should give a group, but does not, count as damaged.
+std::vector<Picture> pictures_with_groups(const DataSource& source, const DataOptions& options) {
+  std::vector<Picture> pictures;
+  for (LabelledPicture& listed : pictures_of(source)) {
+    if (source.groups && !listed.group) {
+      const auto found = source.groups->of_picture.find(listed.name);
+      if (found == source.groups->of_picture.end()) {
+        report_damage(
+            FileError(fmt::format("{}: gives the picture {} no group", source.groups->table.string(),
+                                  (source.paths[0] / listed.name).string())),
+            options);
+        continue;
+      }
+      listed.group = found->second;
+    }
+    pictures.push_back({std::move(listed)});
+  }
+  return pictures;
+}
+
 /// The size that a sample of the pictures has, or a square if they differ or are large.
 std::array<int64_t, 2> choose_image_size(const std::filesystem::path& root,
                                          const std::vector<Picture>& pictures, const DataOptions& options) {
@@ -105,8 +125,7 @@ DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
   const std::filesystem::path& root = source.paths[0];
   if (options.on_note && !source.note.empty()) options.on_note(source.note);
   report_faults(source, options);
-  const auto pictures = std::make_shared<std::vector<Picture>>();
-  for (LabelledPicture& listed : pictures_of(source)) pictures->push_back({std::move(listed)});
+  const auto pictures = std::make_shared<std::vector<Picture>>(pictures_with_groups(source, options));
   check_file(!pictures->empty(), root, "none of its folders holds a picture with a label");
   check(options.decode_image != nullptr,
         "{} holds pictures: link reelgrad::images and start from picture_options()", root.string());

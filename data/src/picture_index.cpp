@@ -45,9 +45,9 @@ std::string without_upload_prefix(const std::string& path) {
 
 }  // namespace
 
-PictureIndex::PictureIndex(const std::filesystem::path& root, const DataOptions& options)
+PictureIndex::PictureIndex(const Paths& pictures, const DataOptions& options)
     : restores_names_(!options.earlier_run) {
-  for (const std::filesystem::path& picture : find_pictures(root)) {
+  for (const std::filesystem::path& picture : pictures) {
     const size_t number = names_.size();
     names_.push_back(picture.string());
     std::optional<Split>& split = splits_.emplace_back();

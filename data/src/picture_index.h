@@ -11,7 +11,8 @@ namespace reelgrad::detail {
 /// extension, in any case, or with the path that they had on another machine or in a labelling tool.
 class PictureIndex {
  public:
-  PictureIndex(const std::filesystem::path& root, const DataOptions& options);
+  /// `pictures` are relative to the root, and are numbered in their order.
+  PictureIndex(const Paths& pictures, const DataOptions& options);
 
   /// Under the root.
   const std::string& name(size_t picture) const { return names_[picture]; }

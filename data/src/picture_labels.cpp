@@ -76,10 +76,12 @@ std::vector<LabelledPicture> pictures_of(const DataSource& source) {
   std::vector<LabelledPicture> pictures = source.pictures;
   if (source.kind == DataSource::class_folders) {
     for (const std::filesystem::path& name : find_pictures(source.paths[0])) {
-      if (name.has_parent_path()) pictures.push_back({name.string(), {name.begin()->string()}});
+      if (name.has_parent_path() && source.has(name.string()))
+        pictures.push_back({name.string(), {name.begin()->string()}});
     }
     return pictures;
   }
+  std::erase_if(pictures, [&](const LabelledPicture& picture) { return !source.has(picture.name); });
   // By class, and within it by name, however they were listed.
   std::sort(pictures.begin(), pictures.end(), [&](const LabelledPicture& a, const LabelledPicture& b) {
     return source.task == Task::classes && a.classes != b.classes ? a.classes < b.classes : a.name < b.name;
@@ -91,6 +93,7 @@ void add_picture_labels(DatasetParts& parts, const DataSource& source, std::vect
                         const DataOptions& options) {
   const bool folders_as_tags = source.task == Task::classes && options.task == Task::tags;
   parts.task = folders_as_tags ? Task::tags : source.task, parts.size = std::ssize(pictures);
+  if (source.groups) parts.group_title = source.groups->title;
   ClassNames classes(options);
   for (const std::string& title : source.columns) classes.number(title);
   for (const LabelledPicture& picture : pictures) {

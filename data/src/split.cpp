@@ -5,7 +5,6 @@
 #include <map>
 #include <numeric>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "core/src/check.h"
 #include "data/src/data_sources.h"
@@ -137,15 +136,17 @@ TrainingData divide(const Dataset& dataset, const Clusters& clusters, double fra
                     const ImageHistory& history) {
   detail::check(fraction > 0 && fraction < 1, "the validation fraction is {}, but must be between 0 and 1",
                 fraction);
-  const std::vector<bool> trained = clusters.spread(history.trained.find(dataset)),
+  const std::vector<bool> trained = clusters.spread(history.find_trained(dataset)),
                           validated = clusters.spread(history.validated.find(dataset));
   std::vector<int64_t> order(dataset.size());
   detail::fill_permutation(detail::data_stream(seed, detail::RandomUse::split), order.data(), dataset.size());
   std::erase_if(order, [&](int64_t i) { return clusters.of(i) != i || trained[i]; });
-  detail::check(!order.empty() || dataset.size() == 0,
-                "cannot hold out images for validation: the model has been trained on all {} before. Add "
-                "new images, or a validation split",
-                dataset.size());
+  detail::check(
+      !order.empty() || dataset.size() == 0,
+      "cannot hold out images for validation: the model has been trained on all {} before{}", dataset.size(),
+      dataset.groups().empty()
+          ? ". Add new images, or a validation split"
+          : ", or on their groups. Add new groups, or --new-groups if these only have the same names");
   detail::check(dataset.size() < 2 || std::ssize(clusters.members(0)) < dataset.size(),
                 "cannot hold out images for validation: all {} {}", dataset.size(),
                 dataset.groups().empty() ? "come out the same at the model's size" : "belong to one group");
@@ -181,14 +182,9 @@ TrainingData stratified_split(const Dataset& dataset, double fraction, std::uint
   return data;
 }
 
-Dataset unseen_part(const Dataset& dataset, const ImageSet& seen,
-                    const std::vector<std::uint64_t>& seen_groups) {
-  std::vector<bool> marks = seen.find(dataset);
-  if (!dataset.groups().empty()) {
-    const std::unordered_set<std::uint64_t> groups(seen_groups.begin(), seen_groups.end());
-    for (size_t i = 0; i < marks.size(); ++i) marks[i] = marks[i] || groups.contains(dataset.groups()[i]);
-    marks = Clusters(dataset).spread(std::move(marks));
-  }
+Dataset unseen_part(const Dataset& dataset, const ImageHistory& history) {
+  std::vector<bool> marks = history.find_trained(dataset);
+  if (!dataset.groups().empty()) marks = Clusters(dataset).spread(std::move(marks));
   marks.flip();
   return detail::marked_part(dataset, marks);
 }

@@ -30,22 +30,25 @@ void narrow(std::vector<size_t>& columns, const std::function<bool(size_t)>& tes
 }  // namespace
 
 LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
-                       const LabelTable* first)
+                       const LabelTable* first, Use use)
     : path_(std::move(path)), rows_(options.read_csv(path_)) {
   const LabelOptions& wanted = options.labels;
   const std::vector<CsvRow> sample = take_header(pictures, options);
   if (sample.empty()) return;
   first_row_ = sample[0];
   if (first != nullptr && !header_.empty() && first->has_beside_labels(header_)) return;  // to be predicted
-  if (width_ > 1 && !wanted.label_column.empty()) label_columns_ = columns_called(wanted.label_column);
-  if (width_ > 1 && !wanted.group_column.empty()) group_column_ = column_called(wanted.group_column);
+  if (width_ > 1 && use == for_labels && !wanted.label_column.empty())
+    label_columns_ = columns_called(wanted.label_column);
+  if (width_ > 1) group_column_ = find_group_column(options);
   file_column_ = wanted.file_column.empty() ? find_file_column(pictures, sample, options)
                                             : column_called(wanted.file_column);
   if (!file_column_) label_columns_.clear();
   if (!file_column_ || width_ == 1) return;
+  if (names_groups(options)) group_column_ = column_called(wanted.group_column);
   const std::vector<Content> content = survey();
-  split_column_ = find_split_column(content, options);
-  if (label_columns_.empty()) label_columns_ = find_label_columns(content, pictures, sample, options);
+  split_column_ = find_split_column(content, options, use);
+  if (use == for_labels && label_columns_.empty())
+    label_columns_ = find_label_columns(content, pictures, sample, options);
 
   const bool one_tag = options.task == Task::tags && label_columns_.size() == 1 && !header_.empty() &&
                        content[label_columns_[0]].marks &&
@@ -62,7 +65,8 @@ std::vector<CsvRow> LabelTable::take_header(const PictureIndex& pictures, const 
   const auto is_title = [&](const std::string& cell) {
     const std::string key = column_key(cell);
     const bool asked = key.find_first_not_of("0123456789") != std::string::npos &&
-                       (key == column_key(wanted.file_column) || key == column_key(wanted.label_column));
+                       (key == column_key(wanted.file_column) || key == column_key(wanted.label_column) ||
+                        key == column_key(wanted.group_column));
     return asked || std::ranges::count(titles_of_files, key) + std::ranges::count(titles_of_labels, key) > 0;
   };
   const std::vector<CsvRow> top = first_rows(rows_, [](const CsvRow&) { return true; });
@@ -184,14 +188,15 @@ LabelTable::Columns LabelTable::earlier_file_columns(Columns columns, const std:
 }
 
 std::optional<size_t> LabelTable::find_split_column(const std::vector<Content>& content,
-                                                    const DataOptions& options) const {
+                                                    const DataOptions& options, Use use) const {
   const std::string& wanted = options.labels.split_column;
   if (!wanted.empty()) return wanted == "none" ? std::nullopt : std::optional(column_called(wanted));
+  if (options.labels.file == "none") return {};
   Columns columns = all_columns();
   std::erase_if(columns, [&](size_t c) {
     return c == file_column_ || c == group_column_ || std::ranges::count(label_columns_, c) > 0;
   });
-  const bool leaves_labels = columns.size() + label_columns_.size() > 1;
+  const bool leaves_labels = columns.size() + label_columns_.size() > 1 || use == beside_labels;
   const Columns titled = with_first_name(columns, titles_of_splits);
   std::erase_if(columns, [&](size_t c) {  // under any title, if it holds nothing else
     return !has_title(c, titles_of_splits) && !(leaves_labels && content[c].splits);
@@ -248,6 +253,15 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
              "or --task values several, with commas between them",
              titles(titled.empty() ? columns : titled));
   return columns;
+}
+
+std::optional<size_t> LabelTable::find_group_column(const DataOptions& options) const {
+  if (!wants_groups(options)) return {};
+  if (names_groups(options)) return find_column(options.labels.group_column);
+  const std::string key = column_key(options.history.groups.title.value_or(""));
+  Columns columns = with_first_name(all_columns(), std::array{std::string_view(key)});
+  std::erase_if(columns, [&](size_t c) { return key.empty() || std::ranges::count(label_columns_, c) > 0; });
+  return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
 }
 
 }  // namespace reelgrad::detail

@@ -83,7 +83,7 @@ TEST_CASE("a run of version 0.2 tells which images it trained on, for eval and f
   CHECK(here.run("eval run").output == scores);
   here.run(lenet + "--out next --init run --seed 1").check(0);
   const ImageSet validated = nn::load_classifier(here / "next/model.safetensors").learnt->images.validated;
-  CHECK(unseen_part(data.validation, validated).size() == 0);
+  CHECK(unseen_part(data.validation, {validated, {}}).size() == 0);
 }
 
 TEST_CASE("a run from weights with int32 resumes, though earlier releases read them as int64") {

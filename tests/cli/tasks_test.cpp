@@ -92,7 +92,15 @@ TEST_CASE("a model that goes on with more pictures is never scored on one that i
                           validated = history_of("second").validated.find(all);
   for (size_t i = 0; i < trained.size(); ++i) CHECK_FALSE((trained[i] && validated[i]));
   here.run("eval first").check(0, {"on 13 images (unseen)", "left out 27 of the 40"});
-  here.run("eval first --split train").check(0, {"on 40 images (train)"});
+  here.run("eval first --split train").check(0, {"on 31 images (train)"});
+}
+
+TEST_CASE("a run that ignores a table is scored and resumed without it") {
+  const Workspace here;
+  here.write("photos/labels.csv", "file,label\n0.JPG,other\n");
+  here.run("train --data photos --labels none --model lenet --epochs 2 --max-steps 1 --out run").check(0);
+  here.run("train --resume --out run").check(0);
+  here.run("eval run").check(0, {"on 3 images (unseen)"});
 }
 
 TEST_CASE("a test split is scored at the end, and chooses no epoch") {

@@ -258,6 +258,15 @@ TEST_CASE("an array of labels shows its task") {
   CHECK(task_of("(2, 1, 2)", {0, 1, 1, 0}) == Task::masks);
 }
 
+TEST_CASE("arrays have no groups, and do not pretend to") {
+  const TempFolder folder;
+  folder.write("images.npy", npy_bytes("|u1", "(2, 1, 1)", "\1\2"));
+  folder.write("labels.npy", npy_bytes("|u1", "(2,)", "\1\2"));
+  CHECK(open_dataset(folder.path()).size() == 2);
+  check_error([&] { open_dataset(folder.path(), Split::train, {.labels = {.group_column = "patient"}}); },
+              {"--group-column needs"});
+}
+
 TEST_CASE("a path that holds no data says what was expected") {
   const TempFolder folder;
   check_error([&] { find_splits(folder.path()); }, {"holds no data", "images.npy"});

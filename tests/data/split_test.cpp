@@ -55,8 +55,32 @@ TEST_CASE("after new images have come, a model is validated on none that it trai
   CHECK(count_shared(first.train.fingerprints(), second.validation.fingerprints()) == 0);
   CHECK(count_shared(first.validation.fingerprints(), second.validation.fingerprints()) ==
         first.validation.size());
-  CHECK(unseen_part(later, history.trained).size() == 220 - first.train.size());
+  CHECK(unseen_part(later, history).size() == 220 - first.train.size());
   check_error([&] { stratified_split(first.train, 0.1, 0, history); }, {"trained on all"});
+}
+
+TEST_CASE("whichever rows come and go, no group that a model has trained on validates it") {
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    manual_seed(seed);
+    const auto groups = randint(0, 300, {900}).to_vector<std::int64_t>();
+    const Dataset all = dataset_showing(counting_to(900), {groups.begin(), groups.end()});
+    ImageHistory history;
+    std::vector<std::uint64_t> trained;
+    for (int run = 0; run < 3; ++run) {
+      const Dataset rows = all.subset(randperm(900).narrow(0, 0, 150).to_vector<std::int64_t>());
+      const TrainingData data = stratified_split(rows, 0.2, seed, history);
+      history.add_trained(data.train);
+      history.validated.add(data.validation);
+      trained.insert(trained.end(), data.train.groups().begin(), data.train.groups().end());
+      CHECK(count_shared(trained, data.validation.groups()) == 0);
+      CHECK(unseen_part(all, history).size() == 900 - count_shared(trained, all.groups()));
+    }
+    // As a model file has it: the pictures must then show all the groups.
+    const std::int64_t unseen = unseen_part(all, history).size();
+    history.groups = {.title = "", .unknown = std::ssize(history.groups.known)};
+    CHECK(unseen_part(all, history).size() == unseen);
+    check_error([&] { unseen_part(all.subset(counting_to(450)), history); }, {"groups.safetensors"});
+  }
 }
 
 TEST_CASE("a mask moves with its image, and what comes in from outside is unlabelled") {

@@ -18,6 +18,7 @@
 #include "nn/src/layer_list.h"
 #include "onnx/src/export/runs.h"
 #include "train/src/graph_editor.h"
+#include "train/src/group_file.h"
 #include "train/src/mask_decoder.h"
 #include "train/src/rng_guard.h"
 #include "train/src/task_rules.h"
@@ -50,6 +51,30 @@ struct ModelMetadata {
     return json.get<std::vector<T>>();
   }
 };
+
+void add_history(const ImageHistory& history, Metadata& metadata) {
+  if (!history.trained.empty()) metadata["trained_images"] = history.trained.text();
+  if (!history.validated.empty()) metadata["validated_images"] = history.validated.text();
+  const GroupHistory& groups = history.groups;
+  if (!groups.title) return;
+  metadata["group_column"] = detail::valid_utf8(*groups.title);
+  metadata["trained_groups"] = std::to_string(std::ssize(groups.known) + groups.unknown);
+}
+
+ImageHistory read_history(const ModelMetadata& fields) {
+  const auto images = [&](const char* key) {
+    return fields.values.contains(key) ? ImageSet(fields.text(key)) : ImageSet();
+  };
+  ImageHistory history = {images("trained_images"), images("validated_images")};
+  if (!fields.values.contains("group_column")) return history;
+  const detail::Json count =
+      detail::parse_json(fields.text("trained_groups"), fields.path, "metadata \"trained_groups\"");
+  detail::check(count.is_number_unsigned() && count <= ImageSet::max_hashes,
+                "its number of groups is damaged");
+  history.groups = {.title = fields.text("group_column"), .unknown = count.get<int64_t>()};
+  detail::read_group_file(history, fields.path);
+  return history;
+}
 
 int64_t count_values(const StateDict& state) {
   int64_t count = 0;
@@ -191,8 +216,7 @@ ClassifierFile pack_classifier(const Classifier& classifier) {
     file.metadata["value_mean"] = detail::json_text(learnt.value_mean);
     file.metadata["value_std"] = detail::json_text(learnt.value_std);
   }
-  if (!learnt.images.trained.empty()) file.metadata["trained_images"] = learnt.images.trained.text();
-  if (!learnt.images.validated.empty()) file.metadata["validated_images"] = learnt.images.validated.text();
+  add_history(learnt.images, file.metadata);
 
   const bool is_own = imported == nullptr && !is_built_by_name(classifier, file.tensors);
   if (is_own) add_own_graph(classifier, file);
@@ -244,9 +268,7 @@ std::optional<Classifier> classifier_from_metadata(const Metadata& metadata,
                         learnt.value_std.size() == classifier.classes.size(),
                     "it is damaged: its scales do not fit its {} values", classifier.classes.size());
     }
-    if (metadata.contains("trained_images")) learnt.images.trained = ImageSet(fields.text("trained_images"));
-    if (metadata.contains("validated_images"))
-      learnt.images.validated = ImageSet(fields.text("validated_images"));
+    learnt.images = read_history(fields);
     detail::check_preprocessing("metadata", classifier.preprocessing);
     detail::check(std::ssize(classifier.classes) <= max_classes, "it has {} classes, and the limit is {}",
                   classifier.classes.size(), max_classes);

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "distributed/src/collectives.h"
+#include "train/src/group_file.h"
 
 namespace reelgrad {
 namespace detail {
@@ -49,7 +50,7 @@ RunFolder::RunFolder(const std::filesystem::path& path) : path_(path), lock_(ope
   // Any other failure is a file system without locks, which is no reason not to train.
   const bool in_use = ::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   check_file(!in_use, path_, "another run is writing to this folder");
-  for (const char* name : {checkpoint_name, model_name, best_name, metrics_name, report_name,
+  for (const char* name : {checkpoint_name, model_name, best_name, metrics_name, report_name, group_file_name,
                            new_checkpoint_name, new_best_name})
     remove_unfinished_writes(path_ / name);
   if (file_exists(path_ / new_checkpoint_name)) move_new_run_in();
@@ -68,7 +69,8 @@ bool RunFolder::has_checkpoint() const { return !is_new_ && file_exists(checkpoi
 
 void RunFolder::start_afresh(bool overwrite) {
   const bool never_saved = is_bare_header(path_ / metrics_name);
-  for (const char* name : {checkpoint_name, model_name, best_name, report_name, metrics_name}) {
+  for (const char* name :
+       {checkpoint_name, model_name, best_name, report_name, metrics_name, group_file_name}) {
     const bool is_litter = never_saved && (name == metrics_name || name == best_name);
     check_file(overwrite || is_litter || !file_exists(path_ / name), path_,
                "holds {} of an earlier run; use {}overwrite or another folder", name,
@@ -82,7 +84,8 @@ void RunFolder::start_afresh(bool overwrite) {
 void RunFolder::move_new_run_in() const {
   namespace fs = std::filesystem;
   try {
-    for (const char* name : {model_name, metrics_name, report_name}) fs::remove(path_ / name);
+    for (const char* name : {model_name, metrics_name, report_name, group_file_name})
+      fs::remove(path_ / name);
     if (file_exists(path_ / new_best_name)) fs::rename(path_ / new_best_name, path_ / best_name);
     if (file_exists(path_ / best_name) && fs::is_empty(path_ / best_name)) fs::remove(path_ / best_name);
     fs::rename(path_ / new_checkpoint_name, path_ / checkpoint_name);
@@ -115,6 +118,10 @@ StateDict RunFolder::read_best() const { return load(path_ / best_name); }
 void RunFolder::write_checkpoint(const Checkpoint& checkpoint) {
   save_checkpoint(checkpoint, path_ / (is_new_ ? new_checkpoint_name : checkpoint_name));
   if (std::exchange(is_new_, false)) move_new_run_in();
+}
+
+void RunFolder::write_groups(const nn::Classifier& classifier) {
+  if (!std::exchange(has_groups_, true)) write_group_file(classifier.learnt->images, path_);
 }
 
 void RunFolder::write_results(const ReportContent& results) const {

@@ -28,6 +28,8 @@ class RunFolder {
   void write_best(const nn::Classifier& classifier) const;
   StateDict read_best() const;
   void write_checkpoint(const Checkpoint& checkpoint);
+  /// After the checkpoint. They do not change, so only the first call writes them.
+  void write_groups(const nn::Classifier& classifier);
   /// Writes the model, the metrics and the report.
   void write_results(const ReportContent& results) const;
 
@@ -38,6 +40,7 @@ class RunFolder {
   std::filesystem::path path_;
   Descriptor lock_;
   bool is_new_ = false;  // until the first checkpoint
+  bool has_groups_ = false;
 };
 
 }  // namespace reelgrad::detail

@@ -112,12 +112,18 @@ TrainingData data_of_run(const nn::Classifier& classifier, const TrainingData& d
     return has("training data", any.train) && has("validation data", any.validation);
   };
   const TrainingData given = matched(data);
-  ImageSet trained = classifier.learnt->images.trained;
-  trained.add(given.train);
-  // Data that is all seen was meant to be: its caller scores the training images.
+  ImageHistory history = classifier.learnt->images;
+  history.recall_groups(given.validation);
+  if (given.test) history.recall_groups(*given.test);
+  history.add_trained(given.train);
   const auto unseen = [&](const Dataset& dataset) {
-    const Dataset part = unseen_part(dataset, trained, given.train.groups());
-    return part.size() > 0 ? part : dataset;
+    const Dataset part = unseen_part(dataset, history);
+    if (part.size() > 0) return part;
+    // A caller who passes only training images means to score those.
+    check(std::ranges::count(history.trained.find(dataset), false) == 0,
+          "train: none of {} images can be scored, as the model trains on their groups, or has before",
+          dataset.size());
+    return dataset;
   };
   TrainingData honest = {given.train, unseen(given.validation)};
   if (given.test) honest.test = unseen(*given.test);

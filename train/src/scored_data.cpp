@@ -14,7 +14,7 @@ ScoredData open_data_to_score(const Classifier& classifier, const std::filesyste
                               std::optional<Split> split, DataOptions options) {
   detail::check_classifier("open_data_to_score", classifier);
   const Preprocessing& input = classifier.preprocessing;
-  const ImageHistory& history = classifier.learnt->images;
+  ImageHistory& history = options.history = classifier.learnt->images;
   options.image_size = {input.image_shape[1], input.image_shape[2]};
   options.fit = input.fit, options.task = classifier.task, options.classes = classifier.classes;
   const std::vector<Split> splits = find_splits(path, options);
@@ -27,11 +27,19 @@ ScoredData open_data_to_score(const Classifier& classifier, const std::filesyste
                        input.pixel_scale ? "the data has" : "the model was trained on");
     return dataset;
   };
-  if (split == Split::train) return {open(Split::train), "train"};
+  if (split == Split::train) {
+    const Dataset whole = open(Split::train);
+    const std::vector<bool> held_out = history.validated.find(whole);
+    std::vector<bool> marks = history.trained.find(whole);
+    for (size_t i = 0; i < marks.size(); ++i) marks[i] = marks[i] || !held_out[i];
+    detail::check_file(std::ranges::count(marks, true) > 0, path,
+                       "has only images that the model has held out");
+    return {detail::marked_part(whole, marks), "train"};
+  }
 
   if (split == Split::validation && !has(Split::validation)) {
     for (const Split source : splits) {
-      const Dataset unseen = unseen_part(open(source), history.trained);
+      const Dataset unseen = unseen_part(open(source), history);
       const Dataset held_out = detail::marked_part(unseen, history.validated.find(unseen));
       if (held_out.size() > 0) return {held_out, "validation"};
     }
@@ -40,16 +48,14 @@ ScoredData open_data_to_score(const Classifier& classifier, const std::filesyste
 
   const Split source = split.value_or(splits[splits.size() > 1 && has(Split::train) ? 1 : 0]);
   const Dataset whole = open(source);
-  std::vector<std::uint64_t> trained_groups;
-  if (source != Split::train && has(Split::train) && !whole.groups().empty()) {
-    const Dataset train = open(Split::train);
-    trained_groups = detail::marked_part(train, history.trained.find(train)).groups();
-  }
-  const Dataset unseen = unseen_part(whole, history.trained, trained_groups);
-  detail::check_file(
-      unseen.size() > 0, path,
-      "the model has trained on all its {} images; --split train scores a training split all the same",
-      whole.size());
+  if (source != Split::train && has(Split::train) && !whole.groups().empty())
+    history.recall_groups(open(Split::train));
+  const Dataset unseen = unseen_part(whole, history);
+  detail::check_file(unseen.size() > 0, path, "the model has trained on all its {} images{}", whole.size(),
+                     whole.groups().empty()
+                         ? "; --split train scores a training split all the same"
+                         : " or their groups. --split train scores a training split all the same, and "
+                           "--new-groups is for groups that only have the same names");
   const bool is_whole = unseen.size() == whole.size();
   if (!is_whole && options.on_note) {
     options.on_note(fmt::format("left out {} of the {} images, as the model has trained on them{}",

@@ -98,7 +98,7 @@ class Trainer {
                   options_.processes);
     if (checkpoint) resume_from(*checkpoint);
     fit_value_scale(classifier_, data_.train);
-    classifier_.learnt->images.trained.add(data_.train);
+    classifier_.learnt->images.add_trained(data_.train);
     classifier_.learnt->images.validated.add(data_.validation);
     good_weights_ = copy_changing_state(model_);
     if (options_.feature_cache_bytes && options_.augmentation == Augmentation() &&
@@ -343,6 +343,7 @@ class Trainer {
       }
       folder_->write_checkpoint(
           {model_.state_dict(), step_->optimizer().state_dict(), position_, settings_, options_.notes});
+      folder_->write_groups(classifier_);
     });
     if (!options_.patience) best_weights_ = {};
     saved_step_ = position_.step;

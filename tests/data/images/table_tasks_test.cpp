@@ -152,6 +152,19 @@ TEST_CASE("a group's pictures stay on one side of the split") {
     CHECK(std::ranges::count(split.train.groups(), group) == 0);
 }
 
+TEST_CASE("a table without labels divides class folders, but does not go against a split's folder") {
+  TablePictures data(
+      {"train/cat/1.png", "train/cat/2.png", "train/dog/3.png", "train/dog/4.png", "test/dog/5.png"});
+  data.write("parts.csv", "file,split\n1,train\n2,val\n4,val\n5,test\n");
+  CHECK(data.reading() == "classes: 1=cat 3=dog");
+  CHECK(data.reading(Split::validation) == "classes: 2=cat 4=dog");
+  CHECK(data.reading(Split::test) == "classes: 5=dog");
+  data.write("parts.csv", "file,split\n1,train\n2,test\n");
+  check_error([&] { data.reading(); }, {"cat/2.png in the test split", "--split-column none"});
+  data.options.labels.split_column = "none";
+  CHECK(data.reading() == "classes: 1=cat 2=cat 3=dog 4=dog");
+}
+
 TEST_CASE("what a run and predict write among the data is no data") {
   const TablePictures data({"cat/1.png", "dog/2.png"});
   data.write("run/checkpoint.safetensors", "");

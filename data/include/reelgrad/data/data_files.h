@@ -28,7 +28,8 @@ struct LabelOptions {
   std::string label_column = {};
   /// "none" ignores one that is there.
   std::string split_column = {};
-  /// Pictures with the same text in it stay on one side of the split.
+  /// Pictures with the same text in it stay on one side of the split. For class folders and masks, the table
+  /// needs no labels. If left out, the column that `DataOptions::history` names; "none" ignores that.
   std::string group_column = {};
 };
 
@@ -82,7 +83,8 @@ Dataset open_dataset(const std::filesystem::path& path, Split split = Split::tra
                      const DataOptions& options = {});
 
 /// Validates on the data's validation split, or else on a stratified part of its training split. The
-/// validation and test splits lose the images that are in training too, or that `history` has trained on.
+/// validation and test splits lose the images and groups that are in training too, or that `history` has
+/// trained on.
 TrainingData open_training_data(const std::filesystem::path& path, const DataOptions& options = {});
 
 /// A whole IDX file, plain or gzipped. Integers other than uint8 become int64.

@@ -56,7 +56,10 @@ struct DatasetParts {
   std::function<Tensor(std::int64_t index)> target = {};
 
   /// Empty, or one number per image. Images with the same number, such as a patient's, stay in one split.
+  /// A model remembers them, so a group must keep its number in later data.
   std::vector<std::uint64_t> groups = {};
+  /// That of the column which named them.
+  std::string group_title = {};
   /// A hash of the file that an image came from. Unlike `fingerprint`, it is the same at every image size.
   std::function<std::uint64_t(std::int64_t index)> file_fingerprint = {};
 };
@@ -92,6 +95,7 @@ class Dataset {
   Tensor targets(const std::vector<std::int64_t>& indices) const;
   std::string name(std::int64_t index) const;
   const std::vector<std::uint64_t>& groups() const { return parts_->groups; }
+  const std::string& group_title() const { return parts_->group_title; }
   bool has_pixel_scale() const { return parts_->pixel_scale; }
   bool streams() const { return parts_->streams; }
   /// The `image_fingerprint` of each image.

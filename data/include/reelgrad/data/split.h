@@ -5,6 +5,7 @@
 #include <reelgrad/data/dataset.h>
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -31,10 +32,32 @@ class ImageSet {
   std::vector<std::uint64_t> hashes_;  // sorted, of 48 bits each
 };
 
+/// The groups, such as patients, that a model has trained on.
+struct GroupHistory {
+  /// That of the column which named them, if it had one. Nothing if the model has met no groups.
+  std::optional<std::string> title = {};
+  std::set<std::uint64_t> known = {};
+  /// How many more there are. A short name can be guessed from its hash, so a model file only counts its
+  /// groups, and the run's folder lists them.
+  std::int64_t unknown = 0;
+
+  /// For data whose groups are new to the model, whatever their names.
+  void forget() { known.clear(), unknown = 0; }
+};
+
 /// The images that a model has met, in all the runs that made it.
 struct ImageHistory {
   ImageSet trained;
   ImageSet validated;
+  GroupHistory groups = {};
+
+  /// Gets to know the groups of those images that the model has trained on.
+  void recall_groups(const Dataset& dataset);
+  /// Adds the images and their groups.
+  void add_trained(const Dataset& dataset);
+  /// For each image, whether the model has trained on it or on its group. For data that has groups, it
+  /// throws if the model has some that neither this history nor the data shows.
+  std::vector<bool> find_trained(const Dataset& dataset) const;
 };
 
 /// Data sets with the same task and classes.
@@ -49,13 +72,12 @@ struct TrainingData {
 };
 
 /// Holds out `fraction` of each class or tag: at least one image if it has two, and never all. Copies of an
-/// image stay on one side, and so does each group. Of the images in `history`, none that were trained on are
-/// held out, and those that were held out before go first.
+/// image stay on one side, and so does each group. No image or group that `history` has trained on is
+/// held out, and the images that were held out before go first.
 TrainingData stratified_split(const Dataset& dataset, double fraction, std::uint64_t seed = 0,
                               const ImageHistory& history = {});
 
-/// The images that are not in `seen`, nor in a group with one that is, nor in one of `seen_groups`.
-Dataset unseen_part(const Dataset& dataset, const ImageSet& seen,
-                    const std::vector<std::uint64_t>& seen_groups = {});
+/// The images that the model has not trained on, nor on a copy of them, nor on their group.
+Dataset unseen_part(const Dataset& dataset, const ImageHistory& history);
 
 }  // namespace reelgrad
