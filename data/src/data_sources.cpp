@@ -4,7 +4,6 @@
 #include <set>
 
 #include "data/src/array_sources.h"
-#include "data/src/label_table.h"
 #include "data/src/labelled_pictures.h"
 
 namespace reelgrad::detail {
@@ -157,24 +156,12 @@ Sources find_sorted_sources(const std::filesystem::path& folder, const Paths& su
   return sources.empty() ? Sources{{Split::train, {DataSource::class_folders, {folder}}}} : sources;
 }
 
-/// Whether the table gives the pictures under `root` groups or splits, but they have their labels elsewhere.
-bool is_side_table(const std::filesystem::path& root, const std::filesystem::path& path,
-                   const DataOptions& options) {
-  if (options.earlier_run || !is_folder(root)) return false;
-  check_can_read(path, options);
-  const PictureIndex pictures(find_pictures(root), options);
-  const LabelTable table(path, pictures, options, nullptr,
-                         options.task == Task::masks ? LabelTable::beside_labels : LabelTable::for_labels);
-  return !table.has_labels() && (table.has_groups() || table.has_splits());
-}
-
 /// `tables` are those that may hold labels.
 Sources find_labelled_sources(const std::filesystem::path& folder, const Paths& files,
                               const Paths& subfolders, const Paths& tables, const DataOptions& options) {
   const LabelOptions& labels = options.labels;
-  const auto has_labels = [&](const auto& table) { return !is_side_table(folder, table, options); };
-  const bool names_columns = !(labels.file_column + labels.split_column).empty();
-  if (!labels.label_column.empty() || (names_columns && std::ranges::any_of(tables, has_labels))) {
+  const bool names_columns = !(labels.file_column + labels.split_column).empty() && !tables.empty();
+  if (!labels.label_column.empty() || (names_columns && !are_side_tables(folder, tables, options))) {
     check_file(!tables.empty(), folder, "has no CSV or TSV file for the columns that were named");
     return find_table_sources(folder, tables, options);
   }
@@ -215,7 +202,7 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
 
 Sources find_any_sources(const std::filesystem::path& path, const DataOptions& options) {
   const std::filesystem::path& table = options.labels.file;
-  if (!table.empty() && table != "none" && !is_side_table(path, table, options))
+  if (!table.empty() && table != "none" && !are_side_tables(path, {table}, options))
     return find_table_sources(path, {table}, options);
   if (is_folder(path)) return find_folder_sources(path, options);
   const InputFile readable(path);

@@ -36,6 +36,8 @@ Sources weigh_tables_against_folders(const std::filesystem::path& root, const Pa
 void check_no_rival_to_masks(const std::filesystem::path& root, const Paths& tables,
                              const DataOptions& options);
 
+/// Whether the tables give the pictures under `root` groups or splits, but no labels.
+bool are_side_tables(const std::filesystem::path& root, const Paths& tables, const DataOptions& options);
 /// For the sources that their folders or masks label: takes the pictures' groups and splits from those tables
 /// that have some.
 Sources apply_side_tables(const std::filesystem::path& root, const Paths& tables, Sources sources,

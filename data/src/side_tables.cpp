@@ -84,6 +84,21 @@ Sources with_side_rows(const Sources& before, const std::vector<SidePicture>& pi
 
 }  // namespace
 
+bool are_side_tables(const std::filesystem::path& root, const Paths& tables, const DataOptions& options) {
+  if (options.earlier_run || !is_folder(root)) return false;
+  check_can_read(tables[0], options);
+  const PictureIndex pictures(find_pictures(root), options);
+  const LabelTable::Use use =
+      options.task == Task::masks ? LabelTable::beside_labels : LabelTable::for_labels;
+  bool found = options.labels.file.empty() && options.labels.split_column == "none";
+  for (const std::filesystem::path& path : tables) {
+    const LabelTable table(path, pictures, options, nullptr, use);
+    if (table.has_labels()) return false;
+    found = found || table.has_groups() || table.has_splits();
+  }
+  return found;
+}
+
 Sources apply_side_tables(const std::filesystem::path& root, const Paths& tables, Sources sources,
                           const DataOptions& options) {
   const LabelOptions& labels = options.labels;

@@ -222,7 +222,7 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
   Columns columns = all_columns();
   std::erase_if(columns, [&](size_t c) {
     return c == file_column_ || c == split_column_ || c == group_column_ || numbers_rows(c) ||
-           content[c].empty;
+           content[c].empty || (content[c].splits && has_title(c, titles_of_splits) && !options.earlier_run);
   });
   const size_t others = columns.size();
   if (values) {
