@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from statistics import geometric_mean, median
 
 from networks import SMALL, recipe
-from report import milliseconds, print_table
+from report import Timing, milliseconds, print_table
 from sides import PEER, Side, take_turns
 from training import FIRST_LOSS_TOLERANCE, LAYOUTS, create
 
@@ -49,9 +49,7 @@ def run(options: argparse.Namespace) -> None:
     rows, gains, costs = [], [], []
     for name in options.networks:
         first_steps, times = measure(name, options)
-        over = {
-            side: median(a / b for a, b in zip(times[side], times["reelgrad"], strict=True)) for side in times
-        }
+        over = {side: median(Timing(times["reelgrad"], times[side]).ratios) for side in times}
         gains.append(over["eager"])
         costs += [1 / over["module"]] if "module" in over else []
         row = [

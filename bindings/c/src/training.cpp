@@ -152,16 +152,9 @@ void count_labels(rg_optimizer& optimizer, const std::vector<std::int64_t>& labe
 
 /// `targets` are the host's, one image's after another's.
 template <class Target>
-void take_step(rg_optimizer* optimizer, Task task, const rg_images* images, const Target* targets,
-               double* loss) {
-  nn::Classifier& classifier = *usable(optimizer).classifier;
-  constexpr std::array<const char*, 4> calls = {"step", "tags", "values", "masks"};
-  require(classifier.task == task,
-          "the model's task is {}; call rg_optimizer_train_{}, or rg_model_set_task for another head",
-          to_string(classifier.task), calls.at(static_cast<std::size_t>(classifier.task)));
-  const std::vector<Tensor> pictures = images_for(classifier, images);
-  require(!pictures.empty(), "there are no images");
-  given(targets, task == Task::classes ? "labels" : calls.at(static_cast<std::size_t>(task)));
+Batch host_batch(const nn::Classifier& classifier, const std::vector<Tensor>& pictures,
+                 const Target* targets) {
+  const Task task = classifier.task;
   const std::int64_t count = std::ssize(pictures), classes = std::ssize(classifier.classes);
   DatasetParts parts = {.image_shape = classifier.preprocessing.image_shape,
                         .image = [&](std::int64_t i) { return pictures[i]; },
@@ -187,7 +180,22 @@ void take_step(rg_optimizer* optimizer, Task task, const rg_images* images, cons
   if (task != Task::classes) parts.target = [&](std::int64_t i) { return own_targets[i]; };
   const DataLoader loader(Dataset(std::move(parts)),
                           {.batch_size = count, .preprocessing = classifier.preprocessing});
-  const Batch batch = loader.epoch(0).batch(0);
+  return loader.epoch(0).batch(0);
+}
+
+template <class Target>
+void take_step(rg_optimizer* optimizer, Task task, const rg_images* images, const Target* targets,
+               double* loss) {
+  nn::Classifier& classifier = *usable(optimizer).classifier;
+  constexpr std::array<const char*, 4> calls = {"step", "tags", "values", "masks"};
+  require(classifier.task == task,
+          "the model's task is {}; call rg_optimizer_train_{}, or rg_model_set_task for another head",
+          to_string(classifier.task), calls.at(static_cast<std::size_t>(classifier.task)));
+  const std::vector<Tensor> pictures = images_for(classifier, images);
+  require(!pictures.empty(), "there are no images");
+  given(targets, task == Task::classes ? "labels" : calls.at(static_cast<std::size_t>(task)));
+  const Batch batch = host_batch(classifier, pictures, targets);
+  const std::int64_t count = std::ssize(pictures);
   check_within_reach(classifier, batch);
   nn::Classifier& stepped = optimizer->step.classifier();
   stepped.pretrained = classifier.pretrained;
