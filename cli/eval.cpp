@@ -36,11 +36,12 @@ Part open_part(const EvalArguments& arguments, const nn::Classifier& classifier)
     throw ArgumentError("--data is required, as no checkpoint beside the model remembers it");
   ImageHistory& history = classifier.learnt->images;
   if (history.trained.empty()) history = history_of_earlier_run(notes, classifier.preprocessing);
-  if (arguments.data.new_groups) history.groups.forget();
+  if (arguments.data.new_groups) history.groups.set_aside(history.groups.all_named());
 
   std::error_code absent;
   const bool is_own =
       arguments.data.path.empty() || std::filesystem::equivalent(arguments.data.path, own.path, absent);
+  if (is_own && notes.contains("--new-groups")) history.groups.set_aside(noted_history(notes).groups.named);
   const DataArguments data = is_own ? data_to_score(arguments.data, own) : arguments.data;
   std::int64_t skipped = 0;
   DataOptions options = data_options(data, skipped);

@@ -16,9 +16,10 @@ constexpr const char* held_out_note = "validation fingerprints";
 
 constexpr const char* trained_before_note = "trained before";
 constexpr const char* validated_before_note = "validated before";
-constexpr const char* group_title_note = "group title before";
-constexpr const char* known_groups_note = "known groups before";
-constexpr const char* unknown_groups_note = "unknown groups before";
+// Each title ends with a zero byte, and a named group is two hashes.
+constexpr const char* group_titles_note = "group titles before";
+constexpr const char* named_groups_note = "named groups before";
+constexpr const char* unnamed_groups_note = "unnamed groups before";
 
 /// Makes the notes of an earlier version say in today's terms what that version did.
 void upgrade_notes(Metadata& notes) {
@@ -42,11 +43,19 @@ void check_first_release_could_read(const std::filesystem::path& path) {
     throw FileError(path.string() + ": version 0.1, which began this run, could not read it");
 }
 
-std::vector<std::uint64_t> noted_hashes(const Metadata& notes, const char* note) {
+template <class T = std::uint64_t>
+std::vector<T> noted_hashes(const Metadata& notes, const char* note) {
   const std::string text = note_or(notes, note);
-  std::vector<std::uint64_t> values(text.size() / sizeof(std::uint64_t));
-  std::copy_n(text.data(), values.size() * sizeof(std::uint64_t), reinterpret_cast<char*>(values.data()));
+  std::vector<T> values(text.size() / sizeof(T));
+  std::copy_n(text.data(), values.size() * sizeof(T), reinterpret_cast<char*>(values.data()));
   return values;
+}
+
+template <class T>
+std::string bytes_of_hashes(const std::set<T>& values) {
+  std::string bytes;
+  for (const T& value : values) bytes.append(reinterpret_cast<const char*>(&value), sizeof(T));
+  return bytes;
 }
 
 }  // namespace
@@ -92,22 +101,22 @@ void note_history(Metadata& notes, const ImageHistory& history) {
   notes[trained_before_note] = history.trained.text();
   notes[validated_before_note] = history.validated.text();
   const GroupHistory& groups = history.groups;
-  if (!groups.title) return;
-  const std::vector<std::uint64_t> known(groups.known.begin(), groups.known.end());
-  notes[group_title_note] = *groups.title;
-  notes[known_groups_note].assign(reinterpret_cast<const char*>(known.data()),
-                                  known.size() * sizeof(std::uint64_t));
-  notes[unknown_groups_note] = std::to_string(groups.unknown);
+  if (groups.titles.empty()) return;
+  std::string& titles = notes[group_titles_note] = "";
+  for (const std::string& title : groups.titles) titles += title + '\0';
+  notes[named_groups_note] = bytes_of_hashes(groups.all_named());
+  notes[unnamed_groups_note] = bytes_of_hashes(groups.unnamed);
 }
 
 ImageHistory noted_history(const Metadata& notes) {
   ImageHistory history = {ImageSet(note_or(notes, trained_before_note)),
                           ImageSet(note_or(notes, validated_before_note))};
-  if (!notes.contains(group_title_note)) return history;
-  const std::vector<std::uint64_t> known = noted_hashes(notes, known_groups_note);
-  history.groups = {notes.at(group_title_note),
-                    {known.begin(), known.end()},
-                    std::stoll(note_or(notes, unknown_groups_note, "0"))};
+  GroupHistory& groups = history.groups;
+  std::istringstream titles(note_or(notes, group_titles_note));
+  for (std::string title; std::getline(titles, title, '\0');) groups.titles.insert(title);
+  for (const auto& group : noted_hashes<GroupHistory::Group>(notes, named_groups_note))
+    groups.named.insert(group);
+  for (const std::uint64_t image : noted_hashes(notes, unnamed_groups_note)) groups.unnamed.insert(image);
   return history;
 }
 

@@ -114,7 +114,8 @@ nn::StartingPoint starting_point(const TrainArguments& arguments, const std::opt
              !notes.empty()) {
     start.history() = history_of_earlier_run(notes, nn::load_classifier(init).preprocessing);
   }
-  if (arguments.data.new_groups) start.history().groups.forget();
+  if (GroupHistory& groups = start.history().groups; arguments.data.new_groups)
+    groups.set_aside(groups.all_named());
   return start;
 }
 

@@ -1,5 +1,7 @@
 #include "data/src/data_sources.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -159,9 +161,7 @@ Sources find_sorted_sources(const std::filesystem::path& folder, const Paths& su
 /// `tables` are those that may hold labels.
 Sources find_labelled_sources(const std::filesystem::path& folder, const Paths& files,
                               const Paths& subfolders, const Paths& tables, const DataOptions& options) {
-  const LabelOptions& labels = options.labels;
-  const bool names_columns = !(labels.file_column + labels.split_column).empty() && !tables.empty();
-  if (!labels.label_column.empty() || (names_columns && !are_side_tables(folder, tables, options))) {
+  if (!options.labels.label_column.empty() || (options.earlier_run && names_columns(options))) {
     check_file(!tables.empty(), folder, "has no CSV or TSV file for the columns that were named");
     return find_table_sources(folder, tables, options);
   }
@@ -193,23 +193,20 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
   const Paths subfolders = data_folders_in(folder);
   const Paths tables =
       named.empty() || named == "none" ? tables_in(folder, subfolders, options) : Paths{named};
-  const LabelOptions& labels = options.labels;
-  check_file(!tables.empty() || (labels.file_column + labels.split_column).empty(), folder,
-             "has no CSV or TSV file for the columns that were named");
   sources = find_labelled_sources(folder, files, subfolders, named.empty() ? tables : Paths(), options);
   return apply_side_tables(folder, tables, std::move(sources), options);
 }
 
 Sources find_any_sources(const std::filesystem::path& path, const DataOptions& options) {
   const std::filesystem::path& table = options.labels.file;
-  if (!table.empty() && table != "none" && !are_side_tables(path, {table}, options))
+  if (!table.empty() && table != "none" && !is_side_table(path, table, options))
     return find_table_sources(path, {table}, options);
   if (is_folder(path)) return find_folder_sources(path, options);
   const InputFile readable(path);
   const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (is_table(path)) {
     DataOptions with_table = options;
-    with_table.labels.file = path;
+    if (table.empty()) with_table.labels.file = path;
     return find_any_sources(folder, with_table);
   }
   return find_sources_of_file(path, folder, options.task);
@@ -246,17 +243,25 @@ std::optional<Split> split_in_name(const std::filesystem::path& path) {
 
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options) {
   Sources sources = find_any_sources(path, options);
+  const bool has_table =
+      std::ranges::any_of(sources, [](const auto& entry) { return entry.second.has_table; });
+  const LabelOptions& labels = options.labels;
+  const bool needs_table =
+      !labels.label_column.empty() || (names_columns(options) && labels.split_column != "none");
+  check_file(has_table || !needs_table || options.earlier_run, path,
+             "has no CSV or TSV file that gives its pictures labels, groups or splits in the columns that "
+             "were named");
   for (const auto& [split, source] : sources) {
     if (source.groups || !wants_groups(options)) continue;
     check_file(
         !names_groups(options), path,
         "has no CSV or TSV file that gives the pictures of its {} split groups, as --group-column needs",
         to_string(split));
-    const std::string title = options.history.groups.title.value_or("");
     fail_file(path,
-              "the model has trained on groups{}, and the pictures of the {} split may be of the same ones. "
+              "the model has trained on groups from the column \"{:.100}\", and the pictures of the {} split "
+              "may be of the same ones. "
               "Name a table's column of their groups with --group-column, or add --group-column none",
-              title.empty() ? "" : fmt::format(" from a column \"{:.40}\"", title), to_string(split));
+              fmt::format("{}", fmt::join(options.history.groups.titles, "\" or \"")), to_string(split));
   }
   return sources;
 }

@@ -41,33 +41,38 @@ struct DataSource {
   /// The task that a table or the name of an array gives.
   Task task = Task::classes;
 
-  // The rest is for listed pictures.
+  // These two are for listed pictures.
   std::vector<LabelledPicture> pictures = {};
   /// The tags or values, if each has a column.
   std::vector<std::string> columns = {};
+
+  // These are for class folders and masks too.
   /// Why others were not listed.
   std::vector<FileError> faults = {};
   /// The same for each table's rows, which may be millions: the picture's name, and the initial of what the
   /// row lacks, its picture, label or group.
   std::map<std::filesystem::path, CsvTable> faulty_rows = {};
-  /// How its table was understood, if it has one.
-  std::string note = {};
-
-  // These are for class folders and masks too.
+  bool has_table = false;
+  /// How the tables were understood.
+  std::vector<std::string> notes = {};
   std::optional<GroupSource> groups = {};
   /// The names of its pictures, where a table gives others in its folder to other splits.
   std::optional<std::unordered_set<std::string>> only = {};
 
   /// Whether the pictures' folders are their classes, and no table has been read for it.
-  bool goes_by_folders() const { return (kind == class_folders || kind == listed_pictures) && note.empty(); }
+  bool goes_by_folders() const { return (kind == class_folders || kind == listed_pictures) && !has_table; }
   bool has(const std::string& picture) const { return !only || only->contains(picture); }
 };
 using Sources = std::map<Split, DataSource>;
 
+/// Whether the column of the pictures or of the splits is named.
+inline bool names_columns(const DataOptions& options) {
+  return !(options.labels.file_column + options.labels.split_column).empty();
+}
 /// Whether a column of groups is named, or the model has trained on groups.
 inline bool wants_groups(const DataOptions& options) {
   const std::string& column = options.labels.group_column;
-  return column.empty() ? options.history.groups.title.has_value() : column != "none";
+  return column.empty() ? !options.history.groups.titles.empty() : column != "none";
 }
 /// Whether the data must have groups.
 inline bool names_groups(const DataOptions& options) {

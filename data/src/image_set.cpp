@@ -10,16 +10,19 @@ namespace {
 
 constexpr int hash_bytes = 6;
 
-std::uint64_t shortened(std::uint64_t fingerprint) { return fingerprint >> (64 - 8 * hash_bytes); }
-
 }  // namespace
+
+std::uint64_t ImageSet::remembered_part(std::uint64_t fingerprint) {
+  return fingerprint & ~std::uint64_t{0} << (64 - 8 * hash_bytes);
+}
 
 ImageSet::ImageSet(std::string_view text) {
   const std::string bytes = detail::from_base64(text);
   detail::check(bytes.size() % hash_bytes == 0, "its list of images is damaged");
   hashes_.resize(bytes.size() / hash_bytes);
   for (size_t i = 0; i < bytes.size(); ++i)
-    hashes_[i / hash_bytes] = hashes_[i / hash_bytes] << 8 | static_cast<std::uint8_t>(bytes[i]);
+    hashes_[i / hash_bytes] |= std::uint64_t{static_cast<std::uint8_t>(bytes[i])}
+                               << (56 - 8 * (i % hash_bytes));
   std::ranges::sort(hashes_);
 }
 
@@ -29,7 +32,7 @@ void ImageSet::add(const Dataset& dataset) {
 }
 
 void ImageSet::add(std::span<const std::uint64_t> fingerprints) {
-  std::ranges::transform(fingerprints, std::back_inserter(hashes_), shortened);
+  std::ranges::transform(fingerprints, std::back_inserter(hashes_), remembered_part);
   std::ranges::sort(hashes_);
   hashes_.erase(std::unique(hashes_.begin(), hashes_.end()), hashes_.end());
   detail::check(std::ssize(hashes_) <= max_hashes,
@@ -43,7 +46,7 @@ std::vector<bool> ImageSet::find(const Dataset& dataset) const {
   if (empty()) return found;
   for (const std::vector<std::uint64_t>& all : {dataset.fingerprints(), dataset.file_fingerprints()}) {
     for (size_t i = 0; i < all.size(); ++i)
-      found[i] = found[i] || std::ranges::binary_search(hashes_, shortened(all[i]));
+      found[i] = found[i] || std::ranges::binary_search(hashes_, remembered_part(all[i]));
   }
   return found;
 }
@@ -51,7 +54,7 @@ std::vector<bool> ImageSet::find(const Dataset& dataset) const {
 std::string ImageSet::text() const {
   std::string bytes;
   for (const std::uint64_t hash : hashes_) {
-    for (int i = hash_bytes - 1; i >= 0; --i) bytes += static_cast<char>(hash >> 8 * i);
+    for (int i = 0; i < hash_bytes; ++i) bytes += static_cast<char>(hash >> (56 - 8 * i));
   }
   return detail::to_base64(bytes);
 }

@@ -23,6 +23,7 @@ class LabelTable {
   void require_labels() const;
   /// Says which columns are used.
   std::string description(Task task) const;
+  bool names_pictures() const { return file_column_.has_value(); }
   bool has_splits() const { return split_column_.has_value(); }
   bool has_groups() const { return file_column_ && group_column_; }
   /// For a table that has them.

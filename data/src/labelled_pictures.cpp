@@ -11,15 +11,6 @@
 namespace reelgrad::detail {
 namespace {
 
-/// That which its name marks, or else the name of its folder under the root.
-std::optional<Split> split_of_table(const std::filesystem::path& table, const std::filesystem::path& root) {
-  const std::optional<Split> split = split_in_name(table);
-  const std::filesystem::path folder = table.parent_path();
-  std::error_code ignored;
-  const bool under_root = !folder.empty() && std::filesystem::equivalent(folder / "..", root, ignored);
-  return split || !under_root ? split : split_in_name(folder);
-}
-
 bool is_named_labels(const std::filesystem::path& table) {
   return lower_case(table.stem().string()).find("label") != std::string::npos;
 }
@@ -137,7 +128,8 @@ class LabelCollector {
                        .paths = {root_},
                        .task = reader_.task(),
                        .columns = reader_.columns(table),
-                       .note = table.description(reader_.task())};
+                       .has_table = true,
+                       .notes = {table.description(reader_.task())}};
       if (table.has_groups()) entry->second.groups = table.group_source();
       first_tables_[split] = &table;
     }
@@ -160,6 +152,14 @@ class LabelCollector {
 };
 
 }  // namespace
+
+std::optional<Split> split_of_table(const std::filesystem::path& table, const std::filesystem::path& root) {
+  const std::optional<Split> split = split_in_name(table);
+  const std::filesystem::path folder = table.parent_path();
+  std::error_code ignored;
+  const bool under_root = !folder.empty() && std::filesystem::equivalent(folder / "..", root, ignored);
+  return split || !under_root ? split : split_in_name(folder);
+}
 
 void check_can_read(const std::filesystem::path& table, const DataOptions& options) {
   check(options.read_csv != nullptr,

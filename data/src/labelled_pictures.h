@@ -16,6 +16,8 @@ struct TableSources {
   bool says_so = false;
 };
 
+/// That which its name marks, or else the name of its folder under the root.
+std::optional<Split> split_of_table(const std::filesystem::path& table, const std::filesystem::path& root);
 void check_can_read(const std::filesystem::path& table, const DataOptions& options);
 
 /// Of several tables for a split, the one whose name says most counts. The sources are never empty.
@@ -36,8 +38,9 @@ Sources weigh_tables_against_folders(const std::filesystem::path& root, const Pa
 void check_no_rival_to_masks(const std::filesystem::path& root, const Paths& tables,
                              const DataOptions& options);
 
-/// Whether the tables give the pictures under `root` groups or splits, but no labels.
-bool are_side_tables(const std::filesystem::path& root, const Paths& tables, const DataOptions& options);
+/// Whether the table gives the pictures under `root` groups or splits, but no labels.
+bool is_side_table(const std::filesystem::path& root, const std::filesystem::path& path,
+                   const DataOptions& options);
 /// For the sources that their folders or masks label: takes the pictures' groups and splits from those tables
 /// that have some.
 Sources apply_side_tables(const std::filesystem::path& root, const Paths& tables, Sources sources,

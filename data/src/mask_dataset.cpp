@@ -266,8 +266,8 @@ DatasetParts open_masks(const DataSource& source, DataOptions& options) {
   const std::filesystem::path& root = source.paths[0];
   check(options.decode_image != nullptr && options.decode_mask != nullptr,
         "{} holds masks: link reelgrad::images and start from picture_options()", source.paths[1].string());
-  DataSource listed = {
-      .kind = DataSource::listed_pictures, .paths = {root}, .note = source.note, .groups = source.groups};
+  DataSource listed = source;
+  listed.kind = DataSource::listed_pictures;
   const auto masks = std::make_shared<const MaskFiles>(survey_masks(source, options, listed));
 
   DataOptions checking = options;

@@ -123,7 +123,7 @@ int64_t check_and_cache(const std::filesystem::path& root, std::vector<Picture>&
 
 DatasetParts open_pictures(const DataSource& source, DataOptions& options) {
   const std::filesystem::path& root = source.paths[0];
-  if (options.on_note && !source.note.empty()) options.on_note(source.note);
+  if (options.on_note) std::ranges::for_each(source.notes, std::ref(options.on_note));
   report_faults(source, options);
   const auto pictures = std::make_shared<std::vector<Picture>>(pictures_with_groups(source, options));
   check_file(!pictures->empty(), root, "none of its folders holds a picture with a label");

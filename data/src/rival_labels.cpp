@@ -40,6 +40,7 @@ Sources weigh_tables(const std::filesystem::path& root, const Paths& all_tables,
   const Paths tables = tables_about_pictures(root, all_tables, options);
   if (tables.empty()) return by_folders;
   TableSources listed = read_label_tables(root, tables, options);
+  if (listed.says_so && names_columns(options)) return std::move(listed.sources);
   const bool agrees = repeats_folders(listed.sources);
   const bool counts = agrees || listed.says_so || options.task.value_or(Task::classes) != Task::classes;
   for (auto& [split, source] : by_folders) {
@@ -53,9 +54,14 @@ Sources weigh_tables(const std::filesystem::path& root, const Paths& all_tables,
                                 return by_folders.contains(entry.first);
                               });
     if (adds_nothing) return by_folders;
-    check_file(named == 0 && !listed.sources.contains(split), tables[0],
-               "labels {} of the {} pictures in the folders of {}. If it has the labels, add --labels {}",
-               named, pictures.size(), source.paths[0].string(), tables[0].string());
+    if (named > 0 || listed.sources.contains(split)) {
+      const std::string share = fmt::format("{} of the {} pictures in the folders of {}", named,
+                                            pictures.size(), source.paths[0].string());
+      if (tables.size() > 1)
+        fail_file(root, "its tables label {}. If they have the labels, name their column with --label-column",
+                  share);
+      fail_file(tables[0], "labels {}. If it has the labels, add --labels {}", share, tables[0].string());
+    }
     // Folders that have no class in common with the training pictures are no labels.
     if (split == Split::train || share_a_class(source, listed.sources.begin()->second))
       listed.sources[split] = source;

@@ -191,7 +191,6 @@ std::optional<size_t> LabelTable::find_split_column(const std::vector<Content>& 
                                                     const DataOptions& options, Use use) const {
   const std::string& wanted = options.labels.split_column;
   if (!wanted.empty()) return wanted == "none" ? std::nullopt : std::optional(column_called(wanted));
-  if (options.labels.file == "none") return {};
   Columns columns = all_columns();
   std::erase_if(columns, [&](size_t c) {
     return c == file_column_ || c == group_column_ || std::ranges::count(label_columns_, c) > 0;
@@ -258,10 +257,18 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
 std::optional<size_t> LabelTable::find_group_column(const DataOptions& options) const {
   if (!wants_groups(options)) return {};
   if (names_groups(options)) return find_column(options.labels.group_column);
-  const std::string key = column_key(options.history.groups.title.value_or(""));
-  Columns columns = with_first_name(all_columns(), std::array{std::string_view(key)});
-  std::erase_if(columns, [&](size_t c) { return key.empty() || std::ranges::count(label_columns_, c) > 0; });
-  return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
+  Columns columns = all_columns();
+  std::erase_if(columns, [&](size_t c) {
+    const auto is_it = [&](const std::string& title) {
+      return !title.empty() && column_key(title) == column_key(header_[c]);
+    };
+    return header_.empty() || std::ranges::none_of(options.history.groups.titles, is_it) ||
+           std::ranges::count(label_columns_, c) > 0;
+  });
+  check_file(columns.size() < 2, path_,
+             "the model has trained on groups from the columns {}; choose one with --group-column",
+             titles(columns));
+  return columns.empty() ? std::nullopt : std::optional(columns[0]);
 }
 
 }  // namespace reelgrad::detail

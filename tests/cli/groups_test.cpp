@@ -63,8 +63,8 @@ TEST_CASE("a model file holds no group, and alone finds them only by its picture
   here.first_run();
   std::filesystem::copy_file(here / "first/best.safetensors", here / "shipped.safetensors");
   const GroupHistory groups = nn::load_classifier(here / "shipped.safetensors").learnt->images.groups;
-  CHECK(groups.known.empty());
-  CHECK(groups.unknown == 8);
+  CHECK(groups.named.empty());
+  CHECK(groups.unnamed.size() == 8);
   here.visit("march", 0, 10);
   here.run("eval shipped.safetensors --data january").check(0, {"on 4 images"});
   here.run("eval shipped.safetensors --data march").check(1, {"8 groups", "groups.safetensors"});
@@ -80,6 +80,32 @@ TEST_CASE("a model file holds no group, and alone finds them only by its picture
   here.write("groups.safetensors", read_file(here / "first/groups.safetensors"));
   here.run("eval shipped.safetensors --data march").check(0, {"on 4 images"});
   here.run("eval shipped.safetensors --data march --new-groups").check(0, {"on 20 images"});
+}
+
+TEST_CASE("other patients with the same numbers make a model forget none") {
+  const Clinic here;
+  here.first_run();
+  here.visit("elsewhere", 0, 5);
+  here.train("--data elsewhere --init first --new-groups --seed 1 --out second")
+      .check(0, {"8 training and 2 validation"});
+  here.run("eval second").check(0, {"on 2 images"});
+  here.visit("elsewhere", 0, 5);
+  here.run("eval second").check(0, {"on 2 images"});
+
+  here.visit("march", 5, 11);
+  const std::string output = here.run("eval first --data march").output;
+  here.run("eval second --data march").check(0, {output.substr(output.find("left out"), 20)});
+}
+
+TEST_CASE("a model that has met two columns of groups knows both") {
+  const Clinic here;
+  here.first_run();
+  here.visit("april", 20, 25, "visit");
+  here.train("--data april --init first --group-column visit --out second").check(0);
+  here.visit("march", 0, 10);
+  here.run("eval second --data march").check(0, {"on 4 images"});
+  here.write("march/labels.csv", "file,label,visit,patient\n0.png,ill,77,0\n");
+  here.run("eval second --data march").check(1, {"choose one with --group-column"});
 }
 
 TEST_CASE("a run resumes with the groups that it began with, and one that replaces it leaves none") {

@@ -77,7 +77,8 @@ TEST_CASE("whichever rows come and go, no group that a model has trained on vali
     }
     // As a model file has it: the pictures must then show all the groups.
     const std::int64_t unseen = unseen_part(all, history).size();
-    history.groups = {.title = "", .unknown = std::ssize(history.groups.known)};
+    for (const GroupHistory::Group& group : std::exchange(history.groups.named, {}))
+      history.groups.unnamed.insert(group.image);
     CHECK(unseen_part(all, history).size() == unseen);
     check_error([&] { unseen_part(all.subset(counting_to(450)), history); }, {"groups.safetensors"});
   }

@@ -9,24 +9,22 @@
 namespace reelgrad::detail {
 namespace {
 
-/// Ties the groups to the models of one run, and shows damage.
-Metadata group_file_metadata(const ImageHistory& history, const StateDict& tensors) {
-  const GroupHistory& groups = history.groups;
-  return {{"groups_version", "1"},
-          {"trained_groups", std::to_string(std::ssize(groups.known) + groups.unknown)},
-          {"checksum", Checksum().add(history.trained.text()).add(tensors).text()}};
+Metadata group_file_metadata(const StateDict& tensors) {
+  return {{"groups_version", "1"}, {"checksum", Checksum().add(tensors).text()}};
 }
 
 }  // namespace
 
-void write_group_file(const ImageHistory& history, const std::filesystem::path& folder) {
-  const std::set<std::uint64_t>& known = history.groups.known;
-  if (known.empty()) return;
-  const StateDict tensors = {{"hashes", tensor(std::vector<int64_t>(known.begin(), known.end()))}};
-  save(tensors, folder / group_file_name, group_file_metadata(history, tensors));
+void write_group_file(const GroupHistory& groups, const std::filesystem::path& folder) {
+  std::vector<int64_t> hashes;  // [groups, 2]
+  for (const GroupHistory::Group& group : groups.all_named())
+    hashes.insert(hashes.end(), {static_cast<int64_t>(group.image), static_cast<int64_t>(group.name)});
+  if (hashes.empty()) return;
+  const StateDict tensors = {{"groups", tensor(hashes).reshape({-1, 2})}};
+  save(tensors, folder / group_file_name, group_file_metadata(tensors));
 }
 
-void read_group_file(ImageHistory& history, const std::filesystem::path& model) {
+void read_group_file(GroupHistory& groups, const std::filesystem::path& model) {
   std::error_code absent;
   const std::filesystem::path folder = std::filesystem::weakly_canonical(model, absent).parent_path();
   Metadata metadata;
@@ -36,11 +34,14 @@ void read_group_file(ImageHistory& history, const std::filesystem::path& model) 
   } catch (const FileError&) {
     return;  // predicting needs no groups, and scoring refuses where it does
   }
-  if (!tensors.contains("hashes") || metadata != group_file_metadata(history, tensors)) return;
-  const std::vector<int64_t> hashes = tensors.at("hashes").to_vector<int64_t>();
-  GroupHistory& groups = history.groups;
-  groups.known.insert(hashes.begin(), hashes.end());
-  groups.unknown = std::max<int64_t>(0, groups.unknown - std::ssize(groups.known));
+  if (!tensors.contains("groups") || metadata != group_file_metadata(tensors)) return;
+  const std::vector<int64_t> hashes = tensors.at("groups").to_vector<int64_t>();
+  for (size_t at = 0; at + 1 < hashes.size(); at += 2) {
+    const auto image = static_cast<std::uint64_t>(hashes[at]),
+               name = static_cast<std::uint64_t>(hashes[at + 1]);
+    if (groups.unnamed.contains(image)) groups.named.insert({image, name});
+  }
+  for (const GroupHistory::Group& group : groups.named) groups.unnamed.erase(group.image);
 }
 
 }  // namespace reelgrad::detail

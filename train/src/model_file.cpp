@@ -56,9 +56,15 @@ void add_history(const ImageHistory& history, Metadata& metadata) {
   if (!history.trained.empty()) metadata["trained_images"] = history.trained.text();
   if (!history.validated.empty()) metadata["validated_images"] = history.validated.text();
   const GroupHistory& groups = history.groups;
-  if (!groups.title) return;
-  metadata["group_column"] = detail::valid_utf8(*groups.title);
-  metadata["trained_groups"] = std::to_string(std::ssize(groups.known) + groups.unknown);
+  if (groups.titles.empty()) return;
+  std::vector<std::string> titles;
+  std::ranges::transform(groups.titles, std::back_inserter(titles), detail::valid_utf8);
+  std::vector<std::uint64_t> of_groups(groups.unnamed.begin(), groups.unnamed.end());
+  for (const GroupHistory::Group& group : groups.all_named()) of_groups.push_back(group.image);
+  ImageSet images;
+  images.add(of_groups);
+  metadata["group_columns"] = detail::json_text(titles);
+  metadata["group_images"] = images.text();
 }
 
 ImageHistory read_history(const ModelMetadata& fields) {
@@ -66,13 +72,12 @@ ImageHistory read_history(const ModelMetadata& fields) {
     return fields.values.contains(key) ? ImageSet(fields.text(key)) : ImageSet();
   };
   ImageHistory history = {images("trained_images"), images("validated_images")};
-  if (!fields.values.contains("group_column")) return history;
-  const detail::Json count =
-      detail::parse_json(fields.text("trained_groups"), fields.path, "metadata \"trained_groups\"");
-  detail::check(count.is_number_unsigned() && count <= ImageSet::max_hashes,
-                "its number of groups is damaged");
-  history.groups = {.title = fields.text("group_column"), .unknown = count.get<int64_t>()};
-  detail::read_group_file(history, fields.path);
+  if (!fields.values.contains("group_columns")) return history;
+  const auto titles = fields.list<std::string>("group_columns", &detail::Json::is_string, "strings");
+  const std::vector<std::uint64_t> of_groups = images("group_images").fingerprints();
+  history.groups = {.titles = {titles.begin(), titles.end()},
+                    .unnamed = {of_groups.begin(), of_groups.end()}};
+  detail::read_group_file(history.groups, fields.path);
   return history;
 }
 

@@ -121,7 +121,7 @@ void RunFolder::write_checkpoint(const Checkpoint& checkpoint) {
 }
 
 void RunFolder::write_groups(const nn::Classifier& classifier) {
-  if (!std::exchange(has_groups_, true)) write_group_file(classifier.learnt->images, path_);
+  if (!std::exchange(has_groups_, true)) write_group_file(classifier.learnt->images.groups, path_);
 }
 
 void RunFolder::write_results(const ReportContent& results) const {

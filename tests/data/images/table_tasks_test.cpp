@@ -165,6 +165,48 @@ TEST_CASE("a table without labels divides class folders, but does not go against
   CHECK(data.reading() == "classes: 1=cat 2=cat 3=dog 4=dog");
 }
 
+TEST_CASE("class folders keep their classes and take their splits, however the tables give them") {
+  TablePictures data({"cat/1.png", "cat/2.png", "dog/3.png", "dog/4.png"});
+  LabelOptions& labels = data.options.labels;
+  SUBCASE("a list for each split") {
+    data.write("train.csv", "1.png\n2.png\n3.png\n4.png\n");
+    data.write("test.csv", "2.png\n4.png\n");
+  }
+  SUBCASE("a table of groups for each split") {
+    data.write("train.csv", "file,patient\n1,a\n3,b\n");
+    data.write("test.csv", "file,patient\n2,c\n4,d\n");
+    labels.group_column = "patient";
+  }
+  SUBCASE("beside a column that could be labels") {
+    data.write("meta.csv", "file,sex,part\n1,F,train\n2,M,test\n3,M,train\n4,F,test\n");
+    labels.split_column = "part";
+    check_error([&] { data.reading(); }, {"--labels none"});
+    labels.file = "none";
+  }
+  CHECK(data.reading() == "classes: 1=cat 3=dog");
+  CHECK(data.reading(Split::test) == "classes: 2=cat 4=dog");
+}
+
+TEST_CASE("a row of splits moves no picture but its own, and none is lost unseen") {
+  TablePictures data({"train/cat/1.png", "train/dog/2.png", "train/dog/3.png", "test/1.png"});
+  data.write("test.csv", "file\n1.png\n");
+  CHECK(data.reading() == "classes: 1=cat 2=dog 3=dog");
+  data.write("parts.csv", "file,split\ncat/1.png,train\n2.png,train\n3.pgn,val\n");
+  check_error([&] { data.reading(); }, {"row 4", "3.pgn"});
+  data.write("parts.csv", "file,split\n2.dcm,train\n3.dcm,val\n");
+  data.options.labels.split_column = "split";
+  check_error([&] { data.reading(); }, {"columns that were named"});
+}
+
+TEST_CASE("a table in a split's folder is about the pictures there") {
+  TablePictures data({"train/cat/1.png", "train/dog/2.png", "val/cat/1.png", "val/dog/2.png"});
+  data.write("train/meta.csv", "file,patient\n1,a\n2,b\n");
+  data.write("val/meta.csv", "file,patient\n1,c\n2,b\n");
+  data.options.labels.group_column = "patient";
+  CHECK(open_training_data(data.path(), data.options).validation.name(0) == "cat/1.png");
+  CHECK(open_training_data(data.path(), data.options).validation.size() == 1);
+}
+
 TEST_CASE("what a run and predict write among the data is no data") {
   const TablePictures data({"cat/1.png", "dog/2.png"});
   data.write("run/checkpoint.safetensors", "");

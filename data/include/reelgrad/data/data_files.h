@@ -21,7 +21,7 @@ std::string to_string(Split split);
 /// For pictures that a CSV or TSV file labels. What is left empty is worked out, or else an error says that
 /// it is ambiguous. A column is given by its title, or its number from 1.
 struct LabelOptions {
-  /// "none" ignores the tables that are there.
+  /// "none" takes no labels from the tables that are there.
   std::filesystem::path file = {};
   std::string file_column = {};
   /// For tags and values, there may be several, with commas between them.

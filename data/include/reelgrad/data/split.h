@@ -21,28 +21,45 @@ class ImageSet {
   /// From what `text` gave.
   explicit ImageSet(std::string_view text);
 
+  /// The bits of a fingerprint that a set keeps.
+  static std::uint64_t remembered_part(std::uint64_t fingerprint);
+
   void add(const Dataset& dataset);
   void add(std::span<const std::uint64_t> fingerprints);
   bool empty() const { return hashes_.empty(); }
   /// For each image, whether the set has it.
   std::vector<bool> find(const Dataset& dataset) const;
+  /// Their remembered parts, in order.
+  const std::vector<std::uint64_t>& fingerprints() const { return hashes_; }
   std::string text() const;
 
  private:
-  std::vector<std::uint64_t> hashes_;  // sorted, of 48 bits each
+  std::vector<std::uint64_t> hashes_;  // sorted, with only their upper 48 bits
 };
 
-/// The groups, such as patients, that a model has trained on.
+/// The groups, such as patients, that a model has trained on. A short name can be guessed from its hash, so a
+/// model file holds only an image of each group, and the run's folder has their names.
 struct GroupHistory {
-  /// That of the column which named them, if it had one. Nothing if the model has met no groups.
-  std::optional<std::string> title = {};
-  std::set<std::uint64_t> known = {};
-  /// How many more there are. A short name can be guessed from its hash, so a model file only counts its
-  /// groups, and the run's folder lists them.
-  std::int64_t unknown = 0;
+  /// Hashes of one of its images, and of its name.
+  struct Group {
+    std::uint64_t image = 0, name = 0;
+    bool operator==(const Group&) const = default;
+    bool operator<(const Group& other) const {
+      return std::pair(image, name) < std::pair(other.image, other.name);
+    }
+  };
 
-  /// For data whose groups are new to the model, whatever their names.
-  void forget() { known.clear(), unknown = 0; }
+  /// Of the columns that named them. Empty if the model has met no groups.
+  std::set<std::string> titles = {};
+  std::set<Group> named = {};
+  /// The images of those whose names are not at hand.
+  std::set<std::uint64_t> unnamed = {};
+  /// These are saved with the others, but not compared with the data.
+  std::set<Group> aside = {};
+
+  std::set<Group> all_named() const;
+  /// For data that is of none of these groups, whatever its names. The unnamed ones are given up for good.
+  void set_aside(const std::set<Group>& groups);
 };
 
 /// The images that a model has met, in all the runs that made it.
