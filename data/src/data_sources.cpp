@@ -193,7 +193,7 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
   const Paths subfolders = data_folders_in(folder);
   const Paths tables =
       named.empty() || named == "none" ? tables_in(folder, subfolders, options) : Paths{named};
-  sources = find_labelled_sources(folder, files, subfolders, named.empty() ? tables : Paths(), options);
+  sources = find_labelled_sources(folder, files, subfolders, named == "none" ? Paths() : tables, options);
   return apply_side_tables(folder, tables, std::move(sources), options);
 }
 

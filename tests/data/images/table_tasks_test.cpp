@@ -198,6 +198,14 @@ TEST_CASE("a row of splits moves no picture but its own, and none is lost unseen
   check_error([&] { data.reading(); }, {"columns that were named"});
 }
 
+TEST_CASE("a table of groups that is named for unsorted pictures is said to lack labels") {
+  TablePictures data({"1.png", "2.png"});
+  data.write("list.csv", "file,label,patient\n1.png,,a\n2.png,,b\n");
+  data.options.labels.file = data.path() / "list.csv";
+  data.options.labels.group_column = "patient";
+  check_error([&] { data.reading(); }, {"list.csv", "no column of labels"});
+}
+
 TEST_CASE("a table in a split's folder is about the pictures there") {
   TablePictures data({"train/cat/1.png", "train/dog/2.png", "val/cat/1.png", "val/dog/2.png"});
   data.write("train/meta.csv", "file,patient\n1,a\n2,b\n");
