@@ -11,9 +11,9 @@ namespace {
 std::vector<GroupHistory::Group> as_groups(const Dataset& dataset) {
   std::vector<std::uint64_t> images = dataset.file_fingerprints();
   if (images.empty()) images = dataset.fingerprints();
-  std::vector<GroupHistory::Group> groups;
-  for (size_t i = 0; i < dataset.groups().size(); ++i)
-    groups.push_back({ImageSet::remembered_part(images[i]), dataset.groups()[i]});
+  std::vector<GroupHistory::Group> groups(dataset.groups().size());
+  for (size_t i = 0; i < groups.size(); ++i)
+    groups[i] = {ImageSet::remembered_part(images[i]), dataset.groups()[i]};
   return groups;
 }
 

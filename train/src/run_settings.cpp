@@ -117,7 +117,7 @@ TrainingData data_of_run(const nn::Classifier& classifier, const TrainingData& d
   if (given.test) history.recall_groups(*given.test);
   history.add_trained(given.train);
   const auto unseen = [&](const Dataset& dataset) {
-    const Dataset part = unseen_part(dataset, history);
+    Dataset part = unseen_part(dataset, history);
     if (part.size() > 0) return part;
     // A caller who passes only training images means to score those.
     check(std::ranges::count(history.trained.find(dataset), false) == 0,
