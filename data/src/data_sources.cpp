@@ -7,6 +7,7 @@
 
 #include "data/src/array_sources.h"
 #include "data/src/labelled_pictures.h"
+#include "data/src/split_lists.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -181,7 +182,11 @@ Sources find_labelled_sources(const std::filesystem::path& folder, const Paths& 
              "images/ beside masks/, IDX files, CIFAR-10 binary batches, images.npy and labels.npy, or an "
              ".npz archive of such arrays");
   sources = find_sorted_sources(folder, subfolders, options);
-  if (!sources.begin()->second.goes_by_folders() || tables.empty() || options.earlier_run) return sources;
+  if (!sources.begin()->second.goes_by_folders() || options.earlier_run) return sources;
+  for (auto& entry : sources) {
+    if (options.task && entry.second.goes_by_folders() && !entry.second.only) leave_out_masks(entry.second);
+  }
+  if (tables.empty()) return sources;
   return weigh_tables_against_folders(folder, tables, std::move(sources), options);
 }
 
@@ -191,16 +196,20 @@ Sources find_folder_sources(const std::filesystem::path& folder, const DataOptio
   if (!sources.empty()) return sources;
   const std::filesystem::path& named = options.labels.file;  // if it is a table, it has no labels
   const Paths subfolders = data_folders_in(folder);
-  const Paths tables =
-      named.empty() || named == "none" ? tables_in(folder, subfolders, options) : Paths{named};
+  const bool is_named = !named.empty() && named != "none";
+  const Paths tables = is_named ? Paths{named} : tables_in(folder, subfolders, options);
   sources = find_labelled_sources(folder, files, subfolders, named == "none" ? Paths() : tables, options);
-  return apply_side_tables(folder, tables, std::move(sources), options);
+  return apply_side_tables(folder, is_named ? tables : with_split_lists(folder, tables), std::move(sources),
+                           options);
 }
 
 Sources find_any_sources(const std::filesystem::path& path, const DataOptions& options) {
   const std::filesystem::path& table = options.labels.file;
-  if (!table.empty() && table != "none" && !is_side_table(path, table, options))
-    return find_table_sources(path, {table}, options);
+  if (!table.empty() && table != "none" && !is_side_table(path, table, options)) {
+    Sources sources = find_table_sources(path, {table}, options);
+    const Paths others = with_split_lists(path, tables_in(path, data_folders_in(path), options));
+    return apply_side_tables(path, others, std::move(sources), options);
+  }
   if (is_folder(path)) return find_folder_sources(path, options);
   const InputFile readable(path);
   const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
@@ -210,6 +219,33 @@ Sources find_any_sources(const std::filesystem::path& path, const DataOptions& o
     return find_any_sources(folder, with_table);
   }
   return find_sources_of_file(path, folder, options.task);
+}
+
+/// A column that was named must be in one of the tables.
+void check_named_columns(const std::filesystem::path& path, const Sources& sources,
+                         const DataOptions& options) {
+  const UsedTable* first = nullptr;
+  bool has_splits = false, has_groups = false;
+  for (const auto& entry : sources) {
+    has_groups = has_groups || entry.second.groups;
+    for (const UsedTable& table : entry.second.tables) {
+      has_splits = has_splits || table.has_splits;
+      if (first == nullptr) first = &table;
+    }
+  }
+  const LabelOptions& labels = options.labels;
+  const bool needs_table =
+      !labels.label_column.empty() || (names_columns(options) && labels.split_column != "none");
+  check_file(first != nullptr || !needs_table, path,
+             "has no CSV or TSV file that gives its pictures labels, groups or splits in the columns that "
+             "were named");
+  const auto require = [&](bool is_found, const std::string& column) {
+    if (is_found || first == nullptr || column.empty() || column == "none") return;
+    fail_file(first->path, "has no single column \"{}\"; name one of {}, or give its number", column,
+              first->titles);
+  };
+  require(has_splits, labels.split_column);
+  require(has_groups, labels.group_column);
 }
 
 }  // namespace
@@ -243,14 +279,7 @@ std::optional<Split> split_in_name(const std::filesystem::path& path) {
 
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options) {
   Sources sources = find_any_sources(path, options);
-  const bool has_table =
-      std::ranges::any_of(sources, [](const auto& entry) { return entry.second.has_table; });
-  const LabelOptions& labels = options.labels;
-  const bool needs_table =
-      !labels.label_column.empty() || (names_columns(options) && labels.split_column != "none");
-  check_file(has_table || !needs_table || options.earlier_run, path,
-             "has no CSV or TSV file that gives its pictures labels, groups or splits in the columns that "
-             "were named");
+  if (!options.earlier_run) check_named_columns(path, sources, options);
   for (const auto& [split, source] : sources) {
     if (source.groups || !wants_groups(options)) continue;
     check_file(

@@ -31,6 +31,14 @@ struct GroupSource {
   std::unordered_map<std::string, std::uint64_t> of_picture = {};
 };
 
+/// A table that has given a source labels, groups or splits.
+struct UsedTable {
+  std::filesystem::path path;
+  /// Its columns, as a message lists them.
+  std::string titles;
+  bool has_splits = false;
+};
+
 struct DataSource {
   enum Kind { arrays, cifar, class_folders, listed_pictures, masks };
 
@@ -52,15 +60,17 @@ struct DataSource {
   /// The same for each table's rows, which may be millions: the picture's name, and the initial of what the
   /// row lacks, its picture, label or group.
   std::map<std::filesystem::path, CsvTable> faulty_rows = {};
-  bool has_table = false;
+  std::vector<UsedTable> tables = {};
   /// How the tables were understood.
   std::vector<std::string> notes = {};
   std::optional<GroupSource> groups = {};
-  /// The names of its pictures, where a table gives others in its folder to other splits.
+  /// The names of its pictures, where others in its folder are masks or of other splits.
   std::optional<std::unordered_set<std::string>> only = {};
 
   /// Whether the pictures' folders are their classes, and no table has been read for it.
-  bool goes_by_folders() const { return (kind == class_folders || kind == listed_pictures) && !has_table; }
+  bool goes_by_folders() const {
+    return (kind == class_folders || kind == listed_pictures) && tables.empty();
+  }
   bool has(const std::string& picture) const { return !only || only->contains(picture); }
 };
 using Sources = std::map<Split, DataSource>;
@@ -81,8 +91,10 @@ inline bool names_groups(const DataOptions& options) {
 
 /// Never empty.
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options);
-/// Empty unless folders of images lie beside folders of masks.
+/// Empty unless folders of images lie beside folders of masks, or pictures beside their masks.
 Sources find_mask_sources(const std::filesystem::path& folder);
+/// For class folders that hold their pictures' masks too.
+void leave_out_masks(DataSource& source);
 /// Empty unless each class's folder holds folders for the splits.
 Sources find_splits_within_classes(const std::filesystem::path& folder);
 
@@ -97,6 +109,9 @@ std::optional<Split> split_in_name(const std::filesystem::path& path);
 Paths list_folder(const std::filesystem::path& folder);
 /// The same without its folders.
 Paths files_in(const std::filesystem::path& folder);
+using FileTest = bool (*)(const std::filesystem::path&);
+/// Those at any depth, by their names under the folder.
+Paths find_files(const std::filesystem::path& folder, FileTest is_wanted);
 /// Whether `predict` wrote it.
 bool is_table_of_predictions(const std::filesystem::path& file);
 /// Whether it is a run's table of metrics, or a folder that `predict` wrote.

@@ -1,6 +1,8 @@
 // Folders that are not simply one for each class: images beside masks, and splits within classes.
 
-#include "data/src/data_sources.h"
+#include <algorithm>
+
+#include "data/src/mask_names.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -55,6 +57,30 @@ class MaskFolders {
   }
 };
 
+/// For masks in their pictures' own folders.
+Sources find_mixed_mask_sources(const std::filesystem::path& root) {
+  const auto source_in = [](const std::filesystem::path& folder) -> std::optional<DataSource> {
+    const MixedFiles files = find_pictures_and_masks(folder);
+    if (files.masks.empty()) return {};
+    DataSource source = {DataSource::masks, {folder, folder}};
+    source.only.emplace(files.pictures.begin(), files.pictures.end());
+    return source;
+  };
+  const Paths folders = folders_in(root);
+  if (folders.size() == 1 && !split_in_name(folders[0]) && std::ranges::none_of(files_in(root), is_picture))
+    return find_mask_sources(folders[0]);  // as unpacking an archive leaves it
+  Sources sources;
+  for (const std::filesystem::path& folder : folders) {
+    const std::optional<Split> split = split_in_name(folder);
+    const std::optional<DataSource> source = split ? source_in(folder) : std::nullopt;
+    check_file(!source || sources.emplace(*split, *source).second, root, "has two folders for the {} split",
+               to_string(split.value_or(Split::train)));
+  }
+  if (!sources.empty()) return sources;
+  if (const std::optional<DataSource> source = source_in(root)) sources[Split::train] = *source;
+  return sources;
+}
+
 }  // namespace
 
 Sources find_mask_sources(const std::filesystem::path& folder) {
@@ -65,7 +91,7 @@ Sources find_mask_sources(const std::filesystem::path& folder) {
     if (split_in_name(masks[0]) && found.bare_splits.contains(split))
       found.images.emplace(split, found.bare_splits[split]);
   }
-  if (found.images.empty()) return sources;
+  if (found.images.empty() || found.masks.empty()) return find_mixed_mask_sources(folder);
   for (const auto& [split, masks] : found.masks) {
     const Paths& images = found.images[split];
     check_file(!images.empty(), masks[0],
@@ -78,6 +104,19 @@ Sources find_mask_sources(const std::filesystem::path& folder) {
     sources[split] = {DataSource::masks, {images[0], masks[0]}};
   }
   return sources;
+}
+
+void leave_out_masks(DataSource& source) {
+  const MixedFiles files = find_pictures_and_masks(source.paths[0]);
+  if (files.masks.empty()) return;
+  std::unordered_set<std::string> masks;
+  for (const std::filesystem::path& mask : files.masks) masks.insert(pairing_name(mask));
+  source.only.emplace();
+  for (const std::filesystem::path& picture : files.pictures) {
+    const std::string name = pairing_name(picture);  // "7_mask_2" is a further mask
+    if (!masks.contains(name.substr(0, name.find_last_of("_- ")))) source.only->insert(picture.string());
+  }
+  source.notes.push_back(fmt::format("left out the masks in {}", source.paths[0].string()));
 }
 
 Sources find_splits_within_classes(const std::filesystem::path& folder) {

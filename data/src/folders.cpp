@@ -11,15 +11,15 @@ namespace {
 
 constexpr int max_folder_depth = 16;
 
-void collect_pictures(const std::filesystem::path& root, const std::filesystem::path& folder, int depth,
-                      Paths& pictures) {
+void collect_files(const std::filesystem::path& root, const std::filesystem::path& folder, int depth,
+                   FileTest is_wanted, Paths& files) {
   check_file(depth <= max_folder_depth, root / folder, "is more than {} folders deep; do links form a loop?",
              max_folder_depth);
   for (const std::filesystem::path& entry : list_folder(root / folder)) {
     if (is_folder(entry)) {
-      collect_pictures(root, folder / entry.filename(), depth + 1, pictures);
-    } else if (is_picture(entry)) {
-      pictures.push_back(folder / entry.filename());
+      collect_files(root, folder / entry.filename(), depth + 1, is_wanted, files);
+    } else if (is_wanted(entry)) {
+      files.push_back(folder / entry.filename());
     }
   }
 }
@@ -69,6 +69,12 @@ Paths files_in(const std::filesystem::path& folder) {
   return files;
 }
 
+Paths find_files(const std::filesystem::path& folder, FileTest is_wanted) {
+  Paths files;
+  collect_files(folder, {}, 0, is_wanted, files);
+  return files;
+}
+
 bool is_camera_raw(const std::filesystem::path& file) {
   return is_one_of(
       lower_case(file.extension().string()),
@@ -110,9 +116,7 @@ bool is_npz(const std::filesystem::path& file) {
 }  // namespace detail
 
 std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& folder) {
-  detail::Paths pictures;
-  detail::collect_pictures(folder, {}, 0, pictures);
-  return pictures;
+  return detail::find_files(folder, detail::is_picture);
 }
 
 }  // namespace reelgrad

@@ -12,7 +12,8 @@ class LabelTable {
   /// A table that is read beside other labels has only groups and splits, whatever its columns hold.
   enum Use { for_labels, beside_labels };
 
-  /// `first` is the table of an earlier split, or null.
+  /// `first` is the table of an earlier split, or null. A column of groups or splits that `options` names may
+  /// be absent, as another table may have it.
   LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
              const LabelTable* first, Use use = for_labels);
 
@@ -26,6 +27,7 @@ class LabelTable {
   bool names_pictures() const { return file_column_.has_value(); }
   bool has_splits() const { return split_column_.has_value(); }
   bool has_groups() const { return file_column_ && group_column_; }
+  UsedTable usage() const { return {path_, titles(all_columns()), has_splits()}; }
   /// For a table that has them.
   GroupSource group_source() const;
   /// Whether each column of labels stands for a class or a tag, and holds 0 or 1.

@@ -15,12 +15,24 @@ bool is_named_labels(const std::filesystem::path& table) {
   return lower_case(table.stem().string()).find("label") != std::string::npos;
 }
 
+bool is_named_dev(const std::filesystem::path& table) { return lower_case(table.stem().string()) == "dev"; }
+
 /// One for each split that has labels, in the splits' order.
 std::vector<SplitTable> open_tables(const std::filesystem::path& root, const Paths& paths,
                                     const PictureIndex& pictures, const DataOptions& options) {
   std::map<Split, Paths> by_split;
+  const auto split_of = [&](const std::filesystem::path& table) {
+    return options.earlier_run && is_named_dev(table) ? std::nullopt : split_of_table(table, root);
+  };
   for (const std::filesystem::path& path : paths)
-    by_split[split_of_table(path, root).value_or(Split::train)].push_back(path);
+    by_split[split_of(path).value_or(Split::train)].push_back(path);
+  const auto may_have_labels = [&](const std::filesystem::path& table) {
+    try {
+      return LabelTable(table, pictures, options, nullptr).has_labels();
+    } catch (const FileError&) {
+      return options.labels.label_column.empty();
+    }
+  };
   std::vector<SplitTable> tables;
   for (auto& entry : by_split) {
     Paths& candidates = entry.second;
@@ -28,13 +40,14 @@ std::vector<SplitTable> open_tables(const std::filesystem::path& root, const Pat
       if (std::any_of(candidates.begin(), candidates.end(), is_better))
         std::erase_if(candidates, std::not_fn(is_better));
     };
-    prefer([&](const std::filesystem::path& table) { return split_of_table(table, root).has_value(); });
+    if (candidates.size() > 1 && !options.earlier_run) prefer(may_have_labels);
+    prefer([&](const std::filesystem::path& table) { return split_of(table).has_value(); });
     prefer(is_named_labels);
     check_file(candidates.size() == 1, root, "has both {} and {}; name the table of labels with --labels",
                candidates[0].filename().string(), candidates.back().filename().string());
     LabelTable table(candidates[0], pictures, options, tables.empty() ? nullptr : &tables[0].table);
     if (tables.empty()) table.require_labels();
-    if (table.has_labels()) tables.push_back({std::move(table), split_of_table(candidates[0], root)});
+    if (table.has_labels()) tables.push_back({std::move(table), split_of(candidates[0])});
   }
   return tables;
 }
@@ -128,11 +141,12 @@ class LabelCollector {
                        .paths = {root_},
                        .task = reader_.task(),
                        .columns = reader_.columns(table),
-                       .has_table = true,
                        .notes = {table.description(reader_.task())}};
       if (table.has_groups()) entry->second.groups = table.group_source();
       first_tables_[split] = &table;
     }
+    std::vector<UsedTable>& used = entry->second.tables;
+    if (used.empty() || used.back().path != table.path()) used.push_back(table.usage());
     const LabelTable& first = *first_tables_[split];
     if (&first != &table &&
         (reader_.columns(table) != entry->second.columns || table.has_groups() != first.has_groups())) {
@@ -154,7 +168,7 @@ class LabelCollector {
 }  // namespace
 
 std::optional<Split> split_of_table(const std::filesystem::path& table, const std::filesystem::path& root) {
-  const std::optional<Split> split = split_in_name(table);
+  const std::optional<Split> split = is_named_dev(table) ? Split::validation : split_in_name(table);
   const std::filesystem::path folder = table.parent_path();
   std::error_code ignored;
   const bool under_root = !folder.empty() && std::filesystem::equivalent(folder / "..", root, ignored);

@@ -41,9 +41,8 @@ void check_no_rival_to_masks(const std::filesystem::path& root, const Paths& tab
 /// Whether the table gives the pictures under `root` groups or splits, but no labels.
 bool is_side_table(const std::filesystem::path& root, const std::filesystem::path& path,
                    const DataOptions& options);
-/// For the sources that their folders or masks label: takes the pictures' groups and splits from those tables
-/// that have some.
-Sources apply_side_tables(const std::filesystem::path& root, const Paths& tables, Sources sources,
-                          const DataOptions& options);
+/// Takes the pictures' groups and splits from those of the tables that have some, and are not in use yet.
+Sources apply_side_tables(const std::filesystem::path& root, Paths tables, Sources sources,
+                          DataOptions options);
 
 }  // namespace reelgrad::detail

@@ -1,4 +1,4 @@
-// A data set of pictures, and of their masks in another folder.
+// A data set of pictures, and of their masks.
 
 #include <reelgrad/core/factory.h>
 
@@ -9,8 +9,7 @@
 
 #include "core/src/parallel.h"
 #include "core/src/tensor_impl.h"
-#include "data/src/data_sources.h"
-#include "io/src/text.h"
+#include "data/src/mask_names.h"
 
 namespace reelgrad::detail {
 
@@ -27,31 +26,13 @@ struct MaskFile {
   MaskValues values = {};
 };
 
-/// What a picture and its mask have in common: their folders, and the name without its extension.
-std::string pairing_name(std::filesystem::path file) {
-  while (has_picture_extension(file)) file.replace_extension();  // also of "7.jpg.png"
-  return composed(file.string());
-}
-
-/// "7_mask" and "mask_7" give "7".
-std::string without_mask_word(const std::string& name) {
-  const auto is_mask_word = [](const std::string& word) {
-    return is_one_of(lower_case(word),
-                     {"mask", "seg", "segmentation", "label", "labels", "gt", "annotation"});
-  };
-  const size_t begin = name.rfind('/') + 1;
-  const size_t first = name.find_first_of("_-. ", begin), last = name.find_last_of("_-. ");
-  if (first == std::string::npos) return name;
-  if (is_mask_word(name.substr(last + 1))) return name.substr(0, last);
-  return is_mask_word(name.substr(begin, first - begin)) ? name.substr(0, begin) + name.substr(first + 1)
-                                                         : name;
-}
-
 /// One for each picture.
 std::vector<MaskFile> pair_masks(const std::filesystem::path& pictures, const std::filesystem::path& masks) {
+  const MixedFiles files = pictures == masks ? find_pictures_and_masks(pictures)
+                                             : MixedFiles{find_pictures(pictures), find_pictures(masks)};
   std::vector<MaskFile> pairs;
   std::map<std::string, size_t> position;
-  for (const std::filesystem::path& picture : find_pictures(pictures)) {
+  for (const std::filesystem::path& picture : files.pictures) {
     const auto entry = position.emplace(pairing_name(picture), pairs.size());
     if (!entry.second) {
       fail_file(pictures, "has both {} and {}, so a mask of that name could be for either",
@@ -59,7 +40,7 @@ std::vector<MaskFile> pair_masks(const std::filesystem::path& pictures, const st
     }
     pairs.push_back({picture.string()});
   }
-  for (const std::filesystem::path& mask : find_pictures(masks)) {
+  for (const std::filesystem::path& mask : files.masks) {
     auto entry = position.find(pairing_name(mask));
     if (entry == position.end()) entry = position.find(without_mask_word(pairing_name(mask)));
     if (entry == position.end()) continue;

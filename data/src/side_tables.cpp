@@ -1,9 +1,11 @@
-// Groups and splits from tables, for pictures that their folders or masks label.
+// Groups and splits from tables, for pictures that have their labels from elsewhere.
 
 #include <algorithm>
+#include <set>
 
 #include "data/src/label_table.h"
 #include "data/src/labelled_pictures.h"
+#include "data/src/split_lists.h"
 
 namespace reelgrad::detail {
 namespace {
@@ -24,16 +26,16 @@ std::filesystem::path name_under(const std::filesystem::path& root, const std::f
   return path.lexically_relative(root).lexically_normal();
 }
 
-SidePictures pictures_without_table(const std::filesystem::path& root, const Sources& sources) {
+SidePictures pictures_of_sources(const std::filesystem::path& root, const Sources& sources) {
   SidePictures pictures;
   for (const auto& entry : sources) {
     const DataSource& source = entry.second;
     const auto add = [&](const std::string& name) {
       pictures.emplace(name_under(root, source.paths[0] / name).string(), SidePicture{entry.first, name});
     };
-    if (source.goes_by_folders()) {
+    if (source.kind == DataSource::class_folders || source.kind == DataSource::listed_pictures) {
       for (const LabelledPicture& picture : pictures_of(source)) add(picture.name);
-    } else if (source.kind == DataSource::masks && !source.has_table) {
+    } else if (source.kind == DataSource::masks) {
       for (const std::filesystem::path& name : find_pictures(source.paths[0])) {
         if (source.has(name.string())) add(name.string());
       }
@@ -47,9 +49,13 @@ SidePictures pictures_without_table(const std::filesystem::path& root, const Sou
 Paths pictures_to_name(const std::filesystem::path& root, const Sources& sources) {
   Paths pictures = find_pictures(root);
   for (const auto& entry : sources) {
-    if (entry.second.kind != DataSource::masks) continue;
-    const std::string masks = (name_under(root, entry.second.paths[1]) / "").string();
-    std::erase_if(pictures, [&](const auto& picture) { return picture.string().starts_with(masks); });
+    const DataSource& source = entry.second;
+    if (source.kind != DataSource::masks) continue;
+    const std::filesystem::path masks = name_under(root, source.paths[1]);
+    std::erase_if(pictures, [&](const std::filesystem::path& picture) {
+      const std::filesystem::path name = picture.lexically_relative(masks);
+      return *name.begin() != ".." && (source.paths[0] != source.paths[1] || !source.has(name.string()));
+    });
   }
   return pictures;
 }
@@ -65,26 +71,58 @@ class SideReader {
         index_(pictures_to_name(root, before_), options) {}
 
   Sources read(const Paths& paths) {
-    for (const std::filesystem::path& path : paths) {
-      LabelTable table(path, index_, options_, nullptr, LabelTable::beside_labels);
-      if (table.has_groups() || table.has_splits() || (table.names_pictures() && split_of_all_rows(table)))
-        tables_.push_back(std::move(table));
-    }
+    for (const std::filesystem::path& path : paths) open(path);
     for (const LabelTable& table : tables_) {
-      const std::optional<Split> home = split_of_table(table.path(), root_), usual = split_of_all_rows(table);
+      const std::optional<Split> home = split_of_table(table.path(), root_),
+                                 usual = split_of_all_rows(table.path());
       table.for_each_row([&](const CsvRow& row) {
         const std::optional<Split> split = table.has_splits() ? table.split(row) : usual;
         read_row(table, row, split, split.value_or(home.value_or(Split::train)));
       });
+      if (!used_.contains(&table)) lost_rows_.erase(table.path());
     }
-    return tables_.empty() ? before_ : divided_sources();
+    return used_.empty() ? before_ : divided_sources();
   }
 
  private:
-  /// "train.csv" often lists all the pictures, so it gives them no split.
-  std::optional<Split> split_of_all_rows(const LabelTable& table) const {
-    const std::optional<Split> split = split_of_table(table.path(), root_);
-    return split == Split::train || options_.labels.split_column == "none" ? std::nullopt : split;
+  bool wants_splits() const { return options_.labels.split_column != "none"; }
+
+  std::optional<Split> split_of_all_rows(const std::filesystem::path& table) const {
+    return wants_splits() ? split_of_list(table, root_) : std::nullopt;
+  }
+
+  /// Keeps the table if it has something to add. One that cannot be understood matters only if it may have.
+  void open(const std::filesystem::path& path) {
+    DataOptions options = options_;
+    options.read_csv = [&](const std::filesystem::path& list) { return read_list(list, index_, options_); };
+    std::optional<LabelTable> table;
+    try {
+      table.emplace(path, index_, options, nullptr, LabelTable::beside_labels);
+    } catch (const FileError&) {
+      if (wants_groups(options_) || (wants_splits() && mentions_splits(path, options_))) throw;
+      return;
+    }
+    const std::optional<Split> split = split_of_all_rows(path);
+    if (table->names_pictures()) {
+      if (table->has_groups() || table->has_splits() || split) tables_.push_back(std::move(*table));
+      return;
+    }
+    // A list of test pictures often comes without them.
+    check_file(before_.size() > 1 || !before_.contains(Split::train) ||
+                   (!table->has_splits() && split != Split::validation),
+               path, "gives splits, but no column names pictures that are there");
+  }
+
+  /// Lists that only their names make splits must leave no doubt.
+  void check_list_may_move(const LabelTable& table, const std::string& file, size_t picture, Split split) {
+    const bool has_its_folder = file.find('/') != file.npos && index_.name(picture).find(file) != file.npos;
+    check_file(split != Split::test || has_its_folder || index_.split(picture) != Split::train, table.path(),
+               "names {}, but may mean a test picture of the same name that is not there",
+               index_.name(picture));
+    const LabelTable* const first = lists_.try_emplace(split, &table).first->second;
+    check_file(first == &table, table.path(),
+               "lists other pictures for the {} split than {} does; keep one, or name it with --labels",
+               to_string(split), first->path().string());
   }
 
   /// `near` is the split in whose folder to look first.
@@ -103,6 +141,9 @@ class SideReader {
                index_.name(found[0]), index_.name(found.back()));
     if (entry == pictures_.end()) return;
     SidePicture& picture = entry->second;
+    used_.insert(&table);
+    if (split && !table.has_splits() && !picture.split && split != picture.home)
+      check_list_may_move(table, file, found[0], *split);
     const auto take = [&](auto& known, const auto& given, const char* what) {
       if (known && given && known != given) {
         fail_file(table.path(), "row {} puts {} in another {} than a row of {} does", row.number,
@@ -123,12 +164,14 @@ class SideReader {
     for (const auto& [path, picture] : pictures_) {
       const Split split = picture.split.value_or(picture.home);
       if (split != picture.home && (picture.home != Split::train || before_.contains(split))) {
-        fail_file(picture.table->path(), "puts {} in the {} split, but its folder is that of the {} split",
+        fail_file(picture.table->path(),
+                  "puts {} in the {} split, but its folder or its label's table is that of the {} split",
                   path, to_string(split), to_string(picture.home));
       }
-      DataSource& source = sources.try_emplace(split, before_.at(picture.home)).first->second;
-      (source.only ? *source.only : source.only.emplace()).insert(picture.name);
-      source.has_table = source.has_table || picture.table != nullptr;
+      const auto [entry, is_new] = sources.try_emplace(split, before_.at(picture.home));
+      DataSource& source = entry->second;
+      if (is_new) source.only.emplace(), source.faulty_rows.clear(), source.notes.clear();
+      source.only->insert(picture.name);
       some_have_no_row = some_have_no_row || (picture.table == nullptr && picture.home == Split::train);
       if (!picture.group) continue;
       GroupSource& groups =
@@ -139,7 +182,13 @@ class SideReader {
     DataSource& first = sources.begin()->second;
     // A misspelt row would leave its picture in training.
     if (some_have_no_row) first.faulty_rows.merge(lost_rows_);
-    for (const LabelTable& table : tables_) first.notes.push_back(table.description(first.task));
+    for (const LabelTable* table : used_) {
+      const std::optional<Split> split =
+          table->has_splits() ? std::nullopt : split_of_all_rows(table->path());
+      first.notes.push_back(table->description(first.task) +
+                            (split ? ", all for the " + to_string(*split) + " split" : ""));
+      first.tables.push_back(table->usage());
+    }
     return sources;
   }
 
@@ -149,6 +198,8 @@ class SideReader {
   SidePictures pictures_;
   const PictureIndex index_;
   std::vector<LabelTable> tables_;
+  std::set<const LabelTable*> used_;                     // those that name any of `pictures_`
+  std::map<Split, const LabelTable*> lists_;             // that have moved pictures there
   std::map<std::filesystem::path, CsvTable> lost_rows_;  // as `DataSource::faulty_rows`
 };
 
@@ -160,22 +211,34 @@ bool is_side_table(const std::filesystem::path& root, const std::filesystem::pat
   check_can_read(path, options);
   const LabelTable table(path, PictureIndex(find_pictures(root), options), options, nullptr,
                          options.task == Task::masks ? LabelTable::beside_labels : LabelTable::for_labels);
-  return !table.has_labels() && (table.has_groups() || table.has_splits());
+  return table.names_pictures() && !table.has_labels() &&
+         (table.has_groups() || table.has_splits() || split_of_list(path, root));
 }
 
-Sources apply_side_tables(const std::filesystem::path& root, const Paths& tables, Sources sources,
-                          const DataOptions& options) {
-  const bool wants_splits = options.labels.split_column != "none";
-  if (tables.empty() || options.earlier_run || (!wants_splits && !wants_groups(options))) return sources;
-  SidePictures pictures = pictures_without_table(root, sources);
+Sources apply_side_tables(const std::filesystem::path& root, Paths tables, Sources sources,
+                          DataOptions options) {
+  for (const auto& entry : sources) {
+    for (const UsedTable& used : entry.second.tables) {
+      std::error_code ignored;
+      std::erase_if(tables,
+                    [&](const auto& path) { return std::filesystem::equivalent(path, used.path, ignored); });
+      if (used.has_splits) options.labels.split_column = "none";  // the question is settled
+    }
+  }
+  const bool needs_groups = wants_groups(options) && std::ranges::any_of(sources, [](const auto& entry) {
+                              return !entry.second.groups;
+                            });
+  if (!needs_groups) options.labels.group_column = "none";
+  if (tables.empty() || options.earlier_run || (options.labels.split_column == "none" && !needs_groups))
+    return sources;
+  SidePictures pictures = pictures_of_sources(root, sources);
   if (pictures.empty()) return sources;
   check_can_read(tables[0], options);
   try {
     return SideReader(root, std::move(sources), std::move(pictures), options).read(tables);
   } catch (const FileError& error) {
-    if (wants_groups(options)) throw;
-    throw FileError(
-        fmt::format("{}. To take the splits from the folders alone, add --split-column none", error.what()));
+    if (options.labels.split_column == "none") throw;
+    throw FileError(fmt::format("{}. To take no splits from tables, add --split-column none", error.what()));
   }
 }
 

@@ -141,12 +141,12 @@ TrainingData divide(const Dataset& dataset, const Clusters& clusters, double fra
   std::vector<int64_t> order(dataset.size());
   detail::fill_permutation(detail::data_stream(seed, detail::RandomUse::split), order.data(), dataset.size());
   std::erase_if(order, [&](int64_t i) { return clusters.of(i) != i || trained[i]; });
-  detail::check(
-      !order.empty() || dataset.size() == 0,
-      "cannot hold out images for validation: the model has been trained on all {} before{}", dataset.size(),
-      dataset.groups().empty()
-          ? ". Add new images, or a validation split"
-          : ", or on their groups. Add new groups, or --new-groups if these only have the same names");
+  detail::check(!order.empty() || dataset.size() == 0,
+                "cannot hold out images for validation: the model has been trained on all {} before{}",
+                dataset.size(),
+                dataset.groups().empty() ? ". Add new images, or a validation split"
+                                         : ", or on their groups. Add new groups, or --new-groups if it has "
+                                           "trained on none of these, whatever their names");
   detail::check(dataset.size() < 2 || std::ssize(clusters.members(0)) < dataset.size(),
                 "cannot hold out images for validation: all {} {}", dataset.size(),
                 dataset.groups().empty() ? "come out the same at the model's size" : "belong to one group");

@@ -43,8 +43,7 @@ LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures,
   file_column_ = wanted.file_column.empty() ? find_file_column(pictures, sample, options)
                                             : column_called(wanted.file_column);
   if (!file_column_) label_columns_.clear();
-  if (!file_column_ || width_ == 1) return;
-  if (names_groups(options)) group_column_ = column_called(wanted.group_column);
+  if ((!file_column_ && use == for_labels) || width_ == 1) return;
   const std::vector<Content> content = survey();
   split_column_ = find_split_column(content, options, use);
   if (use == for_labels && label_columns_.empty())
@@ -190,7 +189,7 @@ LabelTable::Columns LabelTable::earlier_file_columns(Columns columns, const std:
 std::optional<size_t> LabelTable::find_split_column(const std::vector<Content>& content,
                                                     const DataOptions& options, Use use) const {
   const std::string& wanted = options.labels.split_column;
-  if (!wanted.empty()) return wanted == "none" ? std::nullopt : std::optional(column_called(wanted));
+  if (!wanted.empty()) return wanted == "none" ? std::nullopt : find_column(wanted);
   Columns columns = all_columns();
   std::erase_if(columns, [&](size_t c) {
     return c == file_column_ || c == group_column_ || std::ranges::count(label_columns_, c) > 0;
@@ -198,7 +197,7 @@ std::optional<size_t> LabelTable::find_split_column(const std::vector<Content>& 
   const bool leaves_labels = columns.size() + label_columns_.size() > 1 || use == beside_labels;
   const Columns titled = with_first_name(columns, titles_of_splits);
   std::erase_if(columns, [&](size_t c) {  // under any title, if it holds nothing else
-    return !has_title(c, titles_of_splits) && !(leaves_labels && content[c].splits);
+    return !(file_column_ && has_title(c, titles_of_splits)) && !(leaves_labels && content[c].splits);
   });
   if (columns.empty()) return {};
   if (options.earlier_run) return titled.empty() ? columns[0] : titled[0];
@@ -256,15 +255,24 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
 
 std::optional<size_t> LabelTable::find_group_column(const DataOptions& options) const {
   if (!wants_groups(options)) return {};
-  if (names_groups(options)) return find_column(options.labels.group_column);
+  const GroupHistory& known = options.history.groups;
   Columns columns = all_columns();
   std::erase_if(columns, [&](size_t c) {
     const auto is_it = [&](const std::string& title) {
       return !title.empty() && column_key(title) == column_key(header_[c]);
     };
-    return header_.empty() || std::ranges::none_of(options.history.groups.titles, is_it) ||
+    return header_.empty() || std::ranges::none_of(known.titles, is_it) ||
            std::ranges::count(label_columns_, c) > 0;
   });
+  if (names_groups(options)) {
+    const std::optional<size_t> named = find_column(options.labels.group_column);
+    const bool hides_known = named && !columns.empty() && std::ranges::count(columns, *named) == 0;
+    check_file(!hides_known || (known.named.empty() && known.unnamed.empty()), path_,
+               "the model has trained on groups from the column {}, and another column does not show which "
+               "pictures are of those. Name that one with --group-column, or add --new-groups if none is",
+               titles(columns));
+    return named;
+  }
   check_file(columns.size() < 2, path_,
              "the model has trained on groups from the columns {}; choose one with --group-column",
              titles(columns));

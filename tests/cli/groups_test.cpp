@@ -108,6 +108,16 @@ TEST_CASE("a model that has met two columns of groups knows both") {
   here.run("eval second --data march").check(1, {"choose one with --group-column"});
 }
 
+TEST_CASE("another column of groups does not hide the one that the model has trained on") {
+  const Clinic here;
+  here.first_run();
+  here.visit("march", 0, 1);
+  here.write("march/labels.csv", "file,label,lesion,patient\n0.png,ill,77,0\n1.png,well,78,0\n");
+  here.run("eval first --data march --group-column lesion").check(1, {"column \"patient\"", "--new-groups"});
+  here.train("--data march --init first --group-column lesion --out second").check(1, {"column \"patient\""});
+  here.run("eval first --data march --group-column lesion --new-groups").check(0, {"on 2 images"});
+}
+
 TEST_CASE("a run resumes with the groups that it began with, and one that replaces it leaves none") {
   const Clinic here;
   here.first_run();

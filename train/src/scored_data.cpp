@@ -51,11 +51,12 @@ ScoredData open_data_to_score(const Classifier& classifier, const std::filesyste
   if (source != Split::train && has(Split::train) && !whole.groups().empty())
     history.recall_groups(open(Split::train));
   const Dataset unseen = unseen_part(whole, history);
-  detail::check_file(unseen.size() > 0, path, "the model has trained on all its {} images{}", whole.size(),
-                     whole.groups().empty()
-                         ? "; --split train scores a training split all the same"
-                         : " or their groups. --split train scores a training split all the same, and "
-                           "--new-groups is for groups that only have the same names");
+  detail::check_file(
+      unseen.size() > 0, path, "the model has trained on all its {} images{}", whole.size(),
+      whole.groups().empty()
+          ? "; --split train scores a training split all the same"
+          : " or their groups. --split train scores a training split all the same, and "
+            "--new-groups is for data of which it has trained on no group, whatever the names");
   const bool is_whole = unseen.size() == whole.size();
   if (!is_whole && options.on_note) {
     options.on_note(fmt::format("left out {} of the {} images, as the model has trained on them{}",

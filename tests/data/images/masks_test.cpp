@@ -149,6 +149,28 @@ TEST_CASE("pictures and masks are matched by name, and a picture without a fitti
   check_error([&] { folder.open(); }, {"a.png", "a_mask.png"});
 }
 
+TEST_CASE("masks that lie beside their pictures are learnt as masks, and never as pictures of a class") {
+  const TempFolder folder;
+  for (const std::string name : {"train/a/1", "train/a/2", "train/b/3", "valid/b/4"}) {
+    folder.write("export/" + name + ".png", mask_png({9, static_cast<std::uint8_t>(name.back())}));
+    folder.write("export/" + name + "_mask.png", mask_png({0, 255}));
+  }
+  DataOptions options = picture_options();
+  const Dataset masks = open_dataset(folder.path(), Split::train, options);
+  CHECK(masks.task() == Task::masks);
+  CHECK(masks.size() == 3);
+  CHECK(target_of(masks, 2) == Pixels{0, 1});
+  CHECK(open_dataset(folder.path(), Split::validation, options).size() == 1);
+  folder.write("export/test.txt", "a/2\n");
+  CHECK(open_dataset(folder.path(), Split::test, options).name(0) == "a/2.png");
+
+  std::filesystem::remove(folder.path() / "export/test.txt");
+  folder.write("export/train/b/3_mask_1.png", mask_png({255, 0}));
+  check_error([&] { open_dataset(folder.path(), Split::train, options); }, {"3_mask_1.png", "no mask"});
+  options.task = Task::classes;
+  CHECK(open_dataset(folder.path(), Split::train, options).class_sizes() == std::vector<std::int64_t>{2, 1});
+}
+
 TEST_CASE("masks are reduced, and read again only if the cache has no room") {
   const MaskFolder folder({});
   folder.write("images/a.jpg", jpeg_bytes(disc(90), {.channels = 1}));

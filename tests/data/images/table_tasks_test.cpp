@@ -195,7 +195,72 @@ TEST_CASE("a row of splits moves no picture but its own, and none is lost unseen
   check_error([&] { data.reading(); }, {"row 4", "3.pgn"});
   data.write("parts.csv", "file,split\n2.dcm,train\n3.dcm,val\n");
   data.options.labels.split_column = "split";
-  check_error([&] { data.reading(); }, {"columns that were named"});
+  check_error([&] { data.reading(); }, {"parts.csv", "no column names pictures"});
+}
+
+TEST_CASE("a table of labels takes its splits and groups from the files beside it") {
+  TablePictures data;
+  LabelOptions& labels = data.options.labels;
+  data.write("truth.csv", "file,label\n1,cat\n2,cat\n3,dog\n4,dog\n");
+  SUBCASE("a column") { data.write("parts.csv", "file,split\n1,train\n2,val\n3,train\n4,val\n"); }
+  SUBCASE("a column that is named") {
+    data.write("parts.csv", "file,old,new\n1,val,train\n2,val,val\n3,train,train\n4,train,val\n");
+    labels.split_column = "new";
+    labels.file = data.path() / "truth.csv";
+  }
+  SUBCASE("a list for each split") {
+    data.write("train.csv", "file\n1.png\n3.png\n");
+    data.write("dev.csv", "file\n2.png\n4.png\n");
+  }
+  SUBCASE("a text file in a folder") { data.write("ImageSets/Main/val.txt", "2\r\n4\r\n"); }
+  SUBCASE("a text file with numbers") { data.write("val_list.txt", "2.png 0\n4.png 1\n"); }
+  SUBCASE("beside groups, and a table that cannot be read") {
+    data.write("val.txt", "2\n4\n");
+    data.write("meta.csv", "file,age,patient\n1,30,a\n2,40,b\n3,30,a\n4,50,c\n");
+    labels = {.file = data.path() / "truth.csv", .group_column = "patient"};
+    CHECK(open_dataset(data.path(), Split::validation, data.options).groups().size() == 2);
+    labels.group_column = "patiant";
+    check_error([&] { data.reading(); }, {"no single column \"patiant\""});
+    labels.group_column = "";
+    data.write("old.csv", "caf\xe9\n");
+  }
+  CHECK(data.reading() == "classes: 1=cat 3=dog");
+  CHECK(data.reading(Split::validation) == "classes: 2=cat 4=dog");
+}
+
+TEST_CASE("a table of labels that has splits keeps them") {
+  const TablePictures data;
+  data.write("val.txt", "1\n");
+  CHECK(data.read("file,label,split\n1,cat,train\n2,cat,val\n3,dog,train\n4,dog,val\n") ==
+        "classes: 1=cat 3=dog");
+}
+
+TEST_CASE("splits that are given but unclear are refused, and can be ignored") {
+  TablePictures data({"train/cat/1.png", "train/cat/2.png", "train/dog/3.png", "train/dog/4.png"});
+  std::string cause = "no column names pictures";
+  SUBCASE("of patients") { data.write("parts.csv", "patient,split\na,train\nb,val\n"); }
+  SUBCASE("of other files") { data.write("val.txt", "1.dcm\n"); }
+  SUBCASE("of test pictures that are not there") {
+    data.write("test.csv", "id\n1.png\n");
+    cause = "may mean a test picture";
+  }
+  SUBCASE("of folds") {
+    data.write("fold0_val.csv", "file\n1\n3\n");
+    data.write("fold1_val.csv", "file\n2\n4\n");
+    cause = "name it with --labels";
+    data.options.labels.file = data.path() / "fold1_val.csv";
+    CHECK(data.reading() == "classes: 1=cat 3=dog");
+    data.options.labels.file.clear();
+  }
+  check_error([&] { data.reading(); }, {cause, "--split-column none"});
+  data.options.labels.split_column = "none";
+  CHECK(data.reading() == "classes: 1=cat 2=cat 3=dog 4=dog");
+}
+
+TEST_CASE("a table with two splits in its name lists neither") {
+  const TablePictures data({"cat/1.png", "dog/2.png"});
+  data.write("test_train.csv", "file\n1\n2\n");
+  CHECK(data.reading() == "classes: 1=cat 2=dog");
 }
 
 TEST_CASE("a table of groups that is named for unsorted pictures is said to lack labels") {
