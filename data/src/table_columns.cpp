@@ -40,8 +40,11 @@ LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures,
   if (width_ > 1 && use == for_labels && !wanted.label_column.empty())
     label_columns_ = columns_called(wanted.label_column);
   if (width_ > 1) group_column_ = find_group_column(options);
-  file_column_ = wanted.file_column.empty() ? find_file_column(pictures, sample, options)
-                                            : column_called(wanted.file_column);
+  if (!wanted.file_column.empty())
+    file_column_ = use == for_labels ? column_called(wanted.file_column) : find_column(wanted.file_column);
+  const auto names_picture = [&](const CsvRow& row) { return pictures.knows(cell_of(row, *file_column_)); };
+  if (!file_column_ || (use == beside_labels && std::ranges::none_of(sample, names_picture)))
+    file_column_ = find_file_column(pictures, sample, options);
   if (!file_column_) label_columns_.clear();
   if ((!file_column_ && use == for_labels) || width_ == 1) return;
   const std::vector<Content> content = survey();

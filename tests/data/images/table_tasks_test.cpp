@@ -212,6 +212,10 @@ TEST_CASE("a table of labels takes its splits and groups from the files beside i
     data.write("train.csv", "file\n1.png\n3.png\n");
     data.write("dev.csv", "file\n2.png\n4.png\n");
   }
+  SUBCASE("with the pictures in another column") {
+    data.write("parts.csv", "split,file\nval,2\nval,4\n");
+    labels.file_column = "1";
+  }
   SUBCASE("a text file in a folder") { data.write("ImageSets/Main/val.txt", "2\r\n4\r\n"); }
   SUBCASE("a text file with numbers") { data.write("val_list.txt", "2.png 0\n4.png 1\n"); }
   SUBCASE("beside groups, and a table that cannot be read") {
