@@ -169,7 +169,9 @@ Sources find_labelled_sources(const std::filesystem::path& folder, const Paths& 
   Sources sources;
   if (options.task.value_or(Task::masks) == Task::masks) sources = find_mask_sources(folder);
   if (!sources.empty()) {
-    if (!options.task) check_no_rival_to_masks(folder, tables, options);
+    if (options.task) return sources;
+    check_masks_are_in_no_classes(sources.begin()->second);
+    check_no_rival_to_masks(folder, tables, options);
     return sources;
   }
   if (!tables.empty() && has_flat_pictures(folder)) return find_table_sources(folder, tables, options);

@@ -93,6 +93,8 @@ inline bool names_groups(const DataOptions& options) {
 Sources find_sources(const std::filesystem::path& path, const DataOptions& options);
 /// Empty unless folders of images lie beside folders of masks, or pictures beside their masks.
 Sources find_mask_sources(const std::filesystem::path& folder);
+/// Throws if masks lie beside their pictures in several folders.
+void check_masks_are_in_no_classes(const DataSource& source);
 /// For class folders that hold their pictures' masks too.
 void leave_out_masks(DataSource& source);
 /// Empty unless each class's folder holds folders for the splits.

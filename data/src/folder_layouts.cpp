@@ -1,6 +1,7 @@
 // Folders that are not simply one for each class: images beside masks, and splits within classes.
 
 #include <algorithm>
+#include <set>
 
 #include "data/src/mask_names.h"
 
@@ -77,8 +78,16 @@ Sources find_mixed_mask_sources(const std::filesystem::path& root) {
                to_string(split.value_or(Split::train)));
   }
   if (!sources.empty()) return sources;
-  if (const std::optional<DataSource> source = source_in(root)) sources[Split::train] = *source;
-  return sources;
+  const std::optional<DataSource> whole = source_in(root);
+  if (!whole) return {};
+  for (const auto& [split, listed] : find_splits_within_classes(root)) {
+    DataSource& source = sources[split] = {DataSource::masks, whole->paths};
+    source.only.emplace();
+    for (const LabelledPicture& picture : listed.pictures) {
+      if (whole->has(picture.name)) source.only->insert(picture.name);
+    }
+  }
+  return sources.empty() ? Sources{{Split::train, *whole}} : sources;
 }
 
 }  // namespace
@@ -104,6 +113,17 @@ Sources find_mask_sources(const std::filesystem::path& folder) {
     sources[split] = {DataSource::masks, {images[0], masks[0]}};
   }
   return sources;
+}
+
+void check_masks_are_in_no_classes(const DataSource& source) {
+  if (!source.only) return;
+  std::set<std::string> folders;
+  for (const std::string& name : *source.only) {
+    if (const size_t slash = name.find('/'); slash != name.npos) folders.insert(name.substr(0, slash));
+  }
+  check_file(folders.size() < 2, source.paths[0],
+             "its pictures have masks, and lie in folders that may be classes; choose --task masks or --task "
+             "classes");
 }
 
 void leave_out_masks(DataSource& source) {

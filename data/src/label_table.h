@@ -76,6 +76,10 @@ class LabelTable {
   Columns find_label_columns(const std::vector<Content>& content, const PictureIndex& pictures,
                              std::span<const CsvRow> sample, const DataOptions& options) const;
   std::optional<size_t> find_group_column(const DataOptions& options) const;
+  /// Those with the title of one whose groups the model has trained on.
+  Columns columns_of_known_groups(const DataOptions& options) const;
+  /// Throws if the table has one, but another is named.
+  void check_known_groups_count(const DataOptions& options) const;
 
   /// By its name, or its number from 1.
   std::optional<size_t> find_column(const std::string& name) const;

@@ -70,6 +70,18 @@ class LabelCollector {
     table.for_each_row([&](const CsvRow& row) { add_row(table, row, entry.split_of(row), labels_tests); });
   }
 
+  /// For a first table that says nothing of splits, and so may list the pictures of the others too.
+  void keep_other_splits_out_of_training() {
+    std::unordered_set<std::string> others;
+    for (const auto& entry : result.sources) {
+      if (entry.first == Split::train) continue;
+      for (const LabelledPicture& picture : entry.second.pictures) others.insert(picture.name);
+    }
+    if (const auto train = result.sources.find(Split::train); train != result.sources.end())
+      std::erase_if(train->second.pictures,
+                    [&](const auto& picture) { return others.contains(picture.name); });
+  }
+
   TableSources result;
 
  private:
@@ -190,6 +202,8 @@ TableSources read_label_tables(const std::filesystem::path& root, const Paths& t
   for (const SplitTable& entry : opened) collector.add(entry);
   check_file(!collector.result.sources.empty(), tables[0], "gives no picture a label");
   const LabelTable& first = opened[0].table;
+  if (!opened[0].split && !first.has_splits() && !options.earlier_run)
+    collector.keep_other_splits_out_of_training();
   collector.result.says_so = is_named_labels(first.path()) || first.has_titled_labels();
   return std::move(collector.result);
 }

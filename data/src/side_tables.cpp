@@ -60,6 +60,11 @@ Paths pictures_to_name(const std::filesystem::path& root, const Sources& sources
   return pictures;
 }
 
+bool lack_groups(const Sources& sources, const DataOptions& options) {
+  return wants_groups(options) &&
+         std::ranges::any_of(sources, [](const auto& entry) { return !entry.second.groups; });
+}
+
 class SideReader {
  public:
   SideReader(const std::filesystem::path& root, Sources sources, SidePictures pictures,
@@ -73,22 +78,28 @@ class SideReader {
   Sources read(const Paths& paths) {
     for (const std::filesystem::path& path : paths) open(path);
     for (const LabelTable& table : tables_) {
-      const std::optional<Split> home = split_of_table(table.path(), root_),
-                                 usual = split_of_all_rows(table.path());
+      const std::optional<Split> home = split_of_table(table.path(), root_), usual = split_of_all_rows(table);
       table.for_each_row([&](const CsvRow& row) {
         const std::optional<Split> split = table.has_splits() ? table.split(row) : usual;
         read_row(table, row, split, split.value_or(home.value_or(Split::train)));
       });
       if (!used_.contains(&table)) lost_rows_.erase(table.path());
     }
-    return used_.empty() ? before_ : divided_sources();
+    check_lists_agree();
+    Sources sources = used_.empty() ? before_ : divided_sources();
+    if (unread_ && lack_groups(sources, options_)) throw FileError(*unread_);
+    return sources;
   }
 
  private:
   bool wants_splits() const { return options_.labels.split_column != "none"; }
 
-  std::optional<Split> split_of_all_rows(const std::filesystem::path& table) const {
-    return wants_splits() ? split_of_list(table, root_) : std::nullopt;
+  /// A word in the name of any other table, such as "test_errors.csv", makes no split.
+  std::optional<Split> split_of_all_rows(const LabelTable& table) const {
+    const bool is_list =
+        is_split_list(table.path()) || table.has_groups() || table.path() == options_.labels.file;
+    return wants_splits() && is_list && !table.has_splits() ? split_of_list(table.path(), root_)
+                                                            : std::nullopt;
   }
 
   /// Keeps the table if it has something to add. One that cannot be understood matters only if it may have.
@@ -98,31 +109,46 @@ class SideReader {
     std::optional<LabelTable> table;
     try {
       table.emplace(path, index_, options, nullptr, LabelTable::beside_labels);
-    } catch (const FileError&) {
-      if (wants_groups(options_) || (wants_splits() && mentions_splits(path, options_))) throw;
+    } catch (const FileError& error) {
+      if (wants_splits() && mentions_splits(path, options_)) throw;
+      unread_ = error;
       return;
     }
-    const std::optional<Split> split = split_of_all_rows(path);
+    const std::optional<Split> split = split_of_all_rows(*table);
     if (table->names_pictures()) {
       if (table->has_groups() || table->has_splits() || split) tables_.push_back(std::move(*table));
       return;
     }
-    // A list of test pictures often comes without them.
-    check_file(before_.size() > 1 || !before_.contains(Split::train) ||
-                   (!table->has_splits() && split != Split::validation),
-               path, "gives splits, but no column names pictures that are there");
+    bool gives_splits = table->has_splits();
+    if (split == Split::validation) {  // a list of test pictures often comes without them
+      table->for_each_row(
+          [&](const CsvRow& row) { gives_splits = gives_splits || has_picture_extension(row.cells[0]); });
+    }
+    check_file(!gives_splits || before_.size() > 1 || !before_.contains(Split::train), path,
+               "gives splits, but no column names pictures that are there");
   }
 
-  /// Lists that only their names make splits must leave no doubt.
-  void check_list_may_move(const LabelTable& table, const std::string& file, size_t picture, Split split) {
+  /// Training and test pictures may be numbered alike.
+  void check_is_test_picture(const LabelTable& table, const std::string& file, size_t picture,
+                             Split home) const {
     const bool has_its_folder = file.find('/') != file.npos && index_.name(picture).find(file) != file.npos;
-    check_file(split != Split::test || has_its_folder || index_.split(picture) != Split::train, table.path(),
+    const bool is_for_training = index_.split(picture) == Split::train ||
+                                 std::ranges::any_of(before_.at(home).tables, [&](const UsedTable& used) {
+                                   return split_of_table(used.path, root_) == Split::train;
+                                 });
+    check_file(has_its_folder || !is_for_training, table.path(),
                "names {}, but may mean a test picture of the same name that is not there",
                index_.name(picture));
-    const LabelTable* const first = lists_.try_emplace(split, &table).first->second;
-    check_file(first == &table, table.path(),
-               "lists other pictures for the {} split than {} does; keep one, or name it with --labels",
-               to_string(split), first->path().string());
+  }
+
+  void check_lists_agree() const {
+    std::map<std::optional<Split>, const LabelTable*> firsts;
+    for (const auto& [table, pictures] : moved_) {
+      const LabelTable* const first = firsts.try_emplace(split_of_all_rows(*table), table).first->second;
+      check_file(pictures == moved_.at(first), table->path(), "lists other pictures than {} does; keep one{}",
+                 first->path().string(),
+                 before_.begin()->second.tables.empty() ? ", or name it with --labels" : "");
+    }
   }
 
   /// `near` is the split in whose folder to look first.
@@ -142,8 +168,10 @@ class SideReader {
     if (entry == pictures_.end()) return;
     SidePicture& picture = entry->second;
     used_.insert(&table);
-    if (split && !table.has_splits() && !picture.split && split != picture.home)
-      check_list_may_move(table, file, found[0], *split);
+    if (split && split != picture.home && !table.has_splits()) {
+      if (split == Split::test) check_is_test_picture(table, file, found[0], picture.home);
+      moved_[&table].insert(found[0]);
+    }
     const auto take = [&](auto& known, const auto& given, const char* what) {
       if (known && given && known != given) {
         fail_file(table.path(), "row {} puts {} in another {} than a row of {} does", row.number,
@@ -183,8 +211,7 @@ class SideReader {
     // A misspelt row would leave its picture in training.
     if (some_have_no_row) first.faulty_rows.merge(lost_rows_);
     for (const LabelTable* table : used_) {
-      const std::optional<Split> split =
-          table->has_splits() ? std::nullopt : split_of_all_rows(table->path());
+      const std::optional<Split> split = split_of_all_rows(*table);
       first.notes.push_back(table->description(first.task) +
                             (split ? ", all for the " + to_string(*split) + " split" : ""));
       first.tables.push_back(table->usage());
@@ -199,7 +226,8 @@ class SideReader {
   const PictureIndex index_;
   std::vector<LabelTable> tables_;
   std::set<const LabelTable*> used_;                     // those that name any of `pictures_`
-  std::map<Split, const LabelTable*> lists_;             // that have moved pictures there
+  std::map<const LabelTable*, std::set<size_t>> moved_;  // the pictures that each list takes out of training
+  std::optional<FileError> unread_;                      // about a table that was passed over
   std::map<std::filesystem::path, CsvTable> lost_rows_;  // as `DataSource::faulty_rows`
 };
 
@@ -225,12 +253,8 @@ Sources apply_side_tables(const std::filesystem::path& root, Paths tables, Sourc
       if (used.has_splits) options.labels.split_column = "none";  // the question is settled
     }
   }
-  const bool needs_groups = wants_groups(options) && std::ranges::any_of(sources, [](const auto& entry) {
-                              return !entry.second.groups;
-                            });
-  if (!needs_groups) options.labels.group_column = "none";
-  if (tables.empty() || options.earlier_run || (options.labels.split_column == "none" && !needs_groups))
-    return sources;
+  const bool has_all = options.labels.split_column == "none" && !wants_groups(options);
+  if (tables.empty() || options.earlier_run || has_all) return sources;
   SidePictures pictures = pictures_of_sources(root, sources);
   if (pictures.empty()) return sources;
   check_can_read(tables[0], options);
@@ -238,7 +262,8 @@ Sources apply_side_tables(const std::filesystem::path& root, Paths tables, Sourc
     return SideReader(root, std::move(sources), std::move(pictures), options).read(tables);
   } catch (const FileError& error) {
     if (options.labels.split_column == "none") throw;
-    throw FileError(fmt::format("{}. To take no splits from tables, add --split-column none", error.what()));
+    throw FileError(
+        fmt::format("{}. If no other table should give splits, add --split-column none", error.what()));
   }
 }
 

@@ -16,6 +16,24 @@ bool speaks_of_splits(const std::string& word) {
   return split_named(word) || is_one_of(word, {"dev", "split", "splits"});
 }
 
+/// "cat/7.png 0" gives the cell "cat/7.png", and "7.png val" gives two.
+void divide_line(std::vector<std::string>& cells, const PictureIndex& pictures) {
+  constexpr int most_words = 8;
+  for (int i = 0; i < most_words && cells[0].find(' ') != std::string::npos && !pictures.knows(cells[0]);
+       ++i) {
+    const size_t space = cells[0].rfind(' ');
+    const std::string word = cells[0].substr(space + 1);
+    if (split_named(lower_case(word))) {
+      cells.push_back(word);
+    } else if (word.find_first_not_of("-0123456789") != std::string::npos) {
+      return;
+    }
+    cells[0].resize(space);
+  }
+}
+
+}  // namespace
+
 bool is_split_list(const std::filesystem::path& file) {
   if (!is_table(file) && !is_text_file(file)) return false;
   const std::vector<std::string> words = words_in_name(file.stem());
@@ -25,8 +43,6 @@ bool is_split_list(const std::filesystem::path& file) {
                   is_one_of(word, {"list", "files", "ids", "names", "images", "set", "data"});
          });
 }
-
-}  // namespace
 
 Paths with_split_lists(const std::filesystem::path& root, Paths tables) {
   const std::set<std::filesystem::path> known(tables.begin(), tables.end());
@@ -50,8 +66,7 @@ CsvTable read_list(const std::filesystem::path& path, const PictureIndex& pictur
   if (!is_text_file(path)) return rows;
   CsvTable names;
   for (CsvRow row : rows) {
-    std::string& line = row.cells[0];
-    if (row.cells.size() == 1 && !pictures.knows(line)) line.resize(std::min(line.find(' '), line.size()));
+    if (row.cells.size() == 1) divide_line(row.cells, pictures);
     names.add(row);
   }
   return names;

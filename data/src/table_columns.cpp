@@ -27,6 +27,13 @@ void narrow(std::vector<size_t>& columns, const std::function<bool(size_t)>& tes
   if (std::ranges::any_of(columns, test)) std::erase_if(columns, std::not_fn(test));
 }
 
+/// Whether the model has trained on groups from a column of this title.
+bool knows_groups_of(const std::string& title, const DataOptions& options) {
+  return std::ranges::any_of(options.history.groups.titles, [&](const std::string& known) {
+    return !known.empty() && column_key(known) == column_key(title);
+  });
+}
+
 }  // namespace
 
 LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures, const DataOptions& options,
@@ -47,6 +54,7 @@ LabelTable::LabelTable(std::filesystem::path path, const PictureIndex& pictures,
     file_column_ = find_file_column(pictures, sample, options);
   if (!file_column_) label_columns_.clear();
   if ((!file_column_ && use == for_labels) || width_ == 1) return;
+  if (file_column_) check_known_groups_count(options);
   const std::vector<Content> content = survey();
   split_column_ = find_split_column(content, options, use);
   if (use == for_labels && label_columns_.empty())
@@ -258,28 +266,32 @@ LabelTable::Columns LabelTable::find_label_columns(const std::vector<Content>& c
 
 std::optional<size_t> LabelTable::find_group_column(const DataOptions& options) const {
   if (!wants_groups(options)) return {};
-  const GroupHistory& known = options.history.groups;
-  Columns columns = all_columns();
-  std::erase_if(columns, [&](size_t c) {
-    const auto is_it = [&](const std::string& title) {
-      return !title.empty() && column_key(title) == column_key(header_[c]);
-    };
-    return header_.empty() || std::ranges::none_of(known.titles, is_it) ||
-           std::ranges::count(label_columns_, c) > 0;
-  });
-  if (names_groups(options)) {
-    const std::optional<size_t> named = find_column(options.labels.group_column);
-    const bool hides_known = named && !columns.empty() && std::ranges::count(columns, *named) == 0;
-    check_file(!hides_known || (known.named.empty() && known.unnamed.empty()), path_,
-               "the model has trained on groups from the column {}, and another column does not show which "
-               "pictures are of those. Name that one with --group-column, or add --new-groups if none is",
-               titles(columns));
-    return named;
-  }
+  if (names_groups(options)) return find_column(options.labels.group_column);
+  const Columns columns = columns_of_known_groups(options);
   check_file(columns.size() < 2, path_,
              "the model has trained on groups from the columns {}; choose one with --group-column",
              titles(columns));
   return columns.empty() ? std::nullopt : std::optional(columns[0]);
+}
+
+LabelTable::Columns LabelTable::columns_of_known_groups(const DataOptions& options) const {
+  Columns columns = all_columns();
+  std::erase_if(columns, [&](size_t c) {
+    return header_.empty() || !knows_groups_of(header_[c], options) ||
+           std::ranges::count(label_columns_, c) > 0;
+  });
+  return columns;
+}
+
+void LabelTable::check_known_groups_count(const DataOptions& options) const {
+  const GroupHistory& known = options.history.groups;
+  const Columns columns = columns_of_known_groups(options);
+  if (!names_groups(options) || columns.empty() || (known.named.empty() && known.unnamed.empty())) return;
+  check(knows_groups_of(group_column_ ? header_[*group_column_] : options.labels.group_column, options),
+        "{}: the model has trained on groups from the column {}, and another column does not show which "
+        "pictures "
+        "are of those. Name that one with --group-column, or add --new-groups if none is",
+        path_.string(), titles(columns));
 }
 
 }  // namespace reelgrad::detail

@@ -116,6 +116,9 @@ TEST_CASE("another column of groups does not hide the one that the model has tra
   here.run("eval first --data march --group-column lesion").check(1, {"column \"patient\"", "--new-groups"});
   here.train("--data march --init first --group-column lesion --out second").check(1, {"column \"patient\""});
   here.run("eval first --data march --group-column lesion --new-groups").check(0, {"on 2 images"});
+  here.write("march/labels.csv", "file,label,lesion\n0.png,ill,77\n1.png,well,78\n");
+  here.write("march/patients.csv", "file,patient\n0.png,0\n1.png,0\n");
+  here.run("eval first --data march --group-column lesion").check(1, {"column \"patient\""});
 }
 
 TEST_CASE("a run resumes with the groups that it began with, and one that replaces it leaves none") {

@@ -156,8 +156,11 @@ TEST_CASE("masks that lie beside their pictures are learnt as masks, and never a
     folder.write("export/" + name + "_mask.png", mask_png({0, 255}));
   }
   DataOptions options = picture_options();
+  CHECK(open_dataset(folder.path() / "export/train/a", Split::train, options).task() == Task::masks);
+  check_error([&] { open_dataset(folder.path(), Split::train, options); },
+              {"--task masks or --task classes"});
+  options.task = Task::masks;
   const Dataset masks = open_dataset(folder.path(), Split::train, options);
-  CHECK(masks.task() == Task::masks);
   CHECK(masks.size() == 3);
   CHECK(target_of(masks, 2) == Pixels{0, 1});
   CHECK(open_dataset(folder.path(), Split::validation, options).size() == 1);
@@ -169,6 +172,17 @@ TEST_CASE("masks that lie beside their pictures are learnt as masks, and never a
   check_error([&] { open_dataset(folder.path(), Split::train, options); }, {"3_mask_1.png", "no mask"});
   options.task = Task::classes;
   CHECK(open_dataset(folder.path(), Split::train, options).class_sizes() == std::vector<std::int64_t>{2, 1});
+}
+
+TEST_CASE("masks beside their pictures keep the splits within the classes' folders") {
+  const TempFolder folder;
+  for (const std::string name : {"a/train/1", "b/train/2", "b/val/3"}) {
+    for (const char* ending : {".png", "_mask.png"}) folder.write(name + ending, mask_png({0, 255}));
+  }
+  DataOptions options = picture_options();
+  options.task = Task::masks;
+  CHECK(open_dataset(folder.path(), Split::train, options).size() == 2);
+  CHECK(open_dataset(folder.path(), Split::validation, options).name(0) == "b/val/3.png");
 }
 
 TEST_CASE("masks are reduced, and read again only if the cache has no room") {

@@ -217,6 +217,8 @@ TEST_CASE("a table of labels takes its splits and groups from the files beside i
     labels.file_column = "1";
   }
   SUBCASE("a text file in a folder") { data.write("ImageSets/Main/val.txt", "2\r\n4\r\n"); }
+  SUBCASE("a text file with splits") { data.write("split.txt", "1.png train\n2.png val\n4.png val\n"); }
+  SUBCASE("some of its rows") { data.write("dev.csv", "file,label\n2,cat\n4,dog\n"); }
   SUBCASE("a text file with numbers") { data.write("val_list.txt", "2.png 0\n4.png 1\n"); }
   SUBCASE("beside groups, and a table that cannot be read") {
     data.write("val.txt", "2\n4\n");
@@ -225,7 +227,7 @@ TEST_CASE("a table of labels takes its splits and groups from the files beside i
     CHECK(open_dataset(data.path(), Split::validation, data.options).groups().size() == 2);
     labels.group_column = "patiant";
     check_error([&] { data.reading(); }, {"no single column \"patiant\""});
-    labels.group_column = "";
+    labels.group_column = "patient";
     data.write("old.csv", "caf\xe9\n");
   }
   CHECK(data.reading() == "classes: 1=cat 3=dog");
@@ -249,10 +251,10 @@ TEST_CASE("splits that are given but unclear are refused, and can be ignored") {
     cause = "may mean a test picture";
   }
   SUBCASE("of folds") {
-    data.write("fold0_val.csv", "file\n1\n3\n");
-    data.write("fold1_val.csv", "file\n2\n4\n");
+    data.write("fold0/val.txt", "2\n3\n4\n");
+    data.write("fold1/val.txt", "2\n4\n");
     cause = "name it with --labels";
-    data.options.labels.file = data.path() / "fold1_val.csv";
+    data.options.labels.file = data.path() / "fold1/val.txt";
     CHECK(data.reading() == "classes: 1=cat 3=dog");
     data.options.labels.file.clear();
   }
@@ -261,10 +263,20 @@ TEST_CASE("splits that are given but unclear are refused, and can be ignored") {
   CHECK(data.reading() == "classes: 1=cat 2=cat 3=dog 4=dog");
 }
 
-TEST_CASE("a table with two splits in its name lists neither") {
+TEST_CASE("files that only look like lists make no split") {
   const TablePictures data({"cat/1.png", "dog/2.png"});
   data.write("test_train.csv", "file\n1\n2\n");
+  data.write("test_errors.csv", "file\n1\n");
+  data.write("logs/val.txt", "1 0.52\n2 0.61\n");
+  data.write("requirements/dev.txt", "pytest\n");
   CHECK(data.reading() == "classes: 1=cat 2=dog");
+}
+
+TEST_CASE("a list of test pictures takes none from a table for training that is numbered alike") {
+  const TablePictures data;
+  data.write("train.csv", "id,label\n1,cat\n2,cat\n3,dog\n4,dog\n");
+  data.write("test.csv", "id\n1\n2\n");
+  check_error([&] { data.reading(); }, {"may mean a test picture"});
 }
 
 TEST_CASE("a table of groups that is named for unsorted pictures is said to lack labels") {
