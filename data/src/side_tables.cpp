@@ -85,7 +85,7 @@ class SideReader {
       });
       if (!used_.contains(&table)) lost_rows_.erase(table.path());
     }
-    check_lists_agree();
+    check_lists();
     Sources sources = used_.empty() ? before_ : divided_sources();
     if (unread_ && lack_groups(sources, options_)) throw FileError(*unread_);
     return sources;
@@ -141,9 +141,16 @@ class SideReader {
                index_.name(picture));
   }
 
-  void check_lists_agree() const {
+  void check_lists() const {
     std::map<std::optional<Split>, const LabelTable*> firsts;
     for (const auto& [table, pictures] : moved_) {
+      check_file(
+          split_of_all_rows(*table) != Split::validation || 4 * pictures.size() <= 3 * pictures_.size(),
+          table->path(),
+          "lists {} of the {} pictures, so they may be the valid ones rather than a split. If they are one, "
+          "give "
+          "them a column of splits",
+          pictures.size(), pictures_.size());
       const LabelTable* const first = firsts.try_emplace(split_of_all_rows(*table), table).first->second;
       check_file(pictures == moved_.at(first), table->path(), "lists other pictures than {} does; keep one{}",
                  first->path().string(),

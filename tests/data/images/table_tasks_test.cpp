@@ -250,6 +250,10 @@ TEST_CASE("splits that are given but unclear are refused, and can be ignored") {
     data.write("test.csv", "id\n1.png\n");
     cause = "may mean a test picture";
   }
+  SUBCASE("of nearly all") {
+    data.write("valid.txt", "1\n2\n3\n4\n");
+    cause = "may be the valid ones";
+  }
   SUBCASE("of folds") {
     data.write("fold0/val.txt", "2\n3\n4\n");
     data.write("fold1/val.txt", "2\n4\n");
