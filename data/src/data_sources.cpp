@@ -12,11 +12,6 @@
 namespace reelgrad::detail {
 namespace {
 
-bool holds_pictures(const std::filesystem::path& folder) {
-  const Paths files = files_in(folder);
-  return std::any_of(files.begin(), files.end(), is_picture);
-}
-
 /// False for an empty folder, a run's, and one with only such folders.
 bool holds_data(const std::filesystem::path& folder, int depth = 0) {
   constexpr int deepest = 8;

@@ -111,6 +111,8 @@ std::optional<Split> split_in_name(const std::filesystem::path& path);
 Paths list_folder(const std::filesystem::path& folder);
 /// The same without its folders.
 Paths files_in(const std::filesystem::path& folder);
+/// Not counting those in its folders.
+bool holds_pictures(const std::filesystem::path& folder);
 using FileTest = bool (*)(const std::filesystem::path&);
 /// Those at any depth, by their names under the folder.
 Paths find_files(const std::filesystem::path& folder, FileTest is_wanted);

@@ -1,6 +1,5 @@
 // Folders that are not simply one for each class: images beside masks, and splits within classes.
 
-#include <algorithm>
 #include <set>
 
 #include "data/src/mask_names.h"
@@ -68,8 +67,9 @@ Sources find_mixed_mask_sources(const std::filesystem::path& root) {
     return source;
   };
   const Paths folders = folders_in(root);
-  if (folders.size() == 1 && !split_in_name(folders[0]) && std::ranges::none_of(files_in(root), is_picture))
-    return find_mask_sources(folders[0]);  // as unpacking an archive leaves it
+  const bool only_wraps = folders.size() == 1 && !split_in_name(folders[0]) && !holds_pictures(root) &&
+                          !holds_pictures(folders[0]);
+  if (only_wraps) return {};  // the search goes on within it
   Sources sources;
   for (const std::filesystem::path& folder : folders) {
     const std::optional<Split> split = split_in_name(folder);

@@ -69,6 +69,10 @@ Paths files_in(const std::filesystem::path& folder) {
   return files;
 }
 
+bool holds_pictures(const std::filesystem::path& folder) {
+  return std::ranges::any_of(files_in(folder), is_picture);
+}
+
 Paths find_files(const std::filesystem::path& folder, FileTest is_wanted) {
   Paths files;
   collect_files(folder, {}, 0, is_wanted, files);
