@@ -11,15 +11,37 @@ namespace {
 
 constexpr int max_folder_depth = 16;
 
+/// Unlike paths, they know their kind without asking the disk again.
+using Entries = std::vector<std::filesystem::directory_entry>;
+
+Entries entries_of(const std::filesystem::path& folder) {
+  Entries entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = lower_case(entry->path().filename().string());
+    if (name.starts_with('.') || is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}))
+      continue;
+    if (!is_own_output(*entry)) entries.push_back(*entry);
+  }
+  check_file(!error, folder, "cannot list: {}", error.message());
+  std::ranges::sort(entries, {}, [](const auto& entry) { return std::string_view(entry.path().native()); });
+  return entries;
+}
+
+bool leads_to_folder(const std::filesystem::directory_entry& entry) {
+  std::error_code ignored;
+  return entry.is_directory(ignored);
+}
+
 void collect_files(const std::filesystem::path& root, const std::filesystem::path& folder, int depth,
                    FileTest is_wanted, Paths& files) {
   check_file(depth <= max_folder_depth, root / folder, "is more than {} folders deep; do links form a loop?",
              max_folder_depth);
-  for (const std::filesystem::path& entry : list_folder(root / folder)) {
-    if (is_folder(entry)) {
-      collect_files(root, folder / entry.filename(), depth + 1, is_wanted, files);
+  for (const std::filesystem::directory_entry& entry : entries_of(root / folder)) {
+    if (leads_to_folder(entry)) {
+      collect_files(root, folder / entry.path().filename(), depth + 1, is_wanted, files);
     } else if (is_wanted(entry)) {
-      files.push_back(folder / entry.filename());
+      files.push_back(folder / entry.path().filename());
     }
   }
 }
@@ -50,22 +72,15 @@ bool is_folder(const std::filesystem::path& path) {
 }
 
 Paths list_folder(const std::filesystem::path& folder) {
-  Paths entries;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = lower_case(entry->path().filename().string());
-    if (name.starts_with('.') || is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}))
-      continue;
-    if (!is_own_output(*entry)) entries.push_back(entry->path());
-  }
-  check_file(!error, folder, "cannot list: {}", error.message());
-  std::sort(entries.begin(), entries.end());
-  return entries;
+  const Entries entries = entries_of(folder);
+  return {entries.begin(), entries.end()};
 }
 
 Paths files_in(const std::filesystem::path& folder) {
-  Paths files = list_folder(folder);
-  std::erase_if(files, is_folder);
+  Paths files;
+  for (const std::filesystem::directory_entry& entry : entries_of(folder)) {
+    if (!leads_to_folder(entry)) files.push_back(entry);
+  }
   return files;
 }
 
