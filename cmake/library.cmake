@@ -54,7 +54,9 @@ function(reelgrad_library target)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endforeach()
     if(REELGRAD_SANITIZE)  # only the kernels win back the time that it takes to optimise instrumented code
-      set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+      # Checks of their pointer arithmetic would double that time, and AddressSanitizer sees each access anyway.
+      set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=pointer-overflow"
+                                                        SKIP_PRECOMPILE_HEADERS ON)
     elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
       # Or g++ copies a struct of vectors through memory in 16-byte pieces, which stalls each load of it.
       set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS --param=sra-max-scalarization-size-Ospeed=1024)
