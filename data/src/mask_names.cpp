@@ -31,7 +31,7 @@ MixedFiles find_pictures_and_masks(const std::filesystem::path& folder) {
     const std::string name = pairing_name(file), picture = without_mask_word(name);
     (picture != name && names.contains(picture) ? found.masks : found.pictures).push_back(file);
   }
-  return 4 * found.masks.size() >= found.pictures.size() ? found : MixedFiles{all, {}};
+  return found;
 }
 
 }  // namespace reelgrad::detail

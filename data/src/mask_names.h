@@ -15,7 +15,6 @@ struct MixedFiles {
   Paths pictures, masks;
 };
 /// The pictures under a folder, apart from those that lie beside another as "7_mask.png" does beside "7.jpg".
-/// A few such names may be chance, so there are no masks unless a quarter of the pictures have one.
 MixedFiles find_pictures_and_masks(const std::filesystem::path& folder);
 
 }  // namespace reelgrad::detail

@@ -174,6 +174,16 @@ TEST_CASE("masks that lie beside their pictures are learnt as masks, and never a
   CHECK(open_dataset(folder.path(), Split::train, options).class_sizes() == std::vector<std::int64_t>{2, 1});
 }
 
+TEST_CASE("a single mask among many pictures is no picture of a class") {
+  const TempFolder folder;
+  for (const std::string name : {"a/1", "a/2", "a/3", "b/4", "b/5", "b/6", "b/6_mask"})
+    folder.write(name + ".png", mask_png({0, 255}));
+  DataOptions options = picture_options();
+  check_error([&] { open_dataset(folder.path(), Split::train, options); }, {"--task classes"});
+  options.task = Task::classes;
+  CHECK(open_dataset(folder.path(), Split::train, options).size() == 6);
+}
+
 TEST_CASE("masks beside their pictures keep the splits within the classes' folders") {
   const TempFolder folder;
   for (const std::string name : {"a/train/1", "b/train/2", "b/val/3"}) {
