@@ -237,9 +237,7 @@ void check_named_columns(const std::filesystem::path& path, const Sources& sourc
              "has no CSV or TSV file that gives its pictures labels, groups or splits in the columns that "
              "were named");
   const auto require = [&](bool is_found, const std::string& column) {
-    if (is_found || first == nullptr || column.empty() || column == "none") return;
-    fail_file(first->path, "has no single column \"{}\"; name one of {}, or give its number", column,
-              first->titles);
+    if (!is_found && first != nullptr && !column.empty() && column != "none") first->fail_for_lack_of(column);
   };
   require(has_splits, labels.split_column);
   require(has_groups, labels.group_column);

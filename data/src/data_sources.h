@@ -37,6 +37,10 @@ struct UsedTable {
   /// Its columns, as a message lists them.
   std::string titles;
   bool has_splits = false;
+
+  [[noreturn]] void fail_for_lack_of(const std::string& column) const {
+    fail_file(path, "has no single column \"{}\"; name one of {}, or give its number", column, titles);
+  }
 };
 
 struct DataSource {

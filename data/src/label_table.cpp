@@ -145,8 +145,7 @@ std::optional<size_t> LabelTable::find_column(const std::string& name) const {
 
 size_t LabelTable::column_called(const std::string& name) const {
   if (const std::optional<size_t> column = find_column(name)) return *column;
-  fail_file(path_, "has no single column \"{}\"; name one of {}, or give its number", name,
-            titles(all_columns()));
+  usage().fail_for_lack_of(name);
 }
 
 LabelTable::Columns LabelTable::columns_called(const std::string& names) const {

@@ -148,8 +148,7 @@ class SideReader {
           split_of_all_rows(*table) != Split::validation || 4 * pictures.size() <= 3 * pictures_.size(),
           table->path(),
           "lists {} of the {} pictures, so they may be the valid ones rather than a split. If they are one, "
-          "give "
-          "them a column of splits",
+          "give them a column of splits",
           pictures.size(), pictures_.size());
       const LabelTable* const first = firsts.try_emplace(split_of_all_rows(*table), table).first->second;
       check_file(pictures == moved_.at(first), table->path(), "lists other pictures than {} does; keep one{}",

@@ -289,8 +289,7 @@ void LabelTable::check_known_groups_count(const DataOptions& options) const {
   if (!names_groups(options) || columns.empty() || (known.named.empty() && known.unnamed.empty())) return;
   check(knows_groups_of(group_column_ ? header_[*group_column_] : options.labels.group_column, options),
         "{}: the model has trained on groups from the column {}, and another column does not show which "
-        "pictures "
-        "are of those. Name that one with --group-column, or add --new-groups if none is",
+        "pictures are of those. Name that one with --group-column, or add --new-groups if none is",
         path_.string(), titles(columns));
 }
 
